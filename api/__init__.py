@@ -1,0 +1,72 @@
+"""Tapewalk: event-driven backtests of plain Python strategies, at compiled speed.
+
+The public names are imported on first use, so that `tapewalk --help` needs no NumPy, pandas or Numba.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tapewalk.errors import (
+    CompileError,
+    DataError,
+    LookAheadError,
+    OrderError,
+    PolicyError,
+    SettingError,
+    SpecError,
+    StrategyError,
+    TapewalkError,
+    TapewalkWarning,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "DataError",
+    "Fill",
+    "LookAheadError",
+    "Market",
+    "OrderError",
+    "PolicyError",
+    "Result",
+    "SettingError",
+    "SpecError",
+    "Strategy",
+    "StrategyError",
+    "TapewalkError",
+    "TapewalkWarning",
+    "backtest",
+    "read_candles",
+    "sweep",
+    "walk_forward",
+]
+
+if TYPE_CHECKING:
+    from tapewalk.data import read_candles
+    from tapewalk.engine.market import Fill, Market
+    from tapewalk.engine.strategy import Strategy
+    from tapewalk.research.backtest import backtest
+    from tapewalk.research.result import Result
+    from tapewalk.research.sweep import sweep
+    from tapewalk.research.walk_forward import walk_forward
+else:
+    _HOMES = {
+        "Fill": "engine.market",
+        "Market": "engine.market",
+        "Result": "research.result",
+        "Strategy": "engine.strategy",
+        "backtest": "research.backtest",
+        "read_candles": "data",
+        "sweep": "research.sweep",
+        "walk_forward": "research.walk_forward",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"tapewalk.{_HOMES[name]}"), name)
+        if name in ("data", "indicators", "reports", "strategies", "testing"):
+            return importlib.import_module(f"tapewalk.{name}")
+        raise AttributeError(f"module 'tapewalk' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

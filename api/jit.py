@@ -1,0 +1,90 @@
+"""The Numba options of every kernel, and their cache on disk.
+
+Numba's own cache misses an edit to a function called from another file, raises on a truncated file, and lets two
+processes claim one file name. This one keeps a checksummed file per signature, named after the sources it came from.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+from numba.misc.appdirs import user_cache_dir
+
+from tapewalk.files import replacing
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# No fastmath: NaN carries meaning everywhere. Division follows NumPy, so it gives infinity and never raises.
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and downloads are kept. `TAPEWALK_CACHE` moves it; deleting it is harmless."""
+    return Path(os.environ.get("TAPEWALK_CACHE") or user_cache_dir("tapewalk", appauthor=False))
+
+
+@functools.cache
+def _sources_digest(package: str) -> str:
+    """A hash of all that a kernel of `package` is built from: kernels call only kernels of their own package."""
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
+    for path in [Path(__file__), *sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _SourceCache(caching.NullCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        module, name = self._function.__module__, self._function.__qualname__
+        package = ".".join(module.split(".")[:2])
+        variant = hashlib.sha256(f"{module} {name} {signature} {codegen.magic_tuple()}".encode()).hexdigest()[:16]
+        return cache_folder() / "kernels" / f"{package}-{_sources_digest(package)}" / variant
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:  # it holds addresses of this process
+            return
+        payload = serialize.dumps(cres._reduce())
+        # Without a writable folder, every process compiles for itself.
+        with contextlib.suppress(OSError), replacing(self._path(sig, cres.codegen)) as draft:
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+
+
+def kernel(function: F) -> F:
+    """Compile a module-level function on its first call, and keep the result on disk."""
+    dispatcher = numba.njit(**OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = _SourceCache(function)
+    return cast(F, dispatcher)
+
+
+def helper(function: F) -> F:
+    """Like `kernel`, for a function that only kernels call. It is cached as part of them, and cheaper to compile."""
+    return cast(F, numba.njit(**OPTIONS, no_cpython_wrapper=True)(function))
+
+
+def inlined(function: F) -> F:
+    """A `helper` that is always inlined into its callers."""
+    return cast(F, numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))

@@ -1,0 +1,1 @@
+"""Candles: what a valid one is, and where they come from."""

@@ -1,0 +1,1 @@
+"""The Strategy interface, the broker and the event loop."""

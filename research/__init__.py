@@ -1,0 +1,1 @@
+"""Backtests, specs, sweeps and walk-forward tests."""

@@ -1,0 +1,1 @@
+"""The reinforcement-learning policy: features, network and trainers."""
