@@ -1,1 +1,5 @@
 """Causal indicators."""
+
+from tapewalk.indicators.windows import returns, sma, stdev, zscore
+
+__all__ = ["returns", "sma", "stdev", "zscore"]
