@@ -1,0 +1,39 @@
+"""What the statistics' kernels and ratios share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewalk.jit import kernel
+
+F = TypeVar("F", bound=Callable[..., Any])
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+NEGLIGIBLE = 1e-12
+
+
+def summing_kernel(function: F) -> F:
+    """A `kernel` that may add in any order, so that its sums vectorise. NaN and infinity keep their meaning."""
+    compiled = kernel(function)
+    getattr(compiled, "targetoptions", {})["fastmath"] = {"reassoc"}
+    return compiled
+
+
+def frozen(values: Any, dtype: type = np.float64) -> NDArray[Any]:
+    """A contiguous, read-only view: every caller then shares one compiled version of a kernel."""
+    view: NDArray[Any] = np.ascontiguousarray(values, dtype).view()
+    view.setflags(write=False)
+    return view
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    """NaN where the denominator is no more than rounding."""
+    return float(numerator / denominator) if denominator >= NEGLIGIBLE else math.nan
+
+
+def mean(values: NDArray[Any]) -> float:
+    return float(values.mean()) if len(values) else math.nan

@@ -1,0 +1,168 @@
+"""A track record against a benchmark over the same span."""
+
+import difflib
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.errors import DataError, SettingError
+from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, frozen, ratio, summing_kernel
+from tapewalk.reports.headline import main_figures, returns_of
+from tapewalk.reports.timing import calendar_of
+from tapewalk.reports.track import Track, checked_curve
+
+if TYPE_CHECKING:
+    from tapewalk.engine.record import Record
+
+RELATIVE_FIGURES = (
+    "benchmark_return",
+    "benchmark_sharpe",
+    "benchmark_max_drawdown",
+    "alpha",
+    "beta",
+    "correlation",
+    "information_ratio",
+)
+_LONG_WEEKEND = pd.Timedelta(days=4)
+
+
+class Benchmark(NamedTuple):
+    name: str
+    values: Floats
+    rows: Integers | None = None  # the rows of the track that `values` belong to, if not all of them
+
+
+def buy_and_hold(record: "Record") -> Benchmark:
+    """Equal sums put in each asset at its first close, and never rebalanced. Until then its share is cash."""
+    closes = record.candles["close"].to_numpy(np.float64)
+    if closes.ndim == 1:
+        return Benchmark("buy and hold", closes)
+    held = pd.DataFrame(closes).dropna(axis=1, how="all").ffill()
+    growth = (held / held.bfill().iloc[0]).fillna(1.0)
+    return Benchmark("buy and hold, equal weights", growth.to_numpy().mean(axis=1))
+
+
+def named_asset(record: "Record", name: str, track: Track) -> Benchmark:
+    if name not in record.assets:
+        nearest = difflib.get_close_matches(name, record.assets, n=3, cutoff=0)
+        raise SettingError(
+            f"the benchmark {name!r} is not among the run's assets (nearest: {', '.join(map(repr, nearest))}); "
+            "pass a Series of prices for anything else"
+        )
+    closes = record.candles["close"]
+    return aligned((closes[name] if record.is_portfolio else closes).rename(name), track)
+
+
+def aligned(prices: "pd.Series[float]", track: Track) -> Benchmark:
+    """A user's benchmark at the times that it shares with the track. Nothing is filled in."""
+    times, values = checked_curve(prices, "the benchmark", gaps=True)
+    label = getattr(prices, "name", None)
+    name = label if isinstance(label, str) and label.lower() not in ("", "close", "equity") else "the given series"
+    if times.equals(track.times):
+        return Benchmark(name, values.copy())
+    if not (isinstance(times, pd.DatetimeIndex) and isinstance(track.times, pd.DatetimeIndex)):
+        raise DataError("the benchmark and the equity must both be indexed by time, or have the same index")
+    ours, theirs = shared_rows(track.times, times)
+    if len(ours) < min(2, len(track.times)):
+        if min(len(times), len(track.times)) > 1 and not same_interval(track.times, times):
+            raise DataError(
+                f"the benchmark has a value every {spacing(times)} and the equity every {spacing(track.times)}: "
+                "resample one of them to match the other"
+            )
+        raise DataError(f"the benchmark ({_span(times)}) shares no candles with the equity ({_span(track.times)})")
+    if len(ours) < len(track.times):
+        uncovered = max(track.times[ours[0]] - track.times[0], track.times[-1] - track.times[ours[-1]])
+        if uncovered > min(_LONG_WEEKEND, (track.times[-1] - track.times[0]) / 4):
+            raise DataError(f"the benchmark ({_span(times)}) does not cover the equity ({_span(track.times)})")
+    return Benchmark(name, values[theirs], None if len(ours) == len(track.times) else ours)
+
+
+def _span(times: pd.DatetimeIndex) -> str:
+    return f"{times[0]} to {times[-1]}"
+
+
+def spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
+    """The usual time from one candle to the next."""
+    steps = np.sort(np.diff(times[:10_000].values))
+    return pd.Timedelta(steps[(len(steps) - 1) // 2])
+
+
+def same_interval(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> bool:
+    return 0.8 < spacing(one) / spacing(other) < 1.25
+
+
+def shared_rows(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> tuple[Integers, Integers]:
+    """The rows of each at the same candles; none if their intervals differ, since their closes then do too.
+
+    Daily and longer candles match by local date. Otherwise, times without a zone are taken as UTC.
+    """
+    if min(len(one), len(other)) < 2 or not same_interval(one, other):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    keys: list[Any] = [one.values, other.values]
+    if spacing(one) > pd.Timedelta(hours=22):
+        keys = [times.tz_localize(None).values.astype("datetime64[D]") for times in (one, other)]
+    places = np.minimum(np.searchsorted(keys[1], keys[0]), len(other) - 1)
+    rows = np.flatnonzero(keys[1][places] == keys[0])
+    return rows, places[rows]
+
+
+def returns_between(track: Track, rows: Integers) -> Floats:
+    """The track's returns from each of `rows` to the next."""
+    growth = track.growth[rows]
+    return returns_of(growth, 1.0 if rows[0] == 0 else growth[0] if growth[0] > 0 else math.inf)
+
+
+def relative_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
+    values, returns, calendar = benchmark.values, track.returns, track.calendar
+    if not values.min() > 0 and not (values[0] > 0 and values[-1] == values[np.argmax(values <= 0)]):
+        return (math.nan,) * len(RELATIVE_FIGURES)  # prices that cross zero, as a spread's do, have no returns
+    if benchmark.rows is not None:
+        returns = returns_between(track, benchmark.rows)
+        calendar = calendar_of(track.times[benchmark.rows])
+    own = main_figures(values, values[0], calendar, track.risk_free)
+    figures = (own["total_return"], own["sharpe"], own["max_drawdown"])
+    if len(returns) < 2:
+        return (*figures, math.nan, math.nan, math.nan, math.nan)
+    pair = Pair.of(returns, returns_of(values, values[0]))
+    hurdle, periods = calendar.per_candle(track.risk_free), calendar.periods_per_year
+    beta = pair.covariance / pair.other_deviation**2 if pair.other_deviation >= NEGLIGIBLE else math.nan
+    alpha = (pair.mean - hurdle - beta * (pair.other_mean - hurdle)) * periods
+    information = ratio(pair.mean - pair.other_mean, pair.tracking_error) * math.sqrt(periods)
+    return (*figures, alpha, beta, pair.correlation, information)
+
+
+class Pair(NamedTuple):
+    """The sample moments of two series of at least two returns."""
+
+    mean: float
+    other_mean: float
+    deviation: float
+    other_deviation: float
+    covariance: float
+    tracking_error: float
+
+    @classmethod
+    def of(cls, one: Floats, other: Floats) -> "Pair":
+        means = float(one.mean()), float(other.mean())
+        first, second, both, apart = (sum_ / (len(one) - 1) for sum_ in _products(frozen(one), frozen(other), *means))
+        return cls(*means, math.sqrt(first), math.sqrt(second), both, math.sqrt(apart))
+
+    @property
+    def correlation(self) -> float:
+        if min(self.deviation, self.other_deviation) < NEGLIGIBLE:
+            return math.nan
+        return min(max(self.covariance / self.deviation / self.other_deviation, -1.0), 1.0)
+
+
+@summing_kernel
+def _products(one: Floats, other: Floats, mean: float, other_mean: float) -> tuple[float, float, float, float]:
+    first = second = both = apart = 0.0
+    for row in range(len(one)):
+        x, y = one[row] - mean, other[row] - other_mean
+        first += x * x
+        second += y * y
+        both += x * y
+        apart += (x - y) * (x - y)
+    return first, second, both, apart

@@ -1,0 +1,113 @@
+"""The shape of the returns, their drawdowns, and returns by month and year."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers
+from tapewalk.reports.headline import candle_moments
+from tapewalk.reports.luck import probabilistic_sharpe
+from tapewalk.reports.timing import TICKS_A_DAY, period_ends, stamps_of
+from tapewalk.reports.track import Track
+
+TAIL = 0.05
+SHAPE_FIGURES = ("skew", "kurtosis", "probabilistic_sharpe")
+TAIL_FIGURES = ("value_at_risk", "conditional_value_at_risk")
+DRAWDOWN_FIGURES = ("longest_drawdown_days",)
+
+
+def shape_figures(track: Track) -> tuple[float, ...]:
+    """Skew and excess kurtosis are corrected for the sample's size, as in pandas."""
+    moments = candle_moments(returns=track.returns, hurdle=track.hurdle)
+    n = moments.size
+    skew = moments.skew * math.sqrt(n * (n - 1)) / (n - 2) if n > 2 else math.nan
+    kurtosis = ((n + 1) * (moments.kurtosis - 3) + 6) * (n - 1) / ((n - 2) * (n - 3)) if n > 3 else math.nan
+    return skew, kurtosis, probabilistic_sharpe(*moments)
+
+
+def tail_figures(track: Track) -> tuple[float, ...]:
+    """The 5th percentile of the returns, interpolated, and the mean of those up to it."""
+    returns = track.returns
+    if len(returns) < 2:
+        return math.nan, math.nan
+    place = (len(returns) - 1) * TAIL
+    below = int(place)
+    lowest = _lowest(returns, below + 2)
+    tail, following = lowest[:-1], lowest[-1]
+    edge = tail.max()
+    return float(edge + (following - edge) * (place - below)), float(tail.mean())
+
+
+def _lowest(values: Floats, count: int) -> Floats:
+    """The `count` lowest values, the highest of them last. A sample first rules out most of a long array."""
+    if len(values) > 50_000:
+        sample = np.sort(values[:: len(values) // 4000])
+        bound = sample[int(len(sample) * TAIL * 1.4)]
+        under = np.compress(values < bound, values)
+        if len(under) >= count:
+            values = under
+        elif len(under) + np.count_nonzero(values == bound) >= count:  # mostly flat, so the bound is a run of zeros
+            return np.append(under, np.full(count - len(under), bound))
+    return np.partition(values, count - 1)[:count]
+
+
+def _spells(track: Track) -> tuple[Integers, Integers]:
+    """The first row of each spell under water, and the row after its last."""
+    edges = np.flatnonzero(np.diff(track.drawdown < -NEGLIGIBLE, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def _days(times: pd.DatetimeIndex, begins: Integers, ends: Integers) -> Floats:
+    """From each peak to its recovery, or to the last candle."""
+    stamps = stamps_of(times)
+    return (stamps[np.minimum(ends, len(stamps) - 1)] - stamps[np.maximum(begins - 1, 0)]) / TICKS_A_DAY[times.unit]
+
+
+def drawdown_figures(track: Track) -> tuple[float, ...]:
+    if not isinstance(track.times, pd.DatetimeIndex):
+        return (math.nan,)
+    return (float(_days(track.times, *_spells(track)).max(initial=0.0)),)
+
+
+def worst_drawdowns(track: Track, count: int) -> pd.DataFrame:
+    times, drawdown = track.dated("drawdown dates"), track.drawdown
+    begins, ends = _spells(track)
+    depths = np.minimum.reduceat(drawdown, begins)
+    worst = np.argsort(depths, kind="stable")[:count]
+    begins, ends = begins[worst], ends[worst]
+    troughs = [begin + drawdown[begin:end].argmin() for begin, end in zip(begins, ends, strict=True)]
+    return pd.DataFrame(
+        {
+            "depth": depths[worst],
+            "peak": times[np.maximum(begins - 1, 0)],
+            "trough": times[np.array(troughs, np.int64)],
+            "recovery": times[np.minimum(ends, len(times) - 1)].where(ends < len(times)),
+            "days": _days(times, begins, ends),
+        }
+    )
+
+
+def period_returns(track: Track, frequency: str) -> "pd.Series[float]":
+    periods, rows = period_ends(track.dated("monthly and yearly returns"), frequency)
+    ends = track.growth[rows]
+    starts = np.append(1.0, ends[:-1])
+    return pd.Series(ends / np.where(starts > 0, starts, np.nan) - 1, periods, name="return")
+
+
+def rolling_sharpe(track: Track, window: int, rows: Integers) -> Floats:
+    """The annual Sharpe ratio of the `window` returns up to each of `rows` (rows of the candles, `window` or later)."""
+    excess = track.returns - track.hurdle
+    centre = excess.mean()
+    excess -= centre
+
+    def window_sums(values: Floats) -> Floats:
+        sums = np.cumsum(values)
+        return sums[rows - 1] - np.where(rows > window, sums[rows - window - 1], 0.0)
+
+    totals, squares = window_sums(excess), window_sums(np.square(excess))
+    spread = squares - totals**2 / window
+    # Differences of running sums leave rounding behind, which a flat window must not pass off as variance.
+    rounding = max(float(np.square(excess).sum()) * 1e-11, window * NEGLIGIBLE**2)
+    deviation = np.sqrt(np.where(spread > rounding, spread, np.nan) / (window - 1))
+    return (totals / window + centre) / deviation * math.sqrt(track.calendar.periods_per_year)  # type: ignore[no-any-return]
