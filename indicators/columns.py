@@ -1,34 +1,63 @@
-"""Between users' arrays, Series and DataFrames and the kernels, which see one contiguous column at a time."""
+"""Running an indicator's formula, which sees one column at a time, on whatever the user passed."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from tapewalk.errors import SettingError
+from tapewalk.indicators import shared
+from tapewalk.indicators.containers import Floats, Values, common_labels, floats, read_only, unwrap, wrap
 
-
-def whole(value: Any, name: str = "period", least: int = 1) -> int:
-    if not (value >= least and value % 1 == 0):
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return min(int(value), 2**60)
+# Called as formula(*columns, *settings, *outputs). It fills every row of its outputs.
+Formula = Callable[..., None]
 
 
-def compute(kernel: Callable[..., None], values: Any, *settings: Any) -> Any:
-    def run(column: Any) -> Any:
-        column = np.ascontiguousarray(column).view()
-        column.flags.writeable = False
-        out = np.empty(len(column))
-        kernel(column, *settings, out)
-        return out
+def compute(formula: Formula, inputs: tuple[Values, ...], *settings: float) -> Values:
+    """An indicator with one output."""
+    return compute_several(1, formula, inputs, *settings)[0]
 
-    array = np.asarray(values, dtype=np.float64)
-    if array.ndim == 1:
-        out = run(array)
-        return pd.Series(out, values.index, copy=False) if isinstance(values, pd.Series) else out
-    out = np.full(array.shape, np.nan, order="F")
-    for asset, column in enumerate(array.T):
-        present = ~np.isnan(column)
-        out[present, asset] = run(column[present])
-    return pd.DataFrame(out, values.index, values.columns, copy=False) if isinstance(values, pd.DataFrame) else out
+
+def compute_several(count: int, formula: Formula, inputs: tuple[Values, ...], *settings: float) -> list[Values]:
+    """An indicator with `count` outputs."""
+    arrays = [unwrap(values) for values in inputs]
+    labelled = common_labels(inputs, arrays)
+    if shared.stores:
+        results = shared.recall((formula, settings), arrays, lambda: _run(count, formula, arrays, settings))
+    else:
+        results = _run(count, formula, arrays, settings)
+    return [wrap(result, labelled) for result in results]
+
+
+def _run(count: int, formula: Formula, arrays: list[NDArray[Any]], settings: tuple[float, ...]) -> list[Floats]:
+    columns = [floats(array) for array in arrays]
+    for column in columns:
+        if column.ndim == 2:
+            return _run_per_asset(count, formula, columns, settings, column.shape)
+    outputs = [np.empty(len(columns[0])) for _ in range(count)]
+    formula(*columns, *settings, *outputs)
+    return outputs
+
+
+def _run_per_asset(
+    count: int, formula: Formula, inputs: list[Floats], settings: tuple[float, ...], shape: tuple[int, ...]
+) -> list[Floats]:
+    """Each asset over the rows where none of its inputs is NaN. A 1-D input, such as a benchmark, serves them all."""
+    outputs = [np.empty(shape, order="F") for _ in range(count)]
+    for asset in range(shape[1]):
+        columns = [table[:, asset] if table.ndim == 2 else table for table in inputs]
+        targets = [output[:, asset] for output in outputs]
+        missing = np.isnan(columns[0])
+        for column in columns[1:]:
+            missing |= np.isnan(column)
+        absent = np.count_nonzero(missing)
+        if not absent:
+            formula(*columns, *settings, *targets)
+            continue
+        present = ~missing
+        packed = [np.empty(shape[0] - absent) for _ in targets]
+        formula(*[read_only(column[present]) for column in columns], *settings, *packed)
+        for target, values in zip(targets, packed, strict=True):
+            target[missing] = np.nan
+            target[present] = values
+    return outputs
