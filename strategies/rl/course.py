@@ -1,0 +1,138 @@
+"""From candles to a trained policy: reuse one from the cache, or train with a progress bar and checkpoints."""
+
+import contextlib
+import hashlib
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data import interval_of
+from tapewalk.errors import PolicyError
+from tapewalk.jit import cache_folder
+from tapewalk.strategies.rl import features, storage
+from tapewalk.strategies.rl.backend import tensorflow
+from tapewalk.strategies.rl.features import Indicator
+from tapewalk.strategies.rl.settings import Training
+from tapewalk.strategies.rl.storage import Trained
+from tapewalk.strategies.rl.task import Costs, Ladder, find_holes, payoffs
+from tapewalk.strategies.rl.training import Progress, Trainer, fewest_decisions
+
+CHECKPOINT_SECONDS = 2.0
+_LEARNER_SOURCES = ("exact", "features", "graph", "network", "paper", "task", "training")
+
+
+def learn(
+    candles: pd.DataFrame,
+    indicators: Sequence[Indicator],
+    ladder: Ladder,
+    costs: Costs,
+    settings: Training,
+    reuse: bool,
+) -> Trained:
+    table = features.measure(indicators, candles)
+    first = features.warm_up(indicators, table)
+    if len(candles) - first - 1 < (needed := fewest_decisions(settings)):
+        raise PolicyError(
+            f"too few candles to train on: of {len(candles):,}, the indicators take {first:,} to warm up, and "
+            f"{needed + 1:,} more are needed. Start trading later, or shorten train.episode_length or the indicators"
+        )
+    described = {"settings": asdict(settings), "costs": asdict(costs)}
+    path = cache_folder() / "policies" / f"{_key(candles, table, indicators, ladder, described)}.npz"
+    if reuse:
+        with contextlib.suppress(PolicyError):  # absent or damaged
+            trained = storage.read_policy(path)
+            _say(f"Reusing the policy trained on the same candles and settings ({_title(settings)})")
+            return trained
+
+    scales = features.scaling(indicators, table[first:])
+    inputs, pay = features.as_inputs(table, scales)[first:-1], payoffs(candles, costs, ladder.step).rows(first)
+    trainer = Trainer(inputs, pay, find_holes(candles.index)[first:], ladder, settings)
+    checkpoint = path.with_suffix(".checkpoint")
+    progress = _train(trainer, checkpoint, reuse)
+    trained = Trained(
+        progress.network,
+        tuple(indicator.name for indicator in indicators),
+        {indicator.name: indicator.code for indicator in indicators if indicator.code is not None},
+        scales,
+        ladder,
+        interval_of(candles.index),
+        candles.index[0].tz_convert("UTC"),
+        candles.index[-1].tz_convert("UTC"),
+        described,
+        trainer.curves(progress),
+    )
+    with contextlib.suppress(OSError):  # without a writable cache, every run trains for itself
+        storage.write(path, trained.to_bytes())
+        checkpoint.unlink(missing_ok=True)
+    return trained
+
+
+def _key(candles: pd.DataFrame, table: features.Floats, indicators: Sequence[Indicator], *settings: object) -> str:
+    """A hash of all that the weights depend on. Indicators count by their values too, so a changed global shows."""
+    digest = hashlib.sha256(repr([[(each.name, each.code) for each in indicators], *settings]).encode())
+    digest.update(pd.DatetimeIndex(candles.index).as_unit("us").to_numpy("datetime64[us]").tobytes())
+    digest.update(candles[["open", "high", "low", "close", "volume"]].to_numpy(float).tobytes())
+    digest.update(table.tobytes())
+    for name in _LEARNER_SOURCES:
+        digest.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    return digest.hexdigest()[:32]
+
+
+def _train(trainer: Trainer, checkpoint: Path, resume: bool) -> Progress:
+    tensorflow()
+    settings, progress = trainer.settings, trainer.start()
+    if resume:
+        with contextlib.suppress(*storage.DAMAGE):
+            progress = Progress(**storage.unpack(checkpoint))
+    per_update = settings.batch * settings.members
+    saved_at = time.monotonic()
+    with _progress_bar(_title(settings), len(progress.log) * per_update, settings.updates * per_update) as show:
+        try:
+            while len(progress.log) < settings.updates:
+                progress = trainer.advance(progress)
+                show(len(progress.log) * per_update)
+                if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    _keep(progress, checkpoint)
+                    saved_at = time.monotonic()
+        except KeyboardInterrupt:
+            _keep(progress, checkpoint)
+            raise
+    return progress
+
+
+def _keep(progress: Progress, checkpoint: Path) -> None:
+    with contextlib.suppress(OSError):
+        storage.write(checkpoint, storage.pack({name: np.asarray(part) for name, part in progress._asdict().items()}))
+
+
+def _title(settings: Training) -> str:
+    return f"{settings.method} method, seed {settings.seed}"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str, done: int, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the episodes done. Off a terminal, the bar is drawn once, at the end."""
+    from rich import progress as parts
+    from rich.console import Console
+
+    _say(f"Resuming training at {done:,} of {total:,} episodes" if done else f"Training on {total:,} episodes")
+    counts = parts.TextColumn("{task.completed:,}/{task.total:,}")
+    columns = (
+        parts.TextColumn(title),
+        parts.BarColumn(),
+        counts,
+        parts.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    bar = parts.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
+    with bar:
+        task = bar.add_task(title, total=total, completed=done)
+        yield lambda episodes: bar.update(task, completed=episodes, refresh=True)

@@ -1,0 +1,149 @@
+"""A training run, as a series of rounds that can stop and go on.
+
+A round's random numbers come from the seed and the round's number alone, so a resumed run ends on the same weights.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.errors import PolicyError
+from tapewalk.strategies.rl.backend import silenced, tensorflow
+from tapewalk.strategies.rl.network import Network, Singles, choices, follow, xavier
+from tapewalk.strategies.rl.settings import Training
+from tapewalk.strategies.rl.task import Ladder, Marks, Payoffs, episode_starts, rewards
+
+_STEPS_A_ROUND = 400_000
+_RUNAWAY = 1e3  # healthy weights stay below 20 or so
+_CURVE_WINDOW = 100_000
+_CURVE_POINTS = 500
+
+
+class Progress(NamedTuple):
+    """All that a run needs to go on."""
+
+    hidden: Singles  # the weights and Adam's two moments, then as in `Network`
+    output: Singles
+    log: Singles  # the loss and the reward of each update so far
+    best_hidden: Singles  # the weights to trade: the latest, or the best in validation
+    best_output: Singles
+    scores: Singles  # the validation Sharpe ratio, a candle, after each round
+
+    @property
+    def network(self) -> Network:
+        return Network(self.best_hidden, self.best_output)
+
+
+@functools.lru_cache(maxsize=8)
+def _updater(settings: Training, ladder: Ladder, charged: bool) -> Callable[..., Any]:
+    from tapewalk.strategies.rl import exact, graph, paper
+
+    if settings.method == "paper":
+        gradient = functools.partial(paper.gradient, settings=settings, ladder=ladder, charged=charged)
+    else:
+        gradient = functools.partial(exact.gradient, settings=settings, ladder=ladder)
+    return graph.updater(gradient, settings.rate, settings.weight_decay)
+
+
+def fewest_decisions(settings: Training) -> int:
+    """Enough for two episodes end to end, beside the validation slice."""
+    return int(np.ceil(2 * settings.episode_length / (1 - settings.validation)))
+
+
+class Trainer:
+    """Learns from `inputs` and `pay`, a row per decision. No episode contains a row that `holes` marks."""
+
+    def __init__(self, inputs: Singles, pay: Payoffs, holes: Marks, ladder: Ladder, settings: Training) -> None:
+        self.settings, self.ladder = settings, ladder
+        self.rows = len(inputs) - int(len(inputs) * settings.validation)
+        self.inputs, self.pay = inputs, Payoffs(*(np.where(holes, 0, values) for values in pay))
+        self.starts = episode_starts(holes[: self.rows], settings.episode_length)
+        self.round_updates = max(1, min(64, _STEPS_A_ROUND // (settings.batch * settings.episode_length)))
+        self.charged = bool(pay.buy.any() or pay.sell.any())
+        # The exact method counts money in deviations of the widest holding's return, so its settings suit any market.
+        widest = float(abs(ladder.units).max())
+        self.unit = (float(self.pay.move[: self.rows].std()) or 1.0) * widest if settings.method == "exact" else 1.0
+
+    def start(self) -> Progress:
+        settings, width = self.settings, self.inputs.shape[1] + len(self.ladder.units)
+        network = xavier(width, settings.hidden, settings.members, np.random.default_rng(settings.seed))
+        hidden, output = (np.stack([layer, np.zeros_like(layer), np.zeros_like(layer)]) for layer in network)
+        return Progress(hidden, output, np.empty((0, 2), np.float32), *network, np.empty(0, np.float32))
+
+    def advance(self, progress: Progress) -> Progress:
+        """One round of updates for every member."""
+        done = len(progress.log)
+        count = min(self.round_updates, self.settings.updates - done)
+        members = [self._train_member(progress, member, count) for member in range(self.settings.members)]
+        hidden, output, logs = (np.stack(part, axis=1) for part in zip(*members, strict=True))
+        if not (np.isfinite(logs).all() and max(abs(hidden[0]).max(), abs(output[0]).max()) < _RUNAWAY):
+            raise PolicyError(
+                f"training diverged within {(done + count) * self.settings.batch:,} episodes: lower train.rate from "
+                f"{self.settings.rate:g}, and look for absurd prices in the candles"
+            )
+        log = np.concatenate([progress.log, logs.mean(axis=1) * np.float32(self.unit)])
+        best, scores = Network(hidden[0], output[0]), progress.scores
+        if self.rows < len(self.inputs):
+            scores = np.append(scores, np.float32(self._validate(best)))
+            best = best if scores[-1] >= scores.max() else progress.network
+        return Progress(hidden, output, log, *best, scores)
+
+    def curves(self, progress: Progress) -> dict[str, pd.Series]:
+        """Running means over 100,000 episodes, or over a tenth of a shorter run, and the validation scores."""
+        batch, updates = self.settings.batch, len(progress.log)
+        episodes = pd.Index(np.arange(1, updates + 1) * batch, name="episodes")
+        window = max(1, min(_CURVE_WINDOW // batch, updates // 10))
+        means = pd.DataFrame(progress.log, episodes, ["loss", "reward"], float).rolling(window).mean().dropna()
+        shown = means.iloc[np.unique(np.linspace(0, len(means) - 1, _CURVE_POINTS).astype(int))]
+        curves = {str(name): values for name, values in shown.items()}
+        if len(progress.scores):
+            ends = np.minimum(np.arange(1, len(progress.scores) + 1) * self.round_updates, updates)
+            curves["validation Sharpe, a candle"] = pd.Series(progress.scores, episodes[ends - 1], float)
+        return curves
+
+    def draw(self, member: int, done: int) -> tuple[Any, Any, Any]:
+        """Where a round's episodes start, what they hold then, and the bits for actions and dropout."""
+        settings, levels = self.settings, len(self.ladder.units)
+        random = np.random.default_rng([member, done, 1, settings.seed])
+        size = (self.round_updates, settings.batch)
+        starts = random.choice(self.starts, size).astype(np.int32)
+        words = -(-settings.hidden // 32) if settings.dropout else 0
+        words, columns = (words + 1, settings.batch) if settings.method == "paper" else (words, levels * settings.batch)
+        shape = (self.round_updates, settings.episode_length, words, columns)
+        count = int(np.prod(shape))
+        noise = random.bit_generator.random_raw(count // 2 + 1).view(np.int32)[:count].reshape(shape)
+        return starts, random.integers(0, levels, size, np.int32), noise
+
+    @functools.cached_property
+    def data(self) -> Any:
+        from tapewalk.strategies.rl.graph import Data, tf
+
+        move, buy, sell = (values / self.unit for values in self.pay.rows(0, self.rows))
+        risk = self.settings.risk_aversion / 2 * move**2
+        move = move - (1 - self.settings.drift) * move.mean()
+        return Data(*(tf.constant(values, tf.float32) for values in (self.inputs[: self.rows], move, buy, sell, risk)))
+
+    @functools.cached_property
+    def _update(self) -> Callable[..., Any]:
+        # Runs that differ only in these share one compiled function.
+        shared = Training(**{**vars(self.settings), "seed": 0, "episodes": 1, "members": 1, "validation": 0})
+        return _updater(shared, self.ladder, self.charged)
+
+    def _train_member(self, progress: Progress, member: int, count: int) -> tuple[Singles, Singles, Singles]:
+        from tapewalk.strategies.rl.graph import Draws, Weights
+
+        done = len(progress.log)
+        state = tuple(map(Weights, progress.hidden[:, member], progress.output[:, member]))
+        with tensorflow().device("CPU"), silenced():
+            draws = Draws(*self.draw(member, done))
+            state, log = self._update(state, self.data, draws, np.array(done, np.int32), np.array(count, np.int32))
+        hidden, output = (np.stack([tensor.numpy() for tensor in layer]) for layer in zip(*state, strict=True))
+        return hidden, output, log.numpy()[:count]
+
+    def _validate(self, network: Network) -> float:
+        path = follow(choices(network, self.inputs[self.rows :]), self.ladder.middle)
+        earned = rewards(self.pay.rows(self.rows), self.ladder.units, self.ladder.middle, path)
+        return float(earned.mean() / earned.std()) if earned.std() else 0.0
