@@ -86,7 +86,8 @@ def _span(times: pd.DatetimeIndex) -> str:
 def spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
     """The usual time from one candle to the next."""
     steps = np.sort(np.diff(times[:10_000].values))
-    return pd.Timedelta(steps[(len(steps) - 1) // 2])
+    usual: np.timedelta64 = steps[(len(steps) - 1) // 2]
+    return pd.Timedelta(usual)
 
 
 def same_interval(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> bool:

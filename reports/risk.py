@@ -95,19 +95,17 @@ def period_returns(track: Track, frequency: str) -> "pd.Series[float]":
     return pd.Series(ends / np.where(starts > 0, starts, np.nan) - 1, periods, name="return")
 
 
-def rolling_sharpe(track: Track, window: int, rows: Integers) -> Floats:
-    """The annual Sharpe ratio of the `window` returns up to each of `rows` (rows of the candles, `window` or later)."""
-    excess = track.returns - track.hurdle
-    centre = excess.mean()
-    excess -= centre
-
-    def window_sums(values: Floats) -> Floats:
-        sums = np.cumsum(values)
-        return sums[rows - 1] - np.where(rows > window, sums[rows - window - 1], 0.0)
-
-    totals, squares = window_sums(excess), window_sums(np.square(excess))
-    spread = squares - totals**2 / window
+def rolling_sharpe(track: Track, window: int) -> Floats:
+    """The annual Sharpe ratio of each run of `window` returns."""
+    if len(track.returns) < window:
+        return np.empty(0)
+    centre = track.returns.mean()
+    centred = np.append(0.0, track.returns - centre)
+    sums, squares = np.cumsum(centred), np.cumsum(np.square(centred))
+    totals = sums[window:] - sums[:-window]
+    spread = squares[window:] - squares[:-window] - totals**2 / window
     # Differences of running sums leave rounding behind, which a flat window must not pass off as variance.
-    rounding = max(float(np.square(excess).sum()) * 1e-11, window * NEGLIGIBLE**2)
+    rounding = np.maximum(squares[window:] * (window * 1e-15), window * NEGLIGIBLE**2)
     deviation = np.sqrt(np.where(spread > rounding, spread, np.nan) / (window - 1))
-    return (totals / window + centre) / deviation * math.sqrt(track.calendar.periods_per_year)  # type: ignore[no-any-return]
+    sharpe: Floats = (totals / window + centre - track.hurdle) / deviation
+    return sharpe * math.sqrt(track.calendar.periods_per_year)

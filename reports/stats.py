@@ -9,6 +9,7 @@ import pandas as pd
 
 from tapewalk.errors import SettingError
 from tapewalk.reports import luck, relative, risk, trading
+from tapewalk.reports.excursions import EXCURSION_FIGURES, excursion_figures, trade_excursions
 from tapewalk.reports.headline import MAIN_FIGURES, main_figures
 from tapewalk.reports.relative import Benchmark
 from tapewalk.reports.timing import Calendar, calendar_of, is_number
@@ -34,6 +35,7 @@ _CURVE: tuple[Group, ...] = (
 _RELATIVE: Group = (relative.RELATIVE_FIGURES, lambda stats: relative.relative_figures(stats.track, stats.benchmark))
 _TRADING: tuple[Group, ...] = (
     (trading.TRADE_FIGURES, lambda stats: trading.trade_figures(stats._record)),
+    (EXCURSION_FIGURES, lambda stats: excursion_figures(stats.excursions)),
     (trading.EXPOSURE_FIGURES, lambda stats: trading.exposure_figures(stats._record)),
     (trading.COST_FIGURES, lambda stats: trading.cost_figures(stats._record, stats.track.calendar.years)),
 )
@@ -80,6 +82,13 @@ class Statistics(Mapping[str, float]):
             return relative.buy_and_hold(self._record)
         return self._benchmark
 
+    @cached_property
+    def excursions(self) -> pd.DataFrame:
+        """For each row of the run's trades, the `worst` and `best` price move from its first fill, as fractions."""
+        if self._record is None:
+            raise SettingError("excursions need the trades of a run, and an equity curve has none")
+        return trade_excursions(self._record)
+
     @property
     def drawdown(self) -> "pd.Series[float]":
         """The fall from the highest close so far, at each close: 0 or negative."""
@@ -102,9 +111,7 @@ class Statistics(Mapping[str, float]):
         """The annual Sharpe ratio of the last `window` returns, at each close that has so many."""
         if not (isinstance(window, int | np.integer) and window > 1):
             raise SettingError(f"window must be a whole number of candles above 1, not {window!r}")
-        rows = np.arange(window, len(self.track.times))
-        values = risk.rolling_sharpe(self.track, window, rows) if len(rows) else np.empty(0)
-        return pd.Series(values, self.track.times[window:], name="sharpe")
+        return pd.Series(risk.rolling_sharpe(self.track, window), self.track.times[window:], name="sharpe")
 
     def bootstrap(
         self, confidence: float = 0.95, *, samples: int = 1000, block: int | None = None, seed: int = 0

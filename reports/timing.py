@@ -47,7 +47,7 @@ def calendar_of(times: "pd.Index[Any]", periods_per_year: float | None = None) -
 
 def stamps_of(times: pd.DatetimeIndex) -> Integers:
     """Ticks since 1970 in UTC, in the index's own unit."""
-    return frozen(times.asi8, np.int64)  # type: ignore[attr-defined]
+    return frozen(times.asi8, np.int64)
 
 
 def _candles_a_year(stamps: Integers, day: int, dtype: Any) -> float:

@@ -64,7 +64,7 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> tuple["pd.
     if curve.dtype.kind not in "fiuO":
         raise DataError(f"{name} must hold numbers, not {curve.dtype}")
     try:
-        values = curve.to_numpy(np.float64) if curve.dtype.kind != "O" else curve.astype(np.float64).to_numpy()
+        values: Floats = curve.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}") from None
     times = _as_times(curve.index, name)

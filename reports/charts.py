@@ -1,0 +1,167 @@
+"""The page's line charts and histograms, as Plotly dicts. `page.js` adds the theme."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.reports import risk
+from tapewalk.reports.arrays import Floats
+from tapewalk.reports.packing import Store, label
+from tapewalk.reports.summary import Run
+from tapewalk.reports.thinning import extreme_rows
+from tapewalk.reports.wording import plain
+
+Chart = dict[str, Any]
+
+COLOURS = ("#2563eb", "#ea7317", "#0d9488", "#9333ea", "#db2777", "#65a30d", "#0891b2", "#a16207", "#475569", "#dc2626")
+GAIN, LOSS, MUTED = "#15956b", "#d9433f", "#98a2b3"
+_POINTS = 4000  # of one line
+_ALL_POINTS = 20_000  # of one panel
+_DASHES = ("solid", "dash", "dot", "dashdot")
+
+
+def colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]
+
+
+def _style(place: int, run: Run) -> Chart:
+    line = {"color": colour(place), "width": 1.5, "dash": _DASHES[place // len(COLOURS) % len(_DASHES)]}
+    return {"name": label(run.name), "legendgroup": str(place), "line": line}
+
+
+def _line(store: Store, times: "pd.Index[Any]", values: Floats, points: int, **style: Any) -> Chart:
+    rows = extreme_rows(values, points)
+    mode = "lines" if len(rows) > 1 else "markers"
+    return {"type": "scatter", "mode": mode, "x": store.times(times[rows]), "y": store.numbers(values[rows]), **style}
+
+
+def _points(runs: list[Run]) -> int:
+    return max(min(_POINTS, _ALL_POINTS // len(runs)), 100)
+
+
+def _log(growth: Floats) -> Floats:
+    return np.log(growth if growth.min() > 0 else np.where(growth > 0, growth, np.nan))
+
+
+def performance(store: Store, runs: list[Run]) -> Chart:
+    """Cumulative log returns over drawdowns, on one time axis."""
+    traces, points = [], _points(runs)
+    first = runs[0].stats
+    benchmark = first.benchmark
+    if benchmark is not None and benchmark.values[0] > 0:
+        times = first.track.times if benchmark.rows is None else first.track.times[benchmark.rows]
+        style = {"name": label(f"benchmark: {plain(benchmark.name)}"), "line": {"color": MUTED, "width": 1}}
+        traces.append(
+            _line(store, times, _log(benchmark.values / benchmark.values[0]), points, legendrank=2000, **style)
+        )
+    for place, run in enumerate(runs):
+        track, style = run.stats.track, _style(place, run)
+        traces.append(_line(store, track.times, _log(track.growth), points, **style))
+        shade = {"fill": "tozeroy", "fillcolor": colour(place) + "1c"} if len(runs) < 5 else {}
+        below = style | shade | {"line": style["line"] | {"width": 1}, "yaxis": "y2", "showlegend": False}
+        traces.append(_line(store, track.times, track.drawdown, points, **below))
+        if track.growth[-1] <= 0:
+            row = int(np.argmax(track.growth <= 0))
+            height = math.log(track.growth[row - 1]) if row else 0.0
+            cross = {"marker": {"symbol": "x", "size": 10, "color": colour(place)}, "hovertemplate": "ruined"}
+            traces.append(_line(store, track.times[[row]], np.array([height]), 1, showlegend=False, **style, **cross))
+    layout = {
+        "height": 500,
+        "showlegend": True,
+        "hovermode": "x unified" if len(runs) < 9 else "closest",
+        "xaxis": {"type": "date", "anchor": "y2"},
+        "yaxis": {"domain": [0.34, 1], "title": {"text": "Cumulative log return"}, "hoverformat": ".4f"},
+        "yaxis2": {"domain": [0, 0.29], "title": {"text": "Drawdown"}, "tickformat": ".3~%", "rangemode": "tozero"},
+    }
+    return {"data": traces, "layout": layout}
+
+
+def rolling_sharpe(store: Store, runs: list[Run]) -> tuple[Chart, str] | None:
+    """The chart and its window in words: half a year, or a quarter of the run where that is shorter."""
+    traces, windows = [], {}
+    for place, run in enumerate(runs):
+        track = run.stats.track
+        window = int(min((len(track.times) - 1) // 4, max(track.calendar.periods_per_year / 2, 24)))
+        if window >= 10 and not math.isnan(run.stats["sharpe"]):
+            values = risk.rolling_sharpe(track, window)
+            traces.append(_line(store, track.times[window:], values, _points(runs) // 2, **_style(place, run)))
+            windows[f"{window:,}"] = None
+    if not traces:
+        return None
+    layout = {
+        "height": 300,
+        "hovermode": "x unified" if len(runs) < 9 else "closest",
+        "showlegend": 1 < len(runs) < 9,
+        "xaxis": {"type": "date"},
+        "yaxis": {"hoverformat": ".2f"},
+    }
+    return {"data": traces, "layout": layout}, f"{' or '.join(windows)} candles"
+
+
+def leverage(store: Store, run: Run, place: int, points: int) -> Chart:
+    """A portfolio's gross positions over its equity, and how many assets it holds."""
+    record = run.record
+    equity, times = record.equity_values, record.times
+    gross = np.divide(record.exposure.to_numpy(), equity, out=np.zeros(len(equity)), where=equity > 0)
+    positions = record.position.to_numpy()
+    long, short = ((positions * side > 0).sum(axis=1).astype(np.float64) for side in (1, -1))
+    steps = {"width": 1.3, "shape": "hv"}
+    traces = [
+        _line(
+            store, times, gross, points, name="gross positions over equity", line={"color": colour(place), "width": 1.3}
+        ),
+        _line(store, times, long, points, name="assets long", yaxis="y2", line=steps | {"color": GAIN}),
+        _line(store, times, short, points, name="assets short", yaxis="y2", line=steps | {"color": LOSS}),
+    ]
+    layout = {
+        "height": 320,
+        "hovermode": "x unified",
+        "xaxis": {"type": "date", "anchor": "y2"},
+        "yaxis": {"domain": [0.54, 1], "title": {"text": "Leverage"}, "rangemode": "tozero", "hoverformat": ".2f"},
+        "yaxis2": {"domain": [0, 0.46], "title": {"text": "Assets held"}, "rangemode": "tozero"},
+    }
+    return {"data": traces if short.any() else traces[:2], "layout": layout}
+
+
+def trade_histogram(trades: pd.DataFrame) -> Chart | None:
+    returns = trades["return"].to_numpy()[~trades["is_open"].to_numpy(bool)]
+    if len(returns) < 5 or not (spread := float(np.ptp(returns))) > 1e-9:
+        return None
+    width = spread / min(60, max(10, len(returns) // 3))
+    # Zero is an edge, so that no bar mixes winners and losers.
+    bins, counts = np.unique(np.ceil(returns / width).astype(np.int64), return_counts=True)
+    bars = {
+        "type": "bar",
+        "x": ((bins - 0.5) * width).tolist(),
+        "y": counts.tolist(),
+        "width": width * 0.9,
+        "marker": {"color": [GAIN if edge > 0 else LOSS for edge in bins]},
+        "hovertemplate": "%{y:,} near %{x:.2%}<extra></extra>",
+    }
+    axes = {"xaxis": {"tickformat": ".3~%"}, "yaxis": {"title": {"text": "Trades"}}}
+    return {"data": [bars], "layout": {"height": 230, "showlegend": False, **axes}}
+
+
+def learning_curves(store: Store, run: Run, place: int, points: int) -> list[tuple[str, Chart]]:
+    """A chart for each entry of the strategy's `curves`, if it has them."""
+    curves = getattr(run.record.strategy, "curves", None)
+    charts = []
+    for name, values in curves.items() if isinstance(curves, Mapping) else ():
+        curve = pd.Series(values) if np.ndim(values) == 1 else None
+        if curve is None or curve.empty or curve.dtype.kind not in "fiub":
+            continue
+        rows = extreme_rows(curve.to_numpy(np.float64), points)
+        line = {
+            "type": "scatter",
+            "mode": "lines" if len(rows) > 1 else "markers",
+            "name": label(plain(name)),
+            "x": store.pack(curve.index[rows]),
+            "y": store.numbers(curve.to_numpy(np.float64)[rows]),
+            "line": {"color": colour(place), "width": 1.5},
+        }
+        layout = {"height": 260, "showlegend": False, "xaxis": {"title": {"text": label(curve.index.name or "")}}}
+        charts.append((plain(name), {"data": [line], "layout": layout}))
+    return charts

@@ -1,0 +1,60 @@
+"""Results side by side, for a terminal, a `repr` or a notebook."""
+
+import functools
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tapewalk.reports import summary, wording
+from tapewalk.reports.summary import Results
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+    from rich.console import RenderableType
+
+
+def comparison(results: Results) -> "RenderableType":
+    """For `rich.console.Console.print`: figures, correlations, assumptions, and whether it could be luck."""
+    from tapewalk.reports.terminal import Comparison
+
+    return Comparison(summary.runs_of(results))
+
+
+def as_text(results: Results, width: int = 80) -> str:
+    """The comparison as plain text."""
+    from rich.console import Console
+
+    text = io.StringIO()
+    Console(file=text, width=width, color_system=None, force_jupyter=False, legacy_windows=False).print(
+        comparison(results)
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def as_html(results: Results) -> str:
+    """The comparison as a fragment for a notebook: no script, and it takes the notebook's own colours."""
+    runs = summary.runs_of(results)
+    return (
+        templates()
+        .get_template("notebook.html")
+        .render(
+            runs=runs,
+            groups=summary.figure_rows(runs, brief=True),
+            correlations=[[wording.number(value) for value in row] for row in summary.correlations(runs)],
+            assumptions=summary.assumption_lines(runs) if runs else [],
+            verdicts=[summary.verdict(run) for run in runs],
+        )
+    )
+
+
+@functools.cache
+def templates() -> "Environment":
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

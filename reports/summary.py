@@ -1,0 +1,220 @@
+"""What every view of several results says: their figures, correlations, assumptions and whether they could be luck."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.reports import wording
+from tapewalk.reports.luck import FEWEST_RETURNS
+from tapewalk.reports.relative import Pair, returns_between, shared_rows
+from tapewalk.reports.stats import Statistics
+from tapewalk.reports.track import Track
+from tapewalk.reports.wording import Figure, counted, plain
+
+if TYPE_CHECKING:
+    from tapewalk.engine.record import Record
+
+FORMAT_VERSION = 1
+CONVINCING = 0.95
+ONE_TRIAL = "Each is judged as a single trial: the best of many tries looks better than it is."
+_BASES = {"equity": "on equity", "per_unit": "per unit (profit over the previous close)"}
+_FILLS = {"next_open": "at the next open", "close": "at the deciding close"}
+
+
+class Judged(Protocol):
+    """An engine `Record` that also has its statistics, as every result of `backtest` does."""
+
+    @property
+    def stats(self) -> Statistics: ...
+
+
+Results = Mapping[str, Judged]
+
+
+class Run(NamedTuple):
+    name: str  # safe on one line of a terminal
+    record: "Record"
+    stats: Statistics
+
+
+def runs_of(results: Results) -> list[Run]:
+    records: Mapping[str, Any] = results
+    return [Run(plain(name), result, result.stats) for name, result in records.items()]
+
+
+def figure_rows(runs: list[Run], *, brief: bool) -> dict[str, list[tuple[Figure, list[str]]]]:
+    """By group, each figure with its text for each run."""
+
+    def value(stats: Statistics, name: str) -> float:
+        if name in stats:
+            return stats[name]
+        intervals = stats.bootstrap()
+        return (intervals.sharpe if name.startswith("sharpe") else intervals.max_drawdown)[name.endswith("high")]
+
+    return {
+        group: [
+            (figure, [figure.write(value(run.stats, figure.name)) for run in runs])
+            for figure in figures
+            if figure.brief or not brief
+        ]
+        for group, figures in wording.GROUPS.items()
+    }
+
+
+class Verdict(NamedTuple):
+    tone: str  # "good", "doubt", "bad" or "none"
+    headline: str
+    reason: str
+
+
+def verdict(run: Run) -> Verdict:
+    """A result counts as more than luck only if the probabilistic Sharpe ratio and the bootstrap both say so."""
+    record, stats = run.record, run.stats
+    if record.ruined_at is not None:
+        return Verdict("bad", "Ruined", f"equity ran out on {wording.time_writer(record.times)(record.ruined_at)}.")
+    if not record.fill_count:
+        return Verdict("none", "Never traded", "there is nothing to judge.")
+    if stats["total_return"] <= -1:
+        return Verdict("bad", "Lost everything", "one candle's return on this basis was -100% or worse.")
+    if len(record.times) <= FEWEST_RETURNS:
+        return Verdict("none", "Too short to judge", f"only {counted(len(record.times), 'candle')}.")
+    if math.isnan(stats["probabilistic_sharpe"]):
+        return Verdict("none", "Cannot be judged", "its returns do not vary.")
+    if stats["sharpe"] <= 0 or stats["total_return"] <= 0:
+        loss = "lost money" if stats["total_return"] < 0 else "did not beat the risk-free rate"
+        if stats["total_return"] < 0 <= stats["profit"]:
+            loss = "lost on this return basis"
+        return Verdict("bad", "No edge shown", f"it {loss}.")
+    odds = f"{wording.confidence(stats['probabilistic_sharpe'])} confidence that the true Sharpe is above 0"
+    if stats["probabilistic_sharpe"] < CONVINCING:
+        return Verdict("doubt", "Could be luck", f"{odds}; 95% is the usual bar.")
+    if not stats.bootstrap().sharpe[0] > 0:
+        return Verdict("doubt", "Could be luck", f"{odds}, but its 95% interval reaches 0.")
+    if stats["sharpe"] <= stats["benchmark_sharpe"] + 0.005:
+        return Verdict("doubt", "Unlikely to be luck", f"{odds}, but it is no better than the benchmark's.")
+    return Verdict("good", "Unlikely to be luck", f"{odds}.")
+
+
+def correlations(runs: list[Run]) -> "np.ndarray[Any, Any]":
+    """Of the runs' returns, over the candles that each pair shares."""
+    matrix = np.empty((len(runs), len(runs)))
+    for one, other in itertools.combinations_with_replacement(range(len(runs)), 2):
+        matrix[one, other] = matrix[other, one] = _correlation(runs[one].stats.track, runs[other].stats.track)
+    np.fill_diagonal(matrix, np.round(matrix.diagonal()))
+    return matrix
+
+
+def _correlation(one: Track, other: Track) -> float:
+    returns = one.returns, other.returns
+    if not one.times.equals(other.times):
+        ours, theirs = shared_rows(pd.DatetimeIndex(one.times), pd.DatetimeIndex(other.times))
+        if len(ours) < 3:
+            return math.nan
+        returns = returns_between(one, ours), returns_between(other, theirs)
+    return Pair.of(*returns).correlation if len(returns[0]) > 1 else math.nan
+
+
+def assumptions(run: Run) -> dict[str, Any]:
+    record, track = run.record, run.stats.track
+    return {
+        "start": record.times[0].isoformat(),
+        "end": record.times[-1].isoformat(),
+        "candles": len(record.times),
+        "assets": len(record.assets),
+        "capital": float(record.capital),
+        "basis": record.basis,
+        "periods_per_year": _finite(track.calendar.periods_per_year),
+        "risk_free": track.risk_free,
+        "benchmark": run.stats.benchmark and run.stats.benchmark.name,
+        "fill": record.broker.fill,
+        "fee": float(record.broker.fee),
+        "slippage": float(record.broker.slippage),
+        "broker": _other_settings(record),
+        "rejections": len(record.rejections),
+        "ambiguous_candles": int(record.ambiguous_candles),
+        "ruined_at": None if record.ruined_at is None else record.ruined_at.isoformat(),
+    }
+
+
+def _other_settings(record: "Record") -> dict[str, str]:
+    return {
+        name: text for name, text in record.broker.describe().items() if name not in ("cash", "fee", "slippage", "fill")
+    }
+
+
+def assumption_texts(run: Run) -> dict[str, tuple[str, str]]:
+    """By label, each assumption as a table's cell and as a phrase. An empty phrase is not worth a terminal's space."""
+    facts, times = assumptions(run), run.record.times
+    write = wording.time_writer(times)
+    span = f"{write(times[0])} to {write(times[-1])}"
+    basis, fill = _BASES.get(facts["basis"], facts["basis"]), _FILLS.get(facts["fill"], facts["fill"])
+    yearly = wording.exact(run.stats["periods_per_year"])
+    fee, slippage, risk_free = (f"{facts[name] * 100:.6g}%" for name in ("fee", "slippage", "risk_free"))
+    others = plain(", ".join(f"{name} {text}" for name, text in facts["broker"].items()))
+    cash, benchmark, ruin = wording.money(facts["capital"]), plain(facts["benchmark"]), run.record.ruined_at
+    deposits = wording.money(float(run.record.deposits.sum())) if len(run.record.deposits) else ""
+    return {
+        "Span": (f"{span} {times.tz or ''}".strip(), span),
+        "Candles": (wording.count(len(times)), counted(len(times), "candle")),
+        "Return basis": (basis, f"returns {basis}"),
+        "Candles a year": (yearly, f"{yearly} candles a year" if facts["periods_per_year"] else ""),
+        "Risk-free rate": (risk_free, f"risk-free rate {risk_free}" if facts["risk_free"] else ""),
+        "Benchmark": (benchmark, f"benchmark: {benchmark}"),
+        "Starting cash": (cash, ""),
+        "Net deposits": (deposits or "none", deposits and f"net deposits {deposits}"),
+        "Market orders fill": (fill, f"fills {fill}"),
+        "Fee": (fee, f"fee {fee}"),
+        "Slippage": (slippage, f"slippage {slippage}"),
+        "Other broker settings": (others or "defaults", others),
+        "Rejected orders": (wording.count(facts["rejections"]), counted(facts["rejections"], "rejected order")),
+        "Ambiguous candles": (
+            wording.count(facts["ambiguous_candles"]),
+            counted(facts["ambiguous_candles"], "ambiguous candle"),
+        ),
+        "Ruined": ("no", "") if ruin is None else (write(ruin), f"ruined on {write(ruin)}"),
+    }
+
+
+def assumption_lines(runs: list[Run]) -> list[str]:
+    """One line for what all runs share, and one for each run that has more to say."""
+    phrases = [[phrase for _, phrase in assumption_texts(run).values() if phrase] for run in runs]
+    shared = [phrase for phrase in phrases[0] if all(phrase in own for own in phrases)]
+    lines = [f"Assumed: {'; '.join(shared)}."] if shared else []
+    for run, own in zip(runs, phrases, strict=True):
+        if rest := [phrase for phrase in own if phrase not in shared and not phrase.startswith("0 ")]:
+            lines.append(f"{run.name}: {'; '.join(rest)}.")
+    return lines
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def as_json(results: Results) -> dict[str, Any]:
+    """Every figure, correlation and assumption, by strategy, ready for `json.dumps`. Undefined figures are None."""
+    runs, names = runs_of(results), [str(name) for name in results]
+    named = dict(zip(names, runs, strict=True))
+    return {
+        "version": FORMAT_VERSION,
+        "strategies": {name: {key: _finite(value) for key, value in run.stats.items()} for name, run in named.items()},
+        "correlations": {
+            name: dict(zip(names, map(_finite, row), strict=True))
+            for name, row in zip(names, correlations(runs).tolist(), strict=True)
+        },
+        "luck": {name: _luck(run) for name, run in named.items()},
+        "assumptions": {name: assumptions(run) for name, run in named.items()},
+    }
+
+
+def _luck(run: Run) -> dict[str, Any]:
+    intervals, judgement = run.stats.bootstrap(), verdict(run)
+    return {
+        "verdict": f"{judgement.headline}: {judgement.reason}",
+        "confidence": intervals.confidence,
+        "sharpe": [_finite(end) for end in intervals.sharpe],
+        "max_drawdown": [_finite(end) for end in intervals.max_drawdown],
+    }
