@@ -42,7 +42,7 @@ def _sources_digest(package: str) -> str:
     return digest.hexdigest()[:16]
 
 
-class _SourceCache(caching.NullCache):  # type: ignore[misc]
+class SourceCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
@@ -76,7 +76,7 @@ def kernel(function: F) -> F:
     """Compile a module-level function on its first call, and keep the result on disk."""
     dispatcher = numba.njit(**OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
-        dispatcher._cache = _SourceCache(function)
+        dispatcher._cache = SourceCache(function)
     return cast(F, dispatcher)
 
 

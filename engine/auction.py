@@ -1,0 +1,131 @@
+"""Settling all orders that are due at one moment, across all assets: an open, a close, or a deciding close."""
+
+import math
+
+from tapewalk.engine.books import head, pop, push, rest, take
+from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.structs import append
+from tapewalk.engine.execution import (
+    enforce_margin,
+    execute,
+    leave_if_past_exit,
+    liquidity,
+    reduce_position,
+    remainder,
+)
+from tapewalk.engine.ledger import revalue
+from tapewalk.engine.prices import crosses, touches
+from tapewalk.engine.sizing import size_weights
+from tapewalk.engine.state import (
+    AT_CLOSE,
+    FILLED,
+    LIMIT,
+    MARKET,
+    NO_ORDER,
+    OPEN,
+    STOP,
+    TARGET,
+    WEIGHT,
+    Asset,
+    State,
+)
+
+AT_THE_OPEN, AT_THE_CLOSE, AT_THE_DECISION = range(3)
+
+
+@routine
+def rest_remainder(state: State, order_id: int) -> None:
+    """Return what is left of a triggered order to the books. A stop has become a limit or a market order."""
+    order = state.orders[order_id]
+    if order.status == OPEN and order.kind < TARGET:
+        if order.kind == STOP:
+            order.kind = LIMIT if order.limit > 0 else MARKET
+        rest(state, order_id)
+
+
+@routine
+def _call_book(state: State, asset: Asset, kind: int, side: float) -> None:
+    """Queue the orders of one book that the present price sets off, as far as the volume cap could fill them."""
+    room = math.inf if kind == STOP else liquidity(state, asset)  # a stop triggers whether or not it can fill
+    while room > 0:
+        order_id = head(state, asset, kind, side)
+        if order_id == NO_ORDER:
+            return
+        order = state.orders[order_id]
+        if kind == STOP and not touches(asset.price, order.stop, side):
+            return
+        if kind == LIMIT and not crosses(state, asset.price, order.limit, -side):
+            return
+        take(state, asset, kind, side)
+        if kind == STOP and order.limit > 0:
+            rest_remainder(state, order_id)  # a limit from now on; that book is called next
+        else:
+            push(state.queue, float(order.placed), order_id)
+            room -= order.units
+
+
+@routine
+def _call_orders(state: State, moment: int) -> bool:
+    """Fill `state.due`, in the order of placing. Says whether any is a weight."""
+    weights = False
+    for number in range(state.assets.count):
+        asset, target = state.assets[number], state.orders[number]
+        asset.held_back = False
+        if math.isnan(asset.close[state.now]):
+            continue
+        if target.status == OPEN and moment != AT_THE_CLOSE:
+            push(state.queue, float(target.placed), number)
+            weights |= target.kind == WEIGHT
+        if asset.tickets > 0:
+            for side in (1.0, -1.0):
+                _call_book(state, asset, AT_CLOSE if moment == AT_THE_CLOSE else MARKET, side)
+                if moment == AT_THE_OPEN:
+                    _call_book(state, asset, STOP, side)
+                    _call_book(state, asset, LIMIT, side)
+    state.due.count = 0
+    while state.queue.count > 0:
+        append(state.due).order = pop(state.queue)
+    return weights
+
+
+@routine
+def _reduce_at_market(state: State, weights: bool) -> None:
+    """Fill the reducing part of the weights, or of the other market orders."""
+    for turn in range(state.due.count):
+        order_id = state.due[turn].order
+        order = state.orders[order_id]
+        if order.status != OPEN or LIMIT <= order.kind <= STOP or (order.kind == WEIGHT) != weights:
+            continue
+        asset = state.assets[order.asset]
+        reduce_position(state, order_id, False)
+        if order.kind < TARGET:
+            asset.held_back |= order.status == OPEN
+        else:
+            # A target that is met is done, and does not undo an exit at this open; unless an earlier order will move it.
+            order.status = FILLED if remainder(asset, order) == 0 and not asset.held_back else OPEN
+
+
+@routine
+def hold_auction(state: State, moment: int) -> None:
+    """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
+    revalue(state, moment == AT_THE_OPEN)
+    weights = _call_orders(state, moment)
+    _reduce_at_market(state, False)
+    if weights:
+        size_weights(state)
+        _reduce_at_market(state, True)
+    fills = state.journal.fills.count
+    if moment == AT_THE_OPEN:
+        for number in range(state.assets.count):
+            asset = state.assets[number]
+            if asset.position != 0 and not math.isnan(asset.close[state.now]):
+                leave_if_past_exit(state, asset)
+        for turn in range(state.due.count):
+            if LIMIT <= state.orders[state.due[turn].order].kind <= STOP:
+                reduce_position(state, state.due[turn].order, False)
+        enforce_margin(state)
+    if weights and state.journal.fills.count > fills:
+        size_weights(state)
+    for turn in range(state.due.count):
+        execute(state, state.due[turn].order, False)
+        rest_remainder(state, state.due[turn].order)

@@ -1,0 +1,39 @@
+"""Calls out of the loop: to a compiled hook by its address, and to Python to notice Ctrl-C."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from tapewalk.engine.compiler.routines import primitive
+from tapewalk.engine.compiler.structs import call_c
+from tapewalk.engine.state import State
+
+
+def call_hook(address: int, strategy: int, state: State) -> None:
+    raise NotImplementedError("only compiled code calls compiled hooks")
+
+
+@primitive(call_hook)
+def _call_hook(*_: Any) -> Any:
+    # By Numba's own convention, which hands exceptions back; a C callback would swallow them.
+    def generate(context: Any, builder: Any, address: Any, strategy: Any, state: Any) -> None:
+        arguments = (types.voidptr, types.voidptr)
+        prototype = context.call_conv.get_function_type(types.none, arguments)
+        values = (builder.inttoptr(strategy, cgutils.voidptr_t), state)
+        hook = builder.inttoptr(address, prototype.as_pointer())
+        status, _ = context.call_conv.call_function(builder, hook, types.none, arguments, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+
+    return types.none, generate
+
+
+def emit_signal_check(context: Any, builder: Any) -> None:
+    """Generate code that raises KeyboardInterrupt if Ctrl-C has been pressed."""
+    python = context.get_python_api(builder)
+    lock = python.gil_ensure()
+    failed = call_c(builder, "PyErr_CheckSignals", ir.IntType(32))
+    python.gil_release(lock)
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, failed)):
+        context.call_conv.return_exc(builder)

@@ -1,0 +1,59 @@
+"""Telling users which of their lines raised, and at which candle."""
+
+import builtins
+import functools
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import Any
+
+from tapewalk.errors import StrategyError, TapewalkError
+
+_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+@functools.cache
+def _strategy_error(name: str) -> type[Exception]:
+    """A StrategyError that is also the built-in exception it stands for."""
+    members = {"__str__": Exception.__str__, "__reduce__": lambda error: (_remade, (name, *error.args))}
+    return type(name, (StrategyError, getattr(builtins, name)), {**members, "__module__": "tapewalk"})
+
+
+def _remade(name: str, *arguments: Any) -> Exception:
+    return _strategy_error(name)(*arguments)
+
+
+def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """The innermost line that is not ours and, if there is one, not a library's either."""
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith(("tapewalk.engine", "tapewalk.research"))
+    ]
+    own = [
+        (frame, line)
+        for frame, line in frames
+        if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS)
+        and not frame.f_globals.get("__name__", "").startswith("tapewalk.")
+        and not frame.f_code.co_filename.endswith((".pyx", ".pxi"))
+    ]
+    chosen = own[-1:] or frames[:1]
+    return traceback.StackSummary.extract(iter(chosen))[0] if chosen else None
+
+
+def blame(error: Exception, when: str) -> Exception:
+    """The error to raise, from `error`, for what a hook raised. `when` completes "It happened ..."."""
+    frame = _users_frame(error)
+    where = f", in {Path(frame.filename).name}, line {frame.lineno}" if frame else ""
+    source = f":\n    {frame.line}" if frame and frame.line else "."
+    tail = f"\nIt happened {when}{where}{source}"
+    if isinstance(error, TapewalkError):
+        return type(error)(f"{error}{tail}") if len(error.args) == 1 else error
+    name, kind = type(error).__name__, StrategyError
+    if (
+        type(error).__module__ == "builtins"
+        and type(error) is not Exception
+        and not isinstance(error, UnicodeError | ExceptionGroup)
+    ):
+        return _strategy_error(name)(f"{name}: {error}{tail}")
+    return kind(f"{name}: {error}{tail}")

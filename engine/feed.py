@@ -1,0 +1,93 @@
+"""Checked candles, in the arrays that the loop reads."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data import FIELDS, as_candles, as_panel, column, is_portfolio
+
+Candles: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
+
+OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
+SOLE_ASSET = "asset"  # the name of an asset that was passed without one
+_ZERO = np.zeros(1, np.int64)
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class Feed:
+    """One asset's candles or a portfolio's. It never changes, so any number of runs can share it."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        """Take candles that have been checked; `Feed.of` checks them."""
+        self.frame = frame
+        self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
+        self.length = len(self.times)
+        self.is_portfolio = isinstance(frame.columns, pd.MultiIndex)
+        self.ticks: np.ndarray = np.ascontiguousarray(self.times.asi8)  # type: ignore[attr-defined]
+        self.ticks_a_second = _TICKS_A_SECOND[self.times.unit]
+        self.is_utc = str(self.times.tz) == "UTC"
+        self.names: tuple[str, ...] = (SOLE_ASSET,)
+        self.prices: list[tuple[np.ndarray, ...]]  # by asset, then field
+        if self.is_portfolio:
+            self.names = tuple(frame["close"].columns)
+            tables = [np.ascontiguousarray(frame[field].to_numpy().T) for field in FIELDS]
+            self.prices = list(zip(*tables, strict=True))
+        else:
+            self.prices = [tuple(column(frame, field) for field in FIELDS)]
+
+    @classmethod
+    def of(cls, candles: Candles) -> "Feed":
+        return cls(as_panel(candles) if is_portfolio(candles) else as_candles(candles))  # type: ignore[arg-type]
+
+    def head(self, count: int) -> pd.DataFrame:
+        """The first candles, as a frame that a strategy may do anything to."""
+        return self.frame.iloc[:count] if count < self.length else self.frame.copy(deep=False)
+
+    def before(self, row: int) -> "Feed":
+        return Feed(self.head(row)) if row < self.length else self
+
+    def moment(self, when: Any) -> pd.Timestamp:
+        """A time as users write it. Without a zone it is in the candles' zone."""
+        time = pd.Timestamp(when)
+        if time.tz is None:
+            return time.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
+        return time
+
+    def rows(self, times: pd.DatetimeIndex) -> np.ndarray:
+        """For each time, the first candle that opens at or after it."""
+        if times.tz is None:
+            times = times.tz_localize(self.times.tz, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.times.unit).as_unit(self.times.unit).asi8)  # type: ignore[attr-defined, no-any-return]
+
+    @cached_property
+    def local_ticks(self) -> np.ndarray:
+        """The clock on the wall in the candles' zone."""
+        if self.is_utc:
+            return self.ticks
+        return np.ascontiguousarray(self.times.tz_localize(None).asi8)  # type: ignore[attr-defined]
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The assets' places as they were passed, in the order of their names."""
+        return sorted(range(len(self.names)), key=self.names.__getitem__)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """For each asset as it was passed, its place by name."""
+        return np.argsort(self.columns) if self.is_portfolio else _ZERO
+
+    @cached_property
+    def last_candles(self) -> list[int]:
+        """Each asset's last row; -1 if it has none."""
+        closes = (prices[CLOSES] for prices in self.prices)
+        return [
+            int(np.flatnonzero(close == close).max(initial=-1)) if np.isnan(close[-1]) else self.length - 1
+            for close in closes
+        ]
+
+    @cached_property
+    def code_points(self) -> list[np.ndarray]:
+        return [np.array([*map(ord, name), 0], np.uint32) for name in self.names]

@@ -1,0 +1,361 @@
+"""What a strategy's hooks see, and how they trade. The same source runs as Python and compiled."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+from tapewalk.engine import calendar, notes, requests
+from tapewalk.engine.broker import suggest
+from tapewalk.engine.compiler.facades import CollectionType, facade
+from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.twins import feed_of, name_of, time_of
+from tapewalk.engine.compiler.views import price_series
+from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, OPENS, VOLUMES
+from tapewalk.engine.guards import drop_exits, own_stop
+from tapewalk.engine.requests import checked_exits, order_slot, sole
+from tapewalk.engine.series import Series
+from tapewalk.engine.state import EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT, Asset, State
+from tapewalk.errors import OrderError
+
+Status = Literal["none", "open", "filled", "cancelled", "expired", "rejected"]
+CALENDAR = frozenset(
+    {"year", "month", "day", "hour", "minute", "weekday", "new_day", "new_week", "new_month"}
+    | {"session_ends", "candles_left"}
+)
+
+
+class Fill(NamedTuple):
+    order: int  # the id from buy or sell; 0 for a target, an exit or a forced close
+    asset: str
+    units: float  # negative when sold
+    price: float
+    fee: float
+    reason: str  # market, at_close, limit, stop, target, stop_loss, take_profit, trailing_stop, liquidation, delisted
+    position: float  # after it
+
+
+class OpenOrder(NamedTuple):
+    id: int
+    asset: str
+    units: float  # still to fill; negative to sell
+    limit: float  # NaN for none
+    stop: float
+
+
+@facade(_state=State, _asset=Asset)
+class Market:
+    """One asset and the account, at the close of the present candle. A portfolio's assets are in `assets`."""
+
+    def __init__(self, state: State, asset: Asset) -> None:
+        self._state = state
+        self._asset = asset
+
+    @cached_property
+    def open(self) -> Series:
+        return price_series(self._state, sole(self._asset), self._asset.open, OPENS)
+
+    @cached_property
+    def high(self) -> Series:
+        return price_series(self._state, sole(self._asset), self._asset.high, HIGHS)
+
+    @cached_property
+    def low(self) -> Series:
+        return price_series(self._state, sole(self._asset), self._asset.low, LOWS)
+
+    @cached_property
+    def close(self) -> Series:
+        return price_series(self._state, sole(self._asset), self._asset.close, CLOSES)
+
+    @cached_property
+    def volume(self) -> Series:
+        return price_series(self._state, sole(self._asset), self._asset.volume, VOLUMES)
+
+    @cached_property
+    def assets(self) -> "Assets":
+        """Each asset's market, by name or by its place as it was passed."""
+        return Assets(self._state)
+
+    @property
+    def name(self) -> str:
+        return name_of(self._state, sole(self._asset))
+
+    @property
+    def column(self) -> int:
+        """This asset's place in `assets`, and its column in a series of `prepare`."""
+        return sole(self._asset).column
+
+    @property
+    def name_order(self) -> int:
+        """This asset's place among the names, sorted: a tie-break that ignores how the assets were passed."""
+        return sole(self._asset).number
+
+    @property
+    def tradable(self) -> bool:
+        """Whether this asset has a candle now."""
+        return not math.isnan(sole(self._asset).close[self._state.now])
+
+    @property
+    def position(self) -> float:
+        """Units held; negative when short."""
+        return sole(self._asset).position
+
+    @property
+    def weight(self) -> float:
+        """The position's value as a share of equity."""
+        asset = sole(self._asset)
+        return asset.position * asset.multiplier * asset.price / self._state.account.equity
+
+    @property
+    def entry_price(self) -> float:
+        """The average price of the units held; NaN when flat."""
+        return _or_nan(sole(self._asset).entry_price)
+
+    @property
+    def stop_loss(self) -> float:
+        """The tighter of the position's stop-loss and trailing stop; NaN for none."""
+        return _or_nan(own_stop(sole(self._asset)))
+
+    @property
+    def take_profit(self) -> float:
+        return _or_nan(sole(self._asset).guard.take_profit)
+
+    @property
+    def cash(self) -> float:
+        return self._state.account.cash
+
+    @property
+    def equity(self) -> float:
+        return self._state.account.equity
+
+    @property
+    def index(self) -> int:
+        """The present candle's row, among all that `prepare` saw."""
+        return self._state.now
+
+    @property
+    def time(self) -> pd.Timestamp:
+        """When the present candle opened. The calendar fields describe that moment, in the data's zone."""
+        return time_of(self._state)
+
+    @property
+    def year(self) -> int:
+        return calendar.date(self._state, self._state.now)[0]
+
+    @property
+    def month(self) -> int:
+        return calendar.date(self._state, self._state.now)[1]
+
+    @property
+    def day(self) -> int:
+        return calendar.date(self._state, self._state.now)[2]
+
+    @property
+    def hour(self) -> int:
+        return calendar.minutes(self._state, self._state.now) // 60 % 24
+
+    @property
+    def minute(self) -> int:
+        return calendar.minutes(self._state, self._state.now) % 60
+
+    @property
+    def weekday(self) -> int:
+        """Monday is 0."""
+        return calendar.week_and_weekday(self._state, self._state.now)[1]
+
+    @property
+    def new_day(self) -> bool:
+        return calendar.days(self._state, self._state.now) != calendar.days(self._state, self._state.now - 1)
+
+    @property
+    def new_week(self) -> bool:
+        state = self._state
+        return calendar.week_and_weekday(state, state.now)[0] != calendar.week_and_weekday(state, state.now - 1)[0]
+
+    @property
+    def new_month(self) -> bool:
+        state = self._state
+        return self.new_day and calendar.date(state, state.now)[:2] != calendar.date(state, state.now - 1)[:2]
+
+    @property
+    def session_ends(self) -> bool:
+        """Whether this is the day's last candle."""
+        return calendar.days(self._state, self._state.now) != calendar.days(self._state, self._state.now + 1)
+
+    @property
+    def candles_left(self) -> int:
+        """The candles still to come today. At 1, an `at_close` order fills at the day's last close."""
+        return calendar.candles_left_today(self._state)
+
+    def buy(
+        self,
+        units: float,
+        *,
+        limit: float | None = None,
+        stop: float | None = None,
+        expires: int | None = None,
+        oco: int | None = None,
+        at_close: bool = False,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        stop_loss_pct: float | None = None,
+        take_profit_pct: float | None = None,
+        trail_pct: float | None = None,
+    ) -> int:
+        """Order units, and return the order's id. Without `limit`, `stop` or `at_close` it is a market order.
+
+        `expires` counts candles; `oco` is the id of an order that this one cancels, or is cancelled by, on a fill.
+        The exits guard the position it opens: prices, or shares of the fill price (0.02 is 2%).
+        """
+        terms = requests.checked_terms(self._state, limit, stop, expires, oco, at_close)
+        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        return requests.place(self._state, self._asset, 1.0, units * 1.0, terms, exits)
+
+    def sell(
+        self,
+        units: float,
+        *,
+        limit: float | None = None,
+        stop: float | None = None,
+        expires: int | None = None,
+        oco: int | None = None,
+        at_close: bool = False,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        stop_loss_pct: float | None = None,
+        take_profit_pct: float | None = None,
+        trail_pct: float | None = None,
+    ) -> int:
+        """As `buy`, for a positive number of units to sell."""
+        terms = requests.checked_terms(self._state, limit, stop, expires, oco, at_close)
+        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        return requests.place(self._state, self._asset, -1.0, units * 1.0, terms, exits)
+
+    def target(self, units: float) -> None:
+        """Trade to a position of so many units, negative for a short. It replaces a target that has not filled."""
+        asset = self._asset
+        if units != asset.position or asset.unsettled:
+            requests.aim(self._state, asset, TARGET, units * 1.0, 0.0)
+
+    def target_weight(self, share: float, tolerance: float = 0.0) -> None:
+        """Trade to a share of equity after costs, unless the position is within `tolerance` of that share already."""
+        state, asset = self._state, self._asset
+        if tolerance == 0 and not asset.unsettled:  # no price can move a position away from nothing, or from all in
+            if share == 0 and asset.position == 0:
+                return
+            if share == 1 and _is_all_in(state, asset):
+                return
+        requests.aim(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
+
+    def set_exits(
+        self,
+        *,
+        stop_loss: float | None = None,
+        take_profit: float | None = None,
+        stop_loss_pct: float | None = None,
+        take_profit_pct: float | None = None,
+        trail_pct: float | None = None,
+    ) -> None:
+        """Replace the kinds of exit that are named. Shares are measured from `entry_price`.
+
+        When flat, they go to the target and the orders just placed. Moving a trailing stop keeps its peak.
+        """
+        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        requests.set_exits(self._state, self._asset, exits)
+
+    def clear_exits(self) -> None:
+        drop_exits(sole(self._asset).guard)
+        self._state.requested = True
+
+    def status(self, order: int | None) -> Status:
+        return STATUSES[requests.status_of(self._state, order_slot(self._state, order))]  # type: ignore[return-value]
+
+    def cancel(self, order: int | None) -> None:
+        """Cancel an order. That is harmless if it has finished."""
+        order_id = order_slot(self._state, order)
+        if order_id != NO_ORDER:
+            requests.cancel(self._state, order_id)
+
+    def cancel_all(self) -> None:
+        """Cancel the orders and the target of this asset, or of a whole portfolio. Positions keep their exits."""
+        for number in _numbers(self._state, self._asset):
+            requests.cancel_all(self._state, self._state.assets[number])
+
+    @property
+    def orders(self) -> list[OpenOrder]:
+        """The open orders of this asset, oldest first; or of a whole portfolio, asset by asset."""
+        state = self._state
+        return [
+            _describe(state, order_id)
+            for number in _numbers(state, self._asset)
+            for order_id in requests.open_orders(state, state.assets[number])[::-1]
+        ]
+
+    def record(self, name: str, value: float) -> None:
+        """Keep a value of this candle under a name, for `result.recorded` and the report."""
+        notes.note(self._state, self._asset, name, value * 1.0)
+
+
+@facade(CollectionType, _state=State)
+class Assets:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._markets = [market_at(state, column) for column in range(state.assets.count)]
+        self._named = dict(zip(feed_of(state).names, self._markets, strict=True))
+
+    def __len__(self) -> int:
+        return self._state.assets.count
+
+    def __iter__(self) -> Iterator[Market]:
+        return iter(self._markets)
+
+    def __getitem__(self, key: int | str) -> Market:
+        try:
+            return self._named[key] if isinstance(key, str) else self._markets[key]
+        except KeyError:
+            raise OrderError(f"there is no asset {key!r}; {suggest(key, self._named)}") from None
+        except IndexError:
+            raise OrderError(f"there is no asset {key}; the {len(self)} assets are numbered from 0") from None
+
+
+@routine
+def market_at(state: State, column: int) -> Market:
+    return Market(state, state.assets[state.numbers[column]])
+
+
+@routine
+def market_of(state: State) -> Market:
+    """The market that hooks are given: the asset's if there is just one."""
+    return Market(state, state.assets[0] if state.assets.count == 1 else state.portfolio)
+
+
+@routine
+def last_reported_fill(state: State) -> Fill:
+    row = state.journal.fills[state.hooks.reported - 1]
+    name = name_of(state, state.assets[row.asset])
+    return Fill(row.order, name, row.units, row.price, row.fee, REASONS[row.reason], row.position)
+
+
+@routine
+def _or_nan(price: float) -> float:
+    return price if price > 0 else math.nan
+
+
+@routine
+def _numbers(state: State, asset: Asset) -> range:
+    return range(asset.number, asset.number + 1) if asset.number >= 0 else range(state.assets.count)
+
+
+@routine
+def _describe(state: State, order_id: int) -> OpenOrder:
+    order = state.orders[order_id]
+    name = name_of(state, state.assets[order.asset])
+    return OpenOrder(order_id, name, order.side * order.units, _or_nan(order.limit), _or_nan(order.stop))
+
+
+@routine
+def _is_all_in(state: State, asset: Asset) -> bool:
+    alone = state.assets.count == 1 and not state.rules.financed
+    return alone and abs(state.account.cash) <= 1e-3 * EPSILON * state.account.equity and state.rules.leverage >= 1

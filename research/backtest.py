@@ -1,0 +1,138 @@
+"""Running a strategy on candles."""
+
+import datetime
+import numbers
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.engine.broker import Broker, PerAsset, suggest
+from tapewalk.engine.feed import Candles, Feed
+from tapewalk.engine.record import Basis
+from tapewalk.engine.strategy import Strategy, working_copy
+from tapewalk.errors import SettingError, TapewalkWarning
+from tapewalk.research.playing import Leg, play
+from tapewalk.research.preparing import Check, fit
+from tapewalk.research.result import Result
+
+Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
+_JUDGING = ("risk_free", "periods_per_year", "benchmark")
+_OPTIONS = ("start", "end", "returns", "compiled", "check", *_JUDGING)
+
+
+def backtest(
+    strategy: Strategy,
+    candles: Candles,
+    *,
+    cash: float = Broker.cash,
+    fee: float = 0,
+    slippage: float = 0,
+    leverage: float = 1,
+    lot: PerAsset | None = None,
+    fill: Literal["next_open", "close"] = "next_open",
+    start: Moment = None,
+    end: Moment = None,
+    returns: Basis = "equity",
+    compiled: bool | None = None,
+    check: Check = True,
+    **settings: Any,
+) -> Result:
+    """Run a strategy on one asset's candles, or on a dict of them by name.
+
+    Candles before `start` feed `fit` and warm indicators up; those from `end` on are left out. Each is a time, a share
+    of the candles (0.7) or a row number. `compiled=True` insists on compiled hooks, and False runs them as Python.
+    `check=False` skips the look-ahead check. `settings` are the other fields of `Broker`, and for the statistics
+    `risk_free`, `periods_per_year` and `benchmark`.
+    """
+    settings |= {"cash": cash, "fee": fee, "slippage": slippage, "leverage": leverage, "lot": lot, "fill": fill}
+    tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
+    result = tester.run(strategy)
+    for notice in result.notices:
+        warn(notice)
+    return result
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tapewalk."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, TapewalkWarning, stacklevel=depth)
+
+
+def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
+    """The first row at or after a time, a share of the candles or a row number."""
+    if moment is None:
+        return default
+    if isinstance(moment, numbers.Integral) and not isinstance(moment, bool) and 0 <= int(moment) <= feed.length:
+        return int(moment)
+    if isinstance(moment, float) and 0 <= moment <= 1:
+        return int(moment * feed.length * (1 + 1e-12))
+    try:
+        if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
+            return int(feed.rows(pd.DatetimeIndex([time]))[0])
+    except (ValueError, OverflowError):
+        pass
+    raise SettingError(
+        f"{name} must be a time such as '2020-01-31', a share of the candles such as 0.7, "
+        f"or a row from 0 to {feed.length}; not {moment!r}"
+    )
+
+
+class Backtester:
+    """Candles and settings, checked once, for any number of runs. It takes what `backtest` takes, and warns of nothing."""
+
+    def __init__(self, candles: Candles | Feed, **settings: Any) -> None:
+        known = (*Broker.__dataclass_fields__, *_OPTIONS)
+        for name in settings:
+            if name not in known:
+                raise SettingError(f"there is no setting {name!r}; {suggest(name, known)}")
+        self.broker = Broker(**{name: value for name, value in settings.items() if name not in _OPTIONS})
+        self.judging: Mapping[str, Any] = {name: settings[name] for name in _JUDGING if name in settings}
+        self.basis: Basis = _choice(settings, "returns", ("equity", "per_unit"))
+        self.compiled: bool | None = _choice(settings, "compiled", (None, True, False))
+        self.check: Check = _choice(settings, "check", (True, False, "thorough"))
+
+        feed = candles if isinstance(candles, Feed) else Feed.of(candles)
+        self.feed = feed.before(max(last := row_of("end", settings.get("end"), feed, feed.length), 1))
+        self.first = row_of("start", settings.get("start"), self.feed, 0)
+        if self.first >= last:
+            span = " and ".join(
+                f"{name}={settings[name]}" for name in ("start", "end") if settings.get(name) is not None
+            )
+            raise SettingError(
+                f"no candle is left to trade with {span}: they run from {feed.times[0]} to {feed.times[-1]}"
+            )
+        if self.basis == "per_unit" and len(feed.names) > 1:
+            raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
+
+    def leg(self, strategy: Strategy, training: slice, first: int, until: int) -> Leg:
+        """A copy of a strategy, fitted on some rows, to trade the rows from `first` to `until`."""
+        fitted = working_copy(strategy, self.broker, self.feed.times[first])
+        fit(fitted, self.feed, training)
+        return Leg(fitted, until)
+
+    def run(self, strategy: Strategy, check: Check | None = None) -> Result:
+        return self.run_legs([self.leg(strategy, slice(self.first), self.first, self.feed.length)], check)
+
+    def run_legs(self, legs: Sequence[Leg], check: Check | None = None) -> Result:
+        """Trade legs one after another on one account, from `first`. The last must end with the candles."""
+        check = self.check if check is None else check
+        run, last = play(legs, self.feed, self.broker, self.first, self.compiled, check)
+        obstacle = next((leg.obstacle for leg in legs if leg.obstacle), "")
+        series = last.series if len(legs) == 1 else {}
+        result = Result(run, last.strategy, self.basis, self.compiled is not False and not obstacle, series)
+        result.judging, result.obstacle = self.judging, obstacle
+        return result
+
+
+def _choice(settings: Mapping[str, Any], name: str, choices: tuple[Any, ...]) -> Any:
+    """A setting that has a few values, of which the first is its default."""
+    value = settings.get(name, choices[0])
+    if value not in choices:
+        raise SettingError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return value

@@ -1,0 +1,185 @@
+"""Catching a `prepare` that looks ahead: on a prefix of the candles it must store what it stored for those rows."""
+
+import contextlib
+import copy
+import pickle
+import random
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.engine.feed import Feed
+from tapewalk.engine.prepared import TABLES, Path, as_array, label, leaves, length_of, wrong_length
+from tapewalk.engine.strategy import Strategy
+from tapewalk.errors import LookAheadError
+from tapewalk.research.cuts import choose_cuts
+
+_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-4  # of the largest value; the second for float32
+_DEEPEST = 5
+_MISSING = object()
+
+
+def first_difference(one: Any, other: Any) -> int | None:
+    """The first row in which two series differ by more than rounding, over the length of the second."""
+    later = as_array(other)
+    earlier = as_array(one)[: len(later)]
+    if earlier.shape != later.shape:
+        return 0
+    if earlier.dtype != object and earlier.tobytes() == later.tobytes():
+        return None
+    if object in (earlier.dtype, later.dtype):
+        blanks = pd.isna(earlier), pd.isna(later)
+        differs = (blanks[0] != blanks[1]) | (np.where(blanks[0], None, earlier) != np.where(blanks[1], None, later))
+    else:
+        earlier, later = earlier.astype(float), later.astype(float)
+        rounding = _SINGLE_ROUNDING if getattr(one, "dtype", None) == np.float32 else _ROUNDING
+        scale = np.abs(earlier[np.isfinite(earlier)]).max(initial=0)
+        differs = ~np.isclose(earlier, later, rounding, rounding * scale, equal_nan=True)
+    rows = np.flatnonzero(differs.reshape(len(later), -1).any(axis=1)) if differs.size else ()
+    return int(rows[0]) if len(rows) else None
+
+
+def alike(one: Any, other: Any, depth: int = 0) -> bool:
+    """Whether two values that are not series are the same but for rounding. Objects are compared by their insides."""
+    if one is other or depth > _DEEPEST or callable(one):
+        return True
+    if isinstance(one, float | np.floating) and isinstance(other, float | np.floating):
+        return one == other or first_difference(np.array([one]), np.array([other])) is None
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, int | str | bytes | np.generic | pd.Timestamp | set | frozenset):
+        return bool(one == other)
+    if isinstance(one, TABLES):
+        return one.shape == other.shape and (one.ndim == 0 or first_difference(one, other) is None)
+    if isinstance(one, tuple | list):
+        return len(one) == len(other) and all(alike(*pair, depth + 1) for pair in zip(one, other, strict=True))
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(alike(one[key], other[key], depth + 1) for key in one)
+    if getattr(one, "__dict__", None):
+        return alike(vars(one), vars(other), depth + 1)
+    try:
+        return pickle.dumps(one) == pickle.dumps(other)
+    except (TypeError, pickle.PicklingError):
+        return True
+
+
+def other_future(frame: pd.DataFrame, cut: int, direction: float) -> pd.DataFrame:
+    """The same candles up to `cut`, then a steady boom (+1) or crash (-1). The crash has no holes."""
+    values = frame.to_numpy(float, copy=True)
+    steps = np.arange(len(values) - cut + 1)
+    path = 4.0 ** (direction * steps / (steps + 1))
+    shapes = {
+        "open": path[:-1],
+        "high": np.maximum(path[:-1], path[1:]) * 1.1,
+        "low": np.minimum(path[:-1], path[1:]) / 1.1,
+        "close": path[1:],
+        "volume": path[1:] ** 4,
+    }
+    for place, field in enumerate(frame.columns.get_level_values(0)):
+        known = values[:, place][np.isfinite(values[:, place])]
+        last = known[min(cut, len(known)) - 1] if len(known) else np.nan
+        future = last * shapes[field] if field in shapes else direction * path[1:] * 9 * np.abs(known).max(initial=0)
+        values[cut:, place] = np.where(np.isnan(values[cut:, place]) & (direction > 0), np.nan, future)
+    return pd.DataFrame(values, frame.index, frame.columns)
+
+
+@contextlib.contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    states = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+class LookAheadCheck:
+    """`fitted` is the strategy before `prepare`, and `stored` its leaves after `prepare` saw all candles."""
+
+    def __init__(self, fitted: Strategy, stored: dict[Path, Any], series: set[Path], feed: Feed) -> None:
+        self._fitted, self._stored, self._series, self._feed = fitted, stored, series, feed
+        self._cleared: set[Path] = set()
+        self.fixed_length: set[Path] = set()  # as long as the candles, whatever their number
+
+    def run(self, thorough: bool = False) -> None:
+        tried = 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for cut in choose_cuts([as_array(self._stored[path]) for path in self._series], self._feed, thorough):
+                while cut > tried and (partial := self._prepare(self._feed.head(cut))) is None:
+                    tried, cut = cut, min(2 * cut + 16, self._feed.length - 1)  # too short for it: that proves nothing
+                if cut > tried and partial is not None:
+                    tried = cut
+                    self._compare(partial, cut)
+
+    def _prepare(self, candles: pd.DataFrame) -> dict[Path, Any] | None:
+        twin = copy.copy(self._fitted)
+        try:
+            twin.prepare(candles)
+        except Exception:
+            return None
+        return leaves(twin)
+
+    def _compare(self, partial: dict[Path, Any], cut: int) -> None:
+        for path, whole in self._stored.items():
+            part = partial.get(path, _MISSING)
+            if part is whole and path not in self._series:
+                continue
+            rows = length_of(part)
+            if path in self._series and rows == self._feed.length:
+                self.fixed_length.add(path)
+            elif path not in self._series and rows is not None and length_of(whole) not in (rows, None):
+                raise wrong_length(path, len(whole), self._feed)
+            if path not in self._cleared and (row := self._difference(path, whole, part, cut)) is not None:
+                self._confirm(path, cut, row)
+
+    def _difference(self, path: Path, whole: Any, part: Any, cut: int) -> int | None:
+        if path not in self._series:
+            return None if alike(whole, part) else 0
+        if length_of(part) is None:
+            return 0
+        return first_difference(whole, part if len(part) == cut else as_array(part)[:cut])
+
+    def _confirm(self, path: Path, cut: int, row: int) -> None:
+        """Raise, unless the difference comes from chance, or from nothing but the number and times of the candles."""
+        frame = self._feed.frame
+
+        def stored(candles: pd.DataFrame) -> Any:
+            with _same_random_numbers():
+                return (self._prepare(candles) or {}).get(path, _MISSING)
+
+        def same(one: Any, other: Any, rows: int) -> bool:
+            return other is not _MISSING and self._difference(path, one, other, rows) is None
+
+        whole, part = stored(self._feed.head(len(frame))), stored(self._feed.head(cut))
+        if not same(whole, stored(self._feed.head(len(frame))), len(frame)):
+            honest = path not in self._series or length_of(part) is None
+            honest = honest or np.array_equal(pd.isna(as_array(whole)[:cut]), pd.isna(as_array(part)[:cut]))
+            self._cleared.add(path)
+        elif same(whole, part, cut):
+            honest = True
+            self._cleared.add(path)
+        else:
+            honest = all(same(whole, stored(other_future(frame, cut, way)), cut) for way in (1, -1))
+            if honest and row > 0 and row >= cut // 2:  # only its last rows changed, as they do under a rare signal
+                honest = all(same(whole, stored(other_future(frame, 1, way)), len(frame)) for way in (1, -1))
+        if not honest:
+            raise self._accusation(path, cut, row)
+
+    def _accusation(self, path: Path, cut: int, row: int) -> LookAheadError:
+        times, name = self._feed.times, f"{type(self._fitted).__name__}: {label(path)}"
+        if path in self._series:
+            finding = f"its value at {times[row]} changes when the candles after {times[cut - 1]} are left out"
+            causes = "a negative shift, a centred window, a backward fill, or a figure of the whole series or day"
+        else:
+            finding = f"it changes when the candles after {times[cut - 1]} are left out"
+            causes = "a mean, a threshold or a model computed from all candles"
+        return LookAheadError(
+            f"{name} looks ahead: {finding}. The usual causes are {causes}. Learn thresholds and models in "
+            "`fit(self, candles)`, which sees only the candles before `start`. `check=False` skips this check."
+        )

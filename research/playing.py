@@ -1,0 +1,95 @@
+"""Running prepared strategies through the loop: compiled where that gives Python's own answer, else as Python."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tapewalk.engine.broker import Broker
+from tapewalk.engine.compiler.program import program_for
+from tapewalk.engine.faults import blame
+from tapewalk.engine.feed import Feed
+from tapewalk.engine.market import CALENDAR
+from tapewalk.engine.prepared import Path, viewing
+from tapewalk.engine.run import Run
+from tapewalk.engine.strategy import Strategy, overrides
+from tapewalk.errors import CompileError
+from tapewalk.research.preparing import Check, Prepared, prepare
+
+
+@dataclass
+class Leg:
+    """A fitted strategy, and the row before which it trades. A walk-forward test is several, on one account."""
+
+    fitted: Strategy
+    until: int
+    obstacle: str = ""  # why it must run as plain Python
+    state: set[Path] = field(default_factory=set)  # arrays that proved to be state, though as long as the candles
+
+
+class _Again(Exception):
+    """A leg has been corrected, and the run must start over."""
+
+
+def play(
+    legs: Sequence[Leg], feed: Feed, broker: Broker, first: int, compiled: bool | None, check: Check
+) -> tuple[Run, Prepared]:
+    """The finished run, and its last leg's strategy."""
+    while True:
+        run = Run(feed, broker, first)
+        try:
+            for leg in legs:
+                if leg is not legs[0]:  # the position and its exits carry over, but not another strategy's orders
+                    run.market.cancel_all()
+                prepared = prepare(leg.fitted, feed, check)
+                _play_leg(run, leg, prepared, compiled)
+        except _Again:
+            continue
+        return run, prepared
+
+
+def _play_leg(run: Run, leg: Leg, prepared: Prepared, compiled: bool | None) -> None:
+    for path in leg.state:
+        del prepared.series[path]
+    strategy, name = prepared.strategy, type(prepared.strategy).__name__
+    with viewing(strategy, prepared.series, run.state) as views:
+        if compiled is not False and not leg.obstacle:
+            if _play_compiled(run, leg, prepared):
+                return
+            if compiled and not prepared.doubtful - leg.state:
+                raise CompileError(f"{name} cannot run compiled: {leg.obstacle}")
+        try:
+            on_fill = strategy.on_fill if overrides(strategy, "on_fill") else None
+            run.play(strategy.on_candle, on_fill, prepared.warmup, leg.until)
+        except Exception as error:
+            misused = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+            for path in prepared.doubtful - leg.state:
+                if any(views[path] is each for each in misused):
+                    leg.state.add(path)
+                    leg.obstacle = ""
+                    raise _Again from None
+            raise blame(error, f"in {name} at the candle of {_now(run)}") from error
+    if compiled:
+        raise CompileError(f"{name} cannot run compiled: {leg.obstacle}")
+
+
+def _play_compiled(run: Run, leg: Leg, prepared: Prepared) -> bool:
+    """False if the hooks do not compile."""
+    program, values = program_for(prepared.strategy)
+    if program.obstacle:
+        leg.obstacle = program.obstacle
+        return False
+    if program.rewriter.attributes & CALENDAR:
+        run.use_calendar()
+    hooks = program.addresses["on_candle"], program.addresses["on_fill"]
+    try:
+        with program.loaded(prepared.strategy, values, run.feed.times.tz) as address:
+            run.play_compiled(address, *hooks, prepared.warmup, leg.until)
+    except Exception as error:
+        # Plain Python either raises it too, with a traceback, or shows that only compiled code trips here.
+        leg.obstacle = f"at the candle of {_now(run)} compiled code met what only Python can go on from ({error})"
+        raise _Again from None
+    return True
+
+
+def _now(run: Run) -> str:
+    return str(run.feed.times[min(run.state.now, run.feed.length - 1)])

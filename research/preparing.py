@@ -1,0 +1,77 @@
+"""Fitting and preparing a strategy for a run."""
+
+import copy
+import operator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from tapewalk.engine.faults import blame
+from tapewalk.engine.feed import Feed
+from tapewalk.engine.prepared import Path, follows_the_candles, is_time_indexed, leaves, length_of, wrong_length
+from tapewalk.engine.strategy import Strategy, overrides
+from tapewalk.errors import StrategyError
+from tapewalk.research.lookahead import LookAheadCheck
+
+Check = bool | Literal["thorough"]
+_FEWEST_TO_JUDGE_BY_LENGTH = 1000
+
+
+@dataclass
+class Prepared:
+    strategy: Strategy
+    series: dict[Path, Any]  # what hooks see as views that end at the present
+    doubtful: set[Path]  # those of them whose length may match the candles' by chance
+    warmup: int
+
+
+def _call(strategy: Strategy, hook: str, candles: pd.DataFrame) -> None:
+    try:
+        getattr(strategy, hook)(candles)
+    except Exception as error:
+        hint = ", which got no candles as the run has no `start`" if candles.empty else ""
+        raise blame(error, f"in {type(strategy).__name__}.{hook}{hint}") from error
+
+
+def fit(strategy: Strategy, feed: Feed, rows: slice) -> None:
+    if overrides(strategy, "fit"):
+        _call(strategy, "fit", feed.frame.iloc[rows].copy())  # a view would keep the later candles within reach
+
+
+def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
+    """Prepare a copy of a fitted strategy, and find its series."""
+    strategy = copy.copy(fitted)
+    given = stored = leaves(strategy)
+    if prepares := overrides(strategy, "prepare"):
+        _call(strategy, "prepare", feed.head(feed.length))
+        stored = leaves(strategy)
+
+    series, doubtful = {}, set()
+    for path, value in stored.items():
+        rows, is_new = length_of(value), given.get(path) is not value
+        if rows is None:
+            continue
+        if is_time_indexed(value):
+            if follows_the_candles(value, feed):
+                series[path] = value
+            elif is_new:
+                raise wrong_length(path, rows, feed)
+        elif rows == feed.length:
+            series[path] = value
+            if not is_new or feed.length == 1:
+                doubtful.add(path)
+        elif is_new and not check and _FEWEST_TO_JUDGE_BY_LENGTH <= feed.length // 2 < rows < 2 * feed.length:
+            raise wrong_length(path, rows, feed)
+    if check and prepares:
+        checker = LookAheadCheck(fitted, stored, set(series), feed)
+        checker.run(thorough=check == "thorough")
+        doubtful |= {path for path in checker.fixed_length if not is_time_indexed(series[path])}
+    return Prepared(strategy, series, doubtful, _warmup(strategy))
+
+
+def _warmup(strategy: Strategy) -> int:
+    warmup: Any = strategy.warmup
+    if not hasattr(warmup, "__index__") or warmup < 0:
+        raise StrategyError(f"{type(strategy).__name__}.warmup must be a whole number of candles, not {warmup!r}")
+    return min(operator.index(warmup), 2**62)
