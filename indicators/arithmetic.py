@@ -1,32 +1,14 @@
-"""The steps that kernels are made of.
+"""The steps that kernels which go row by row are made of."""
 
-Rolling windows are never updated by subtracting the value that leaves, which drifts and never forgets a spike or a
-NaN. The data is cut into blocks of `period` values instead. A window is then the end of one block and the start of the
-next, so two scans give every window from its own values alone. The first value of a block lies in every window that
-ends in that block, which makes it an anchor: sums of differences from it are small, and exactly 0 on a flat stretch.
-Blocks are counted from the first value, so a prefix of the data gives the same bits.
-"""
+from typing import TypeAlias
 
-from typing import Any, TypeAlias
-
-import numba
 import numpy as np
-from numba.extending import intrinsic
 
-from tapewalk.indicators.containers import Floats
-from tapewalk.jit import helper, inlined
+from tapewalk.indicators.lanes import fma
+from tapewalk.jit import inlined
 
 # An index wrapped in this is known not to count from the end, which saves a test on every access.
 at = np.uint64
-
-
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    real = numba.float64
-    return real(real, real, real), lambda _context, builder, _signature, arguments: builder.fma(*arguments)
-
-
-# a * b + c, rounded once.
-fma: Any = (lambda a, b, c: a * b + c) if numba.config.DISABLE_JIT else intrinsic(_fused)
 
 
 @inlined
@@ -37,23 +19,6 @@ def is_finite(value: float) -> bool:
 @inlined
 def finite_or_nan(value: float) -> float:
     return value + (value - value)
-
-
-@inlined
-def mean_from(anchor: float, total: float, weight: float) -> float:
-    """`anchor + total / weight`, with its rounding corrected: three ones in ten values average exactly 0.3."""
-    share = 1.0 / weight
-    rough = fma(total, share, anchor)
-    return float(fma(fma(anchor - rough, weight, total), share, rough))
-
-
-@helper
-def block_tails(period: int) -> Floats:
-    """Room for what each window of a block takes from the block before: for the first block, only the last is whole."""
-    tails = np.empty(period)
-    for j in range(period):
-        tails[j] = np.nan if j < period - 1 else 0.0
-    return tails
 
 
 @inlined

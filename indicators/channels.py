@@ -7,11 +7,8 @@ import numpy as np
 
 from tapewalk.indicators.arithmetic import (
     UNSEEDED,
-    at,
-    block_tails,
     ema_decay,
     is_finite,
-    mean_from,
     smooth,
     true_range,
     typical_price,
@@ -19,9 +16,15 @@ from tapewalk.indicators.arithmetic import (
 )
 from tapewalk.indicators.columns import compute, compute_several
 from tapewalk.indicators.containers import Floats, Values
-from tapewalk.indicators.ranks import HIGHEST, LOWEST, window_extremes
-from tapewalk.indicators.rolling import block_moments
+from tapewalk.indicators.lanes import larger, smaller
 from tapewalk.indicators.settings import multiple, whole
+from tapewalk.indicators.windows import (
+    HIGHEST,
+    LOWEST,
+    window_deviations,
+    window_extremes,
+    window_means,
+)
 from tapewalk.jit import kernel
 
 
@@ -76,18 +79,18 @@ def _atr(high: Floats, low: Floats, close: Floats, period: int, out: Floats) -> 
         previous = close[i]
 
 
-@kernel
 def _bollinger(values: Floats, period: int, deviations: float, upper: Floats, middle: Floats, lower: Floats) -> None:
-    period = min(period, len(values) + 1)
-    sums, squares = block_tails(period), block_tails(period)
-    for start in range(0, len(values), period):
-        anchor = values[at(start)]
-        for j in range(block_moments(values, start, sums, squares)):
-            middle[at(start + j)] = mean_from(anchor, sums[j], float(period))
-            upper[at(start + j)] = squares[j]
-    for i in range(len(values)):
-        width = deviations * math.sqrt(upper[i] * (1.0 / period))
-        upper[i], lower[i] = middle[i] + width, middle[i] - width
+    window_means(values, period, middle)
+    window_deviations(values, period, 0, upper)
+    _spread_bands(deviations, upper, middle, lower)
+
+
+@kernel
+def _spread_bands(deviations: float, upper: Floats, middle: Floats, lower: Floats) -> None:
+    """`upper` comes holding the deviation."""
+    for i in range(len(middle)):
+        centre, width = middle[i], deviations * upper[i]
+        upper[i], lower[i] = centre + width, centre - width
 
 
 def _donchian(high: Floats, low: Floats, period: int, upper: Floats, middle: Floats, lower: Floats) -> None:
@@ -139,8 +142,8 @@ def _supertrend(
             is_first = floor == -np.inf
             midpoint, width = (high[i] + low[i]) / 2, multiplier * average
             # Each band only tightens, until a close goes through it.
-            floor = midpoint - width if previous < floor else max(floor, midpoint - width)
-            ceiling = midpoint + width if previous > ceiling else min(ceiling, midpoint + width)
-            rising = is_first or (price >= floor if rising else price > ceiling)
-            line[i], direction[i] = (floor, 1.0) if rising else (ceiling, -1.0)
+            floor = larger(-np.inf if previous < floor else floor, midpoint - width)
+            ceiling = smaller(np.inf if previous > ceiling else ceiling, midpoint + width)
+            rising = is_first | (rising & (price >= floor)) | ((not rising) & (price > ceiling))
+            line[i], direction[i] = floor if rising else ceiling, 2.0 * rising - 1.0
         previous = price

@@ -50,14 +50,31 @@ def _run_per_asset(
         missing = np.isnan(columns[0])
         for column in columns[1:]:
             missing |= np.isnan(column)
-        absent = np.count_nonzero(missing)
-        if not absent:
-            formula(*columns, *settings, *targets)
-            continue
-        present = ~missing
-        packed = [np.empty(shape[0] - absent) for _ in targets]
-        formula(*[read_only(column[present]) for column in columns], *settings, *packed)
-        for target, values in zip(targets, packed, strict=True):
-            target[missing] = np.nan
-            target[present] = values
+        _run_on_present_rows(formula, columns, settings, targets, missing)
     return outputs
+
+
+def _run_on_present_rows(
+    formula: Formula,
+    columns: list[Floats],
+    settings: tuple[float, ...],
+    targets: list[Floats],
+    missing: NDArray[np.bool],
+) -> None:
+    absent = np.count_nonzero(missing)
+    if not absent:
+        formula(*columns, *settings, *targets)
+        return
+    first, count = int(missing.argmin()), len(missing) - absent
+    rows = slice(first, first + count)
+    if not np.count_nonzero(missing[rows]):  # listed late or delisted, but without holes: nothing need be copied
+        formula(*[column[rows] for column in columns], *settings, *[target[rows] for target in targets])
+        for target in targets:
+            target[: rows.start] = target[rows.stop :] = np.nan
+        return
+    present = ~missing
+    packed = [np.empty(count) for _ in targets]
+    formula(*[read_only(column[present]) for column in columns], *settings, *packed)
+    for target, values in zip(targets, packed, strict=True):
+        target[missing] = np.nan
+        target[present] = values

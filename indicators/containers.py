@@ -10,7 +10,7 @@ from pandas.core.internals import SingleBlockManager  # type: ignore[import-unty
 from tapewalk.errors import SettingError
 
 Floats: TypeAlias = NDArray[np.float64]
-# A list, array, Series or DataFrame. In a strategy's hooks the same attribute is a series view, so no narrower type fits.
+# A list, array, Series or DataFrame. In a strategy's hooks the same attribute is a view, so no narrower type fits.
 Values: TypeAlias = Any
 
 _FLOAT = np.dtype(np.float64)
@@ -23,8 +23,10 @@ def unwrap(values: Values) -> NDArray[Any]:
     """The user's values as an array of any type, in their own memory where possible."""
     if isinstance(values, _LABELLED):
         return values.to_numpy()
+    if isinstance(values, tuple) and hasattr(values, "_fields"):  # it would pass for a table of two or three rows
+        raise SettingError(f"{type(values).__name__} holds several series: pick one of {', '.join(values._fields)}")
     if isinstance(values, np.ma.MaskedArray):
-        return np.asarray(values.astype(object).filled(np.nan))
+        return np.asarray(np.ma.filled(values.astype(object), np.nan))
     if not isinstance(values, np.ndarray | list | tuple | range) and not hasattr(values, "__array__"):
         raise SettingError(f"an indicator takes an array, a Series or a DataFrame, not {type(values).__name__}")
     try:
@@ -54,6 +56,8 @@ def read_only(array: Floats) -> Floats:
 
 def common_labels(inputs: tuple[Values, ...], arrays: list[NDArray[Any]]) -> Values:
     """Check that the inputs line up, and give the one whose labels the result takes: None if they have none."""
+    if len(arrays) == 1 and 1 <= arrays[0].ndim <= 2:
+        return inputs[0] if isinstance(inputs[0], _LABELLED) else None
     labelled = None
     widest = arrays[0]
     for values, array in zip(inputs, arrays, strict=True):
@@ -64,7 +68,7 @@ def common_labels(inputs: tuple[Values, ...], arrays: list[NDArray[Any]]) -> Val
         if array.ndim == 2:
             if widest.ndim == 2 and array.shape != widest.shape:
                 raise SettingError(
-                    f"an indicator's inputs must have the same assets, not {widest.shape[1]} and {array.shape[1]} columns"
+                    f"an indicator's inputs must be equally wide, not {widest.shape[1]} and {array.shape[1]} columns"
                 )
             widest = array
         if isinstance(values, _LABELLED):

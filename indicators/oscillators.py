@@ -11,17 +11,21 @@ from tapewalk.indicators.arithmetic import (
     at,
     ema_decay,
     finite_or_nan,
-    fma,
     is_finite,
     smooth,
     typical_price,
     wilder_decay,
 )
-from tapewalk.indicators.averages import window_means
 from tapewalk.indicators.columns import compute, compute_several
 from tapewalk.indicators.containers import Floats, Values, read_only
-from tapewalk.indicators.ranks import HIGHEST, LOWEST, window_extremes
+from tapewalk.indicators.lanes import fma
 from tapewalk.indicators.settings import whole
+from tapewalk.indicators.windows import (
+    HIGHEST,
+    LOWEST,
+    window_extremes,
+    window_means,
+)
 from tapewalk.jit import kernel
 
 # Rows that the CCI takes together, few enough to stay in the processor's first cache.

@@ -7,9 +7,13 @@ from tapewalk.indicators.arithmetic import at, is_finite
 from tapewalk.indicators.columns import compute
 from tapewalk.indicators.containers import Floats, Values
 from tapewalk.indicators.settings import whole
+from tapewalk.indicators.windows import (
+    HIGHEST,
+    LOWEST,
+    window_extremes,
+)
 from tapewalk.jit import helper, kernel
 
-HIGHEST, LOWEST = 1.0, -1.0
 # Up to this period, comparing a value with its whole window is faster than sorting the data.
 _LONGEST_COMPARED = 1024
 
@@ -45,26 +49,6 @@ def _spoil(values: Floats, period: int, out: Floats) -> None:
             out[i] = np.nan
 
 
-@kernel
-def window_extremes(values: Floats, period: int, sign: float, out: Floats) -> None:
-    period = min(period, len(values) + 1)
-    tails = np.empty(period)
-    for j in range(period):
-        tails[j] = -np.inf
-    for start in range(0, len(values), period):
-        best = -np.inf
-        for back in range(1, period if start else 0):
-            value = sign * values[at(start - back)]
-            best = best if best > value else value
-            tails[at(period - 1 - back)] = best
-        best = -np.inf
-        for j in range(min(period, len(values) - start)):
-            value = sign * values[at(start + j)]
-            best = best if best > value else value
-            out[at(start + j)] = sign * (best if best > tails[j] else tails[j])
-    _spoil(values, period, out)
-
-
 def _rank(values: Floats, period: int, out: Floats) -> None:
     if period <= _LONGEST_COMPARED or period > len(values):
         _rank_by_comparing(values, period, out)
@@ -79,7 +63,7 @@ def _rank_by_comparing(values: Floats, period: int, out: Floats) -> None:
         value, halves = values[at(i)], 1
         for j in range(period):
             other = values[at(i - period + 1 + j)]
-            halves += (other < value) + (other <= value)
+            halves += int(other < value) + int(other <= value)
         out[at(i)] = halves / (2 * period)
     _spoil(values, period, out)
 

@@ -110,11 +110,11 @@ def recall(call: Hashable, arrays: list[NDArray[Any]], run: Callable[[], list[Fl
 
 
 def _held(candles: Values) -> list[Values]:
-    """Series and arrays that keep the candles' memory alive, and make pandas copy it before their owner writes."""
+    """Objects that keep the candles' memory alive, and make pandas copy it before their owner writes."""
     if isinstance(candles, pd.DataFrame):
-        return [column for _, column in candles.items()]
+        return [candles.index, *(column for _, column in candles.items())]
     if isinstance(candles, pd.Series):
-        return [candles.copy(deep=False)]
+        return [candles.index, candles.copy(deep=False)]
     if isinstance(candles, Mapping | list | tuple):
         parts = candles.values() if isinstance(candles, Mapping) else candles
         return [held for part in parts for held in _held(part)]
@@ -130,7 +130,7 @@ def sharing(candles: Values, max_bytes: float = 256 * 2**20) -> Iterator[None]:
     At most `max_bytes` of results are kept. Every caller may write to what it gets, without harm to the others.
     """
     held = _held(candles)
-    arrays = [part.to_numpy() if isinstance(part, pd.Series) else part for part in held]
+    arrays = [np.asarray(part.view("i8") if isinstance(part, pd.DatetimeIndex) else part) for part in held]
     # The gaps in a strided array are memory that the caller did not name, and objects live elsewhere.
     fixed = [array for array in arrays if array.flags.forc and array.size and array.dtype.kind in "biuf"]
     store = _Store(fixed, multiple(max_bytes, "max_bytes"))

@@ -7,17 +7,26 @@ serves compiled and plain runs.
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numba import types
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from tapewalk.errors import SettingError
 from tapewalk.indicators.columns import compute
 from tapewalk.indicators.containers import Floats, Values
 
+_NUMBER = (int, float, np.integer, np.floating)
+# These end at the last candle of all, not at the present.
+_WHOLE = (np.ndarray, pd.Series, pd.DataFrame, list, tuple)
+_NOT_A_VIEW = "crossed_above and crossed_below take numbers and the series of a hook; for whole arrays, use crossings"
+_NO_COLUMN = "this series has a column per asset: name one, as in crossed_above(a, b, column)"
+
 
 def crossed_above(a: Any, b: Any, column: int | None = None) -> bool:
     """Whether `a` is above `b` now, and was not on the candle before. False if either is NaN on either candle.
 
-    Each is a series or a number. `column` picks the asset in series that have one column per asset.
+    Each is a series or a number. `column` picks the asset in whichever has one column per asset.
     """
     a_before, a_now = _last_two(a, column)
     b_before, b_now = _last_two(b, column)
@@ -30,27 +39,45 @@ def crossed_below(a: Any, b: Any, column: int | None = None) -> bool:
 
 
 def _last_two(series: Any, column: int | None) -> tuple[Any, Any]:
-    if isinstance(series, (int, float, np.integer, np.floating)):
+    if isinstance(series, _NUMBER):
         return series, series
-    # A whole array or Series ends at the last candle of all, not at the present.
-    if hasattr(series, "cumsum"):
-        raise SettingError("crossed_above and crossed_below take series in a hook; for whole arrays, use crossings")
+    if isinstance(series, _WHOLE):
+        raise SettingError(_NOT_A_VIEW)
+    now = series[-1]
+    if not isinstance(now, np.ndarray):
+        return series[-2], now
     if column is None:
-        return series[-2], series[-1]
+        raise SettingError(_NO_COLUMN)
     return series[-2, column], series[-1, column]
+
+
+@overload(_last_two)
+def _last_two_compiled(series, column):  # type: ignore[no-untyped-def]
+    """The same choices, made from the types. Numba's `isinstance` knows neither series views nor pandas."""
+    if isinstance(series, types.Number | types.Boolean):
+        return lambda series, column: (series, series)
+    is_whole, is_table = isinstance(series, types.Array | types.List | types.BaseTuple), getattr(series, "ndim", 1) == 2
+    if is_whole or (is_table and column == types.none):
+        message = _NOT_A_VIEW if is_whole else _NO_COLUMN
+
+        def refuse(series, column):  # type: ignore[no-untyped-def]
+            if len(series) >= 0:  # always, but Numba needs a result to give the call a type
+                raise SettingError(message)
+            return np.nan, np.nan
+
+        return refuse
+    if is_table:
+        return lambda series, column: (series[-2, column], series[-1, column])
+    return lambda series, column: (series[-2], series[-1])
 
 
 def crossings(a: Values, b: Values) -> Values:
     """For `prepare`: 1 where `a` crossed above `b`, -1 where it crossed below, else 0. One of them may be a number."""
-    if _is_level(b):
+    if isinstance(b, _NUMBER):
         return compute(_level_crossings, (a,), float(b), 1.0)
-    if _is_level(a):
+    if isinstance(a, _NUMBER):
         return compute(_level_crossings, (b,), float(a), -1.0)
     return compute(_crossings, (a, b))
-
-
-def _is_level(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating)
 
 
 def _crossings(a: Floats, b: Floats | float, out: Floats) -> None:

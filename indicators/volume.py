@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.errors import SettingError
-from tapewalk.indicators.arithmetic import at, block_tails, finite_or_nan, is_finite, typical_price
+from tapewalk.indicators.arithmetic import at, is_finite, typical_price
 from tapewalk.indicators.columns import compute
 from tapewalk.indicators.containers import Floats, Values, read_only, unwrap
 from tapewalk.indicators.oscillators import typical_prices
-from tapewalk.indicators.rolling import window_sums
 from tapewalk.indicators.settings import whole
+from tapewalk.indicators.shared import recall
+from tapewalk.indicators.windows import (
+    window_sums,
+    window_weighted_means,
+)
 from tapewalk.jit import kernel
 
 # Typical prices this close, as a share of the price, differ by rounding alone.
@@ -47,7 +51,8 @@ def vwap(
 def _sessions(anchor: Any, close: Values) -> Values:
     """A number for each row that changes when a session begins, so that it survives the skipping of rows."""
     if anchor is None:
-        return np.zeros(unwrap(close).shape[:1])
+        rows = unwrap(close)
+        return recall("one session", [rows], lambda: [np.zeros(rows.shape[:1])])[0]
     if not isinstance(anchor, str):
         starts = unwrap(anchor)
         if starts.dtype != bool or starts.ndim != 1:
@@ -60,9 +65,15 @@ def _sessions(anchor: Any, close: Values) -> Values:
         raise SettingError(
             f"vwap needs times to start again each {anchor}: pass Series on a DatetimeIndex, a period, or anchor=None"
         )
+    # Sessions are shared too, or a sweep could not share the VWAP that is computed from them.
+    return recall((anchor, str(times.dtype)), [times.view("i8")], lambda: [_calendar_sessions(times, anchor)])[0]
+
+
+def _calendar_sessions(times: pd.DatetimeIndex, anchor: str) -> Floats:
     dates = times.tz_localize(None).to_numpy().astype("datetime64[M]" if anchor == "month" else "datetime64[D]")
     numbers = dates.view(np.int64)
-    return (numbers + 3) // 7 if anchor == "week" else numbers  # day 0 was a Thursday, and weeks begin on Monday
+    # Day 0 was a Thursday, and weeks begin on Monday.
+    return ((numbers + 3) // 7 if anchor == "week" else numbers).astype(np.float64)
 
 
 @kernel
@@ -72,7 +83,7 @@ def _obv(close: Floats, volume: Floats, out: Floats) -> None:
         if not is_finite(close[i] + volume[i]):
             out[i] = np.nan
             continue
-        flow = volume[i] * ((close[i] > previous) - (close[i] < previous))
+        flow = volume[i] * (1.0 * (close[i] > previous) - 1.0 * (close[i] < previous))
         # Knuth's two-sum recovers what each addition rounds away.
         rounded = total + flow
         added = rounded - total
@@ -82,7 +93,7 @@ def _obv(close: Floats, volume: Floats, out: Floats) -> None:
 
 
 def _mfi(high: Floats, low: Floats, close: Floats, volume: Floats, period: int, out: Floats) -> None:
-    inflow, outflow = np.empty(len(close)), np.empty(len(close))
+    inflow, outflow = np.empty((2, len(close)))
     _money_flows(high, low, close, volume, inflow, outflow)
     window_sums(read_only(inflow), period, out)
     window_sums(read_only(outflow), period, inflow)
@@ -127,22 +138,4 @@ def _session_vwap(high: Floats, low: Floats, close: Floats, volume: Floats, sess
 def _rolling_vwap(high: Floats, low: Floats, close: Floats, volume: Floats, period: int, out: Floats) -> None:
     prices = np.empty(len(close))
     typical_prices(high, low, close, prices)
-    window_sums(volume, period, out)
-    _weighted_means(read_only(prices), volume, period, out)
-
-
-@kernel
-def _weighted_means(prices: Floats, volume: Floats, period: int, traded: Floats) -> None:
-    """Overwrites each window's volume, in `traded`, with its mean price."""
-    period = min(period, len(prices) + 1)
-    tails = block_tails(period)
-    for start in range(0, len(prices), period):
-        anchor, money = prices[at(start)], 0.0
-        for back in range(1, period if start else 0):
-            money += (prices[at(start - back)] - anchor) * volume[at(start - back)]
-            tails[at(period - 1 - back)] = money
-        money = 0.0
-        for j in range(min(period, len(prices) - start)):
-            row = at(start + j)
-            money += (prices[row] - anchor) * volume[row]
-            traded[row] = finite_or_nan(anchor + (money + tails[j]) / traded[row])
+    window_weighted_means(read_only(prices), volume, period, out)
