@@ -1,51 +1,115 @@
 """The check that every DataFrame of candles gets."""
 
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import FIELDS, Floats, all_valid, frozen, ticks
+from tapewalk.data.checks import FIELDS, PRICES, Floats, all_valid, frozen, ticks
+from tapewalk.data.names import role_of
 from tapewalk.errors import DataError
 
 _FLOAT = np.dtype(np.float64)
 
 
-def as_candles(frame: pd.DataFrame) -> pd.DataFrame:
+def as_candles(frame: pd.DataFrame | Sequence[Sequence[Any]]) -> pd.DataFrame:
     """Checked candles: float64 open, high, low, close, volume, then other numeric columns, on rising, zone-aware times.
 
-    A frame that is already so is returned itself; no frame is ever changed.
+    A frame that is already so is returned itself, and no frame is ever changed. Any other is read by the rules of
+    `read_candles`, so yfinance's frames and ccxt's rows will do. Times without a zone are UTC.
     """
-    if isinstance(frame, pd.DataFrame) and is_clean(frame):
+    if not isinstance(frame, pd.DataFrame):
+        if not isinstance(frame, list | tuple):
+            hint = "; read a file with read_candles" if isinstance(frame, str) or hasattr(frame, "suffix") else ""
+            raise DataError(f"candles must be a DataFrame, not {type(frame).__name__}{hint}")
+        frame = pd.DataFrame(frame)
+    if _is_clean(frame):
         return frame
-    frame = frame.rename(columns=lambda name: name.lower() if str(name).lower() in FIELDS else name)
-    if "volume" not in frame:
-        frame = frame.assign(volume=np.nan)
-    others = frame.drop(columns=list(FIELDS)).select_dtypes(["number", "bool"])
-    frame = pd.concat([frame[list(FIELDS)].astype(float), others], axis=1).sort_index()
-    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.tz is None:
-        frame = frame.tz_localize("UTC")
-    if not is_clean(frame):
-        raise DataError("the candles are not valid")
-    return frame
+    frame = without_ticker(frame)
+    relabelled = _relabelled(frame)
+    if relabelled is not None and _is_clean(relabelled):
+        return relabelled
+
+    from tapewalk.data.layouts import candle_layout
+    from tapewalk.data.table import Findings, Options, table_of
+    from tapewalk.data.tidy import candles_of
+
+    if frame.empty:
+        raise DataError("there are no candles")
+    return candles_of(candle_layout(table_of(frame), Options()), Options(), Findings())
 
 
-def is_clean(frame: pd.DataFrame) -> bool:
-    index, names = frame.index, frame.columns.tolist()
-    if not isinstance(index, pd.DatetimeIndex) or index.tz is None or tuple(names[:5]) != FIELDS:
+def without_ticker(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame of one asset, less the level of its columns that names the asset."""
+    if not isinstance(frame.columns, pd.MultiIndex):
+        return frame
+    level = asset_level(frame.columns)
+    if len(assets := frame.columns.unique(level)) > 1:
+        raise DataError(f"the frame holds {len(assets)} assets where one is expected")
+    return frame.droplevel(level, axis=1)
+
+
+def asset_level(labels: pd.MultiIndex) -> int:
+    """The level that holds neither the fields nor the times."""
+    first = labels.levels[0]
+    if isinstance(first, pd.DatetimeIndex):
+        return 1
+    return int(any(len(str(name)) > 1 and role_of(str(name)) in ("close", "adj_close") for name in first))
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> Floats:
+    """A column of checked candles as a contiguous, read-only float64 array; not a copy, if it is stored so."""
+    return column_at(frame, frame.columns.get_loc(name))
+
+
+def column_at(frame: pd.DataFrame, position: Any) -> Floats:
+    values = _stored(frame, position)
+    if not isinstance(values, np.ndarray):
+        values = values.to_numpy(_FLOAT, na_value=np.nan)
+    return frozen(np.asarray(values, dtype=_FLOAT))
+
+
+def _stored(frame: pd.DataFrame, position: int) -> Any:
+    # `frame[name]` builds a Series, and five of those cost more than checking 50,000 candles.
+    return frame._get_column_array(position)  # type: ignore[operator]
+
+
+def _is_clean(frame: pd.DataFrame) -> bool:
+    index, names = frame.index, tuple(frame.columns.tolist())
+    if not isinstance(index, pd.DatetimeIndex) or index.tz is None or not _are_clean(names):
         return False
     arrays = [_stored(frame, position) for position in range(len(names))]
-    if any(values.dtype != _FLOAT for values in arrays[:5]):
-        return False
-    if len(names) > 5 and (len(set(names)) < len(names) or any(values.dtype.kind not in "fiub" for values in arrays)):
+    if any(values.dtype != _FLOAT for values in arrays[:5]) or any(own.dtype.kind not in "fiub" for own in arrays[5:]):
         return False
     return all_valid(frozen(ticks(index)), *map(frozen, arrays[:5]))
 
 
-def column(frame: pd.DataFrame, name: str) -> Floats:
-    """A column of checked candles as a contiguous, read-only float64 array; not a copy, if it is stored so."""
-    return frozen(np.asarray(_stored(frame, frame.columns.get_loc(name)), dtype=_FLOAT))
+@functools.lru_cache(maxsize=256)
+def _are_clean(names: tuple[Hashable, ...]) -> bool:
+    is_adjusted = all(role_of(str(name)) != "adj_close" for name in names[5:])
+    return names[:5] == FIELDS and len(set(names)) == len(names) and is_adjusted
 
 
-def _stored(frame: pd.DataFrame, position: object) -> Floats:
-    # `frame[name]` builds a Series, and five of those cost more than checking 50,000 candles.
-    values: Floats = frame._get_column_array(position)  # type: ignore[operator]
-    return values
+def _relabelled(frame: pd.DataFrame) -> pd.DataFrame | None:
+    """The frame without copying its prices, if it may differ only in capitals, order, zone and types of number."""
+    index = frame.index
+    names = [str(name).lower() if str(name).lower() in FIELDS else name for name in frame.columns.tolist()]
+    has_fields = set(FIELDS) <= set(names) or set(PRICES) == set(names)
+    if not isinstance(index, pd.DatetimeIndex) or not has_fields or len(set(names)) < len(names):
+        return None
+    if any(_stored(frame, position).dtype.kind not in "fiub" for position in range(len(names))):
+        return None
+    frame = frame.copy(deep=False)
+    frame.columns = pd.Index(names)
+    if index.tz is None:
+        frame.index = pd.DatetimeIndex(ticks(index), dtype=pd.DatetimeTZDtype(index.unit, "UTC"), copy=False)
+        frame.index.name = index.name
+    for position, name in enumerate(names):
+        if name in FIELDS and _stored(frame, position).dtype != _FLOAT:
+            frame[name] = column_at(frame, position)
+    if "volume" not in names:
+        frame["volume"] = np.nan
+    order = [*FIELDS, *(name for name in names if name not in FIELDS)]
+    return frame if frame.columns.tolist() == order else frame[order]

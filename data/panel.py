@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.candles import as_candles, column
+from tapewalk.data.candles import as_candles, asset_level, column
 from tapewalk.data.checks import FIELDS, NOT_A_TIME, Floats, Ticks, frozen, panel_is_valid, ticks
 from tapewalk.data.intervals import DAY, format_interval, interval_of
 from tapewalk.errors import DataError
@@ -25,9 +25,9 @@ def is_portfolio(candles: object) -> bool:
     if not isinstance(candles, pd.DataFrame):
         return isinstance(candles, Mapping)
     if isinstance(candles.columns, pd.MultiIndex):
-        return candles.columns.names == LEVELS or len(candles.columns.unique(_asset_level(candles.columns))) > 1
+        return candles.columns.names == LEVELS or len(candles.columns.unique(asset_level(candles.columns))) > 1
     if isinstance(candles.index, pd.MultiIndex):
-        return len(candles.index.unique(_asset_level(candles.index))) > 1
+        return len(candles.index.unique(asset_level(candles.index))) > 1
     return False
 
 
@@ -76,16 +76,8 @@ def split_assets(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
     labels = frame.axes[axis]
     if not isinstance(labels, pd.MultiIndex) or labels.nlevels != 2:
         raise DataError('a portfolio is a mapping such as {"AAPL": frame}, or a frame with (field, asset) columns')
-    level = _asset_level(labels)
+    level = asset_level(labels)
     return {name: pd.DataFrame(frame.xs(name, axis=axis, level=level)) for name in labels.unique(level)}
-
-
-def _asset_level(labels: pd.MultiIndex) -> int:
-    """The level that holds neither the fields nor the times."""
-    first = labels.levels[0]
-    if isinstance(first, pd.DatetimeIndex):
-        return 1
-    return int(any(str(name).lower() in ("close", "adj close") for name in first))
 
 
 def _is_clean(frame: pd.DataFrame) -> bool:

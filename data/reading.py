@@ -1,13 +1,206 @@
-"""Reading candles from files."""
+"""Reading candles and other series from files."""
 
+import codecs
+import itertools
 import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from tapewalk.data.candles import as_candles
+from tapewalk.data.candles import without_ticker
+from tapewalk.data.checks import FIELDS, ticks
+from tapewalk.data.files import find_files, naming, read_parts, whole
+from tapewalk.data.intervals import Interval, format_interval, parse_interval
+from tapewalk.data.layouts import candle_layout, series_layout
+from tapewalk.data.names import key, words
+from tapewalk.data.parse_numbers import Numbers
+from tapewalk.data.parse_times import Times, UnclearDates
+from tapewalk.data.table import Columns, Findings, Options, Table, table_of
+from tapewalk.data.tidy import candles_of, in_order, other_columns, refuse_several_symbols
+from tapewalk.data.timeframes import resample
+from tapewalk.data.trades import merged, partial_candles
+from tapewalk.data.zones import in_zone_of, offsets_of, zone_named
+from tapewalk.errors import DataError, SettingError
+
+Source = str | os.PathLike[str]
 
 
-def read_candles(path: str | os.PathLike[str]) -> pd.DataFrame:
-    frame = pd.read_csv(path, index_col=0, float_precision="round_trip")
-    frame.index = pd.to_datetime(frame.index, utc=True).rename("time")
-    return as_candles(frame)
+def read_candles(
+    path: Source | pd.DataFrame,
+    *,
+    interval: Interval | None = None,
+    timezone: str | None = None,
+    columns: Columns | None = None,
+    date_format: str | None = None,
+    adjust: bool = True,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Open, high, low, close, volume and a file's other numeric columns, on rising, zone-aware opening times.
+
+    Args:
+        path: CSV, JSON, Parquet, Feather or xlsx, compressed or not; a glob of pieces to join; or a DataFrame.
+        interval: Make candles of this length from trades or from shorter candles.
+        timezone: The zone of times that name none (otherwise UTC). The result is in it.
+        columns: Every column's name in order, or `{"close": "Kurs", ...}` for names that are not recognised.
+        date_format: How times are written, in `strptime` codes, where the file cannot tell.
+        adjust: Scale all four prices to the adjusted close, if there is one.
+        decimal: "." or ",", where the file cannot tell.
+        encoding: That of a text file.
+        sheet: The sheet to read, if a workbook has several with data.
+    """
+    options = checked(Options(timezone, columns, date_format, decimal, encoding, sheet, adjust))
+    return read_with_findings(path, interval, options)[0]
+
+
+def read_with_findings(
+    path: Source | pd.DataFrame, interval: Interval | None, options: Options
+) -> tuple[pd.DataFrame, Findings]:
+    length = None if interval is None else parse_interval(interval)
+    findings, of_trades = Findings(), set[Path]()
+
+    def read(file: Path) -> pd.DataFrame:
+        is_frame = isinstance(path, pd.DataFrame)
+        parts = iter([table_of(without_ticker(path))]) if is_frame else read_parts(file, options)  # type: ignore[arg-type]
+        first = whole(list(itertools.islice(parts, 1)))
+        findings.notes["format"] = first.kind
+        if length is not None and "price" in (layout := candle_layout(first, options)).roles:
+            of_trades.add(file)
+            return partial_candles(layout, itertools.chain([first], parts), length, options, findings)
+        return candles_of(candle_layout(whole([first, *parts]), options), options, findings)
+
+    pieces = {Path(): read(Path())} if isinstance(path, pd.DataFrame) else _read_each(path, read, findings)
+    if of_trades and len(of_trades) < len(pieces):
+        raise DataError(f"{min(of_trades)} holds trades, but {min(set(pieces) - of_trades)} holds candles")
+    candles = merged(pieces) if of_trades else _joined(pieces, findings, "candles")
+    if length is not None and not of_trades:
+        try:
+            shorter, candles = candles, resample(candles, length)
+        except DataError as error:
+            raise DataError(f"{'the frame' if isinstance(path, pd.DataFrame) else path}: `interval`: {error}") from None
+        if candles is not shorter:
+            findings.notes["resampled"] = f"{len(shorter):,} candles to {format_interval(length)}"
+    return candles, findings
+
+
+def read_series(
+    path: Source,
+    column: str | None = None,
+    *,
+    timezone: str | None = None,
+    columns: Columns | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> pd.Series:
+    """One number for each time, such as funding rates or deposits. The options are those of `read_candles`.
+
+    `column` is needed if the file has several numeric columns, unless one is a rate or an amount. Rows without a number
+    are dropped. Two rows at one time are refused, since they may be one payment or two.
+    """
+    options = checked(Options(timezone, columns, date_format, decimal, encoding, sheet))
+
+    def choose(names: Sequence[str]) -> list[str]:
+        if column is not None:
+            return [column]
+        likely = [name for name in names if words(name)[-1:] in (["rate"], ["amount"])]
+        if len(names) > 1 and len(likely) != 1:
+            raise DataError(f"choose one of {', '.join(map(repr, names))} with `column`")
+        return likely or list(names)
+
+    return read_values(path, options, choose, allow_repeats=False).iloc[:, 0]
+
+
+def read_values(
+    path: Source, options: Options, choose: Callable[[Sequence[str]], Sequence[str]], *, allow_repeats: bool = True
+) -> pd.DataFrame:
+    """The columns that `choose` picks from a file's numeric ones, on rising times."""
+    findings = Findings()
+
+    def read(file: Path) -> pd.DataFrame:
+        frame, table = _values(whole(list(read_parts(file, options))), options, choose, findings)
+        if not allow_repeats and (repeats := np.flatnonzero(frame.index.duplicated())).size:
+            raise DataError(
+                f"{table.where(repeats[0])} repeats the time {frame.index[repeats[0]]}; keep one row for it"
+            )
+        return in_order(frame, table.where, findings, "values")
+
+    return _joined(_read_each(path, read, findings), findings, "values")
+
+
+def _values(
+    table: Table, options: Options, choose: Callable[[Sequence[str]], Sequence[str]], findings: Findings
+) -> tuple[pd.DataFrame, Table]:
+    layout = series_layout(table, options)
+    if not (others := layout.others()):
+        raise DataError("there is no column beside the time")
+    table = layout.table.without_remarks(layout.roles["time"], others[0])
+    numbers = Numbers(table, options, others)
+    numeric = [table.names[position] for position in others if numbers.is_numeric(position)]
+    if not numeric:
+        raise DataError(f"there is no numeric column among {table.listing()}")
+    positions = {key(table.names[position]): position for position in reversed(others)}
+    values = {}
+    for name in choose(numeric):
+        if key(name) not in positions:
+            raise DataError(f"there is no column {name!r} among {table.listing()}")
+        values[table.names[positions[key(name)]]] = numbers.required(positions[key(name)])
+    frame = pd.DataFrame(values)
+    has_value = frame.notna().any(axis=1).to_numpy()
+    if not has_value.any():
+        raise DataError("it has no rows of data")
+    table = table.keep(has_value)
+    times = Times(table, options, findings).read(layout.roles["time"], layout.roles.get("clock"))
+    refuse_several_symbols(table, times)
+    return frame[has_value].set_axis(times), table
+
+
+def checked(options: Options) -> Options:
+    """The options, if they can be used, whatever the file."""
+    if options.timezone is not None:
+        options = replace(options, timezone=str(options.timezone))
+        zone_named(str(options.timezone))
+    if options.decimal not in (None, ".", ","):
+        raise SettingError(f"`decimal` must be '.' or ',', not {options.decimal!r}")
+    try:
+        "".encode(options.encoding)
+    except LookupError:
+        raise SettingError(f"`encoding` {options.encoding!r} is not known; try utf-8, utf-16 or cp1252") from None
+    return replace(options, encoding=codecs.lookup(options.encoding).name.removesuffix("-sig"))
+
+
+def _read_each(path: Source, read: Callable[[Path], pd.DataFrame], findings: Findings) -> dict[Path, pd.DataFrame]:
+    files, pieces = find_files(path), {}
+    for file in files:
+        try:
+            with naming(file):
+                pieces[file] = read(file)
+        except UnclearDates:
+            if len(files) == 1:
+                raise
+    for file in files:
+        if file not in pieces:  # a later piece may have shown whether day or month comes first
+            with naming(file):
+                pieces[file] = read(file)
+    if len(files) > 1:
+        findings.notes["pieces"] = f"{len(files)} files; the notes here are of the last to show each"
+    return {file: pieces[file].set_axis(pd.DatetimeIndex(pieces[file].index).as_unit("us")) for file in files}
+
+
+def _joined(pieces: Mapping[Path, pd.DataFrame], findings: Findings, noun: str) -> pd.DataFrame:
+    frames = list(pieces.values())
+    if len(frames) == 1:
+        return frames[0]
+    indexes = [pd.DatetimeIndex(frame.index) for frame in frames]
+    joined = pd.concat([frame.tz_convert("UTC") for frame in frames])
+    if len({str(index.tz) for index in indexes}) == 1:
+        joined = joined.tz_convert(indexes[0].tz)
+    else:  # winter's pieces have one offset and summer's another
+        joined.index = in_zone_of(pd.DatetimeIndex(joined.index), np.concatenate(list(map(offsets_of, indexes))))
+    files, ends = list(pieces), np.cumsum([len(frame) for frame in frames])
+    return in_order(joined, lambda row: str(files[ends.searchsorted(row, "right")]), findings, noun)

@@ -1,0 +1,49 @@
+"""Joining a second file's values to candles, each only from the time it was known."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data.candles import as_candles
+from tapewalk.data.intervals import MONTH, Interval, parse_interval
+from tapewalk.data.names import role_of
+from tapewalk.errors import DataError
+
+
+def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: Interval) -> pd.DataFrame:
+    """The candles with `values` as further columns, each value from the first candle that opens once it is known.
+
+    A value is known `lag` after its time. It stays until the next one, and is NaN before the first.
+    """
+    candles = as_candles(candles)
+    if isinstance(values, pd.Series):
+        values = values.to_frame(values.name or "extra")
+    if not isinstance(values.index, pd.DatetimeIndex) or values.index.hasnans or values.index.has_duplicates:
+        raise DataError("the values to join need a DatetimeIndex, with each time once")
+    _refuse_taken(candles, [str(name) for name in values.columns])
+    values = (values if values.index.tz else values.tz_localize("UTC")).sort_index().astype(np.float64).ffill()
+    length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
+    delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
+    times = pd.DatetimeIndex(values.index)
+    known = (times.tz_convert("UTC") + delay) if length % MONTH or not length else _months_later(times, delay)
+    opens = pd.DatetimeIndex(candles.index).tz_convert("UTC")
+    latest = known.as_unit("us").searchsorted(opens.as_unit("us"), side="right") - 1
+    if latest[-1] < 0:
+        raise DataError(f"no value is known by the last candle ({opens[-1]}): the first is known at {known.min()}")
+    joined = np.where(latest[:, None] >= 0, values.to_numpy()[latest], np.nan)
+    return pd.concat([candles, pd.DataFrame(joined, index=candles.index, columns=values.columns)], axis=1)
+
+
+def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeIndex:
+    later = times.tz_localize(None) + delay
+    local = later.tz_localize(times.tz, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
+    # 30 and 31 January both become the end of February, and must stay in order.
+    return pd.DatetimeIndex(pd.Series(local.tz_convert("UTC")).cummax())
+
+
+def _refuse_taken(candles: pd.DataFrame, names: Sequence[str]) -> None:
+    for name in names:
+        if name in candles.columns or role_of(name) in ("open", "high", "low", "close", "adj_close") and len(name) > 1:
+            raise DataError(f"the column {name!r} would pass for one of the candles' own; give it another `name`")
