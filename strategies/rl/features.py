@@ -21,7 +21,7 @@ Floats = npt.NDArray[np.float64]
 OwnIndicator = Callable[[pd.DataFrame], Any]
 
 _SCORED_OVER = 96
-_LIMIT = 30.0  # deviations; beyond any z-score over 672 candles
+LIMIT = 30.0  # deviations; beyond any z-score over 672 candles
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
@@ -189,5 +189,5 @@ def scaling(indicators: Sequence[Indicator], table: Floats) -> Floats:
 def as_inputs(table: Floats, scales: Floats) -> npt.NDArray[np.float32]:
     """What the network is given: always finite, with 0, the usual value, where an indicator has none."""
     with np.errstate(all="ignore"):
-        scaled = np.clip((table - scales[0]) / scales[1], -_LIMIT, _LIMIT)
+        scaled = np.clip((table - scales[0]) / scales[1], -LIMIT, LIMIT)
     return np.where(np.isfinite(table) & np.isfinite(scaled), scaled, 0).astype(np.float32)

@@ -1,6 +1,7 @@
 """The reinforcement-learning strategy."""
 
 import copy
+import functools
 import runpy
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,8 +9,6 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from tapewalk.data import interval_of
-from tapewalk.data.intervals import format_interval
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl import features, settings, storage
 from tapewalk.strategies.rl.course import learn
@@ -18,7 +17,7 @@ from tapewalk.strategies.rl.network import choices
 from tapewalk.strategies.rl.settings import Train
 from tapewalk.strategies.rl.storage import Trained
 from tapewalk.strategies.rl.task import Costs, Ladder
-from tapewalk.strategies.rl.trader import LadderTrader, one_asset
+from tapewalk.strategies.rl.trader import LadderTrader, Sight, one_asset
 
 _FIXED_BY_A_FILE = ("method", "train", "min_units", "max_units", "step")
 
@@ -77,17 +76,9 @@ class Policy(LadderTrader):
                 raise PolicyError(f"the policy cannot be saved to {save}: {error.strerror}") from error
 
     def prepare(self, candles: pd.DataFrame) -> None:
-        trained, interval = self.trained, interval_of(candles.index)
-        if interval != trained.interval and not self.allow_other_interval:
-            raise PolicyError(
-                f"the policy was trained on {format_interval(trained.interval)} candles, and these are "
-                f"{format_interval(interval)}: resample them, or set allow_other_interval"
-            )
-        table = features.measure(self._indicators, candles)
-        chosen = choices(trained.network, features.as_inputs(table, trained.scales))
-        self.follow(chosen, trained.ladder, features.warm_up(self._indicators, table))
-        if own := [column for column, indicator in enumerate(self._indicators) if indicator.code is not None]:
-            self._own_indicators = table[:, own]  # stored, so that the look-ahead check compares them
+        trained = self.trained
+        sight = Sight(self._indicators, trained.scales, trained.ladder, trained.interval, trained.last)
+        self.follow(candles, sight, functools.partial(choices, trained.network))
 
     def _check(self) -> None:
         if self.method not in (None, *settings.DEFAULTS):
@@ -117,15 +108,11 @@ class Policy(LadderTrader):
         wanted = [settings.DEFAULT_INDICATORS[method]] if self.indicators is None else self.indicators
         self._indicators = features.resolve(wanted, self._own_functions())
         ladder = Ladder(float(self.min_units), float(self.max_units), float(self.step))
+        ladder.check_lot(self.broker)
         return learn(candles, self._indicators, ladder, costs, settings.settle(method, train), self.reuse)
 
     def _load(self, path: Path) -> Trained:
         trained = storage.read_policy(path)
-        if self.start <= trained.last and not self.allow_training_candles:
-            raise PolicyError(
-                f"{path} was trained on candles up to {trained.last:%Y-%m-%d %H:%M} UTC, so it has seen what follows "
-                f"{self.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start later, or set allow_training_candles"
-            )
         own = self._own_functions()
         given = features.resolve(self.indicators, own) if self.indicators else ()
         own |= {indicator.name: indicator.compute for indicator in given if indicator.code is not None}

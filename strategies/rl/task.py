@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from tapewalk.data import interval_of
-from tapewalk.engine.broker import Broker, is_number
+from tapewalk.engine.broker import Broker, PerAsset, is_number
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl.features import Floats
 from tapewalk.strategies.rl.network import Levels
@@ -19,6 +19,10 @@ Marks = npt.NDArray[np.bool_]
 
 MOST_LEVELS = 101
 _LONGEST_HOLIDAY = pd.Timedelta(days=5)
+
+
+def _sole(setting: PerAsset | None) -> float | None:
+    return next(iter(setting.values()), None) if isinstance(setting, Mapping) else setting
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,15 @@ class Ladder:
     def middle(self) -> int:
         return (len(self.units) - 1) // 2
 
+    def level(self, position: float) -> int:
+        """The level nearest to a position."""
+        return round((min(max(position, self.lowest), self.highest) - self.lowest) / self.step)
+
+    def check_lot(self, broker: Broker) -> None:
+        lot = _sole(broker.lot)
+        if lot and not np.allclose(self.units / lot, np.round(self.units / lot)):
+            raise PolicyError(f"holdings from {self.lowest:g} in steps of {self.step:g} are not whole lots of {lot:g}")
+
 
 @dataclass(frozen=True)
 class Costs:
@@ -62,11 +75,8 @@ class Costs:
 
     @classmethod
     def of(cls, broker: Broker, **instead: float) -> "Costs":
-        multiplier = broker.multiplier
-        if isinstance(multiplier, Mapping):  # by name, of the one asset there is
-            multiplier = next(iter(multiplier.values()), 1)
         amounts = {name: getattr(broker, name) for name in ("fee", "slippage", "fee_per_unit", "fee_per_order")}
-        amounts |= {"multiplier": multiplier, **instead}
+        amounts |= {"multiplier": _sole(broker.multiplier) or 1, **instead}
         return cls(**{name: float(amount) for name, amount in amounts.items()}, at_close=broker.fill == "close")
 
     @property

@@ -1,14 +1,18 @@
 """Trading from a table of choices, which is how any model of the ladder of holdings runs in the compiled loop."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from tapewalk.data import interval_of
+from tapewalk.data.intervals import format_interval
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import PolicyError
-from tapewalk.strategies.rl.network import Levels
+from tapewalk.strategies.rl import features
+from tapewalk.strategies.rl.features import Indicator
+from tapewalk.strategies.rl.network import Levels, Singles
 from tapewalk.strategies.rl.task import Ladder
 
 if TYPE_CHECKING:
@@ -20,22 +24,51 @@ def one_asset(candles: pd.DataFrame, who: str) -> None:
         raise PolicyError(f"{who} trades one asset: pass its candles, not a portfolio")
 
 
+class Sight(NamedTuple):
+    """How a model saw the market in training, and so must see it when it trades."""
+
+    indicators: tuple[Indicator, ...]
+    scales: features.Floats
+    ladder: Ladder
+    interval: pd.Timedelta
+    last: pd.Timestamp  # the opening time of the last training candle
+
+
 class LadderTrader(Strategy):
     """Waits for its indicators, decides first as if it held the middle level, and then from the position it has."""
 
-    def follow(self, chosen: Levels, ladder: Ladder, first: int) -> None:
-        """In `prepare`: from row `first` on, go from each level to the one that `chosen` has for that row and level."""
-        lot = self.broker.lot
-        if isinstance(lot, int | float) and not np.allclose(ladder.units / lot, np.round(ladder.units / lot)):
-            raise PolicyError(
-                f"holdings from {ladder.lowest:g} in steps of {ladder.step:g} are not whole lots of {lot:g}"
-            )
-        wanted = ladder.units[chosen]
+    allow_training_candles = False
+    allow_other_interval = False
+
+    def follow(self, candles: pd.DataFrame, sight: Sight, choose: Callable[[Singles], Levels]) -> None:
+        """Do the work of `prepare`. `choose` gives, for each row of inputs and each level held, the level to go to."""
+        self._check_use(candles, sight)
+        ladder, table = sight.ladder, features.measure(sight.indicators, candles)
+        first = features.warm_up(sight.indicators, table)
+        wanted = ladder.units[choose(features.as_inputs(table, sight.scales))]
         wanted[:first] = math.nan
         self._wanted = wanted
         self._lowest, self._step = float(ladder.lowest), float(ladder.step)
         self._middle, self._top = ladder.middle, len(ladder.units) - 1
         self._entered = False
+        # Stored only so that the look-ahead check compares them.
+        self.own_indicators = {
+            each.name: values for each, values in zip(sight.indicators, table.T, strict=True) if each.code is not None
+        }
+
+    def _check_use(self, candles: pd.DataFrame, sight: Sight) -> None:
+        if self.start <= sight.last and not self.allow_training_candles:
+            raise PolicyError(
+                f"the policy was trained on candles up to {sight.last.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC, and "
+                f"trading starts at {self.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start after them, or set "
+                "allow_training_candles"
+            )
+        if (interval := interval_of(candles.index)) != sight.interval and not self.allow_other_interval:
+            raise PolicyError(
+                f"the policy was trained on {format_interval(sight.interval)} candles, and these are "
+                f"{format_interval(interval)}: resample them, or set allow_other_interval"
+            )
+        sight.ladder.check_lot(self.broker)
 
     def on_candle(self, market: "Market") -> None:
         level = self._middle
