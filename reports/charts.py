@@ -46,17 +46,23 @@ def _log(growth: Floats) -> Floats:
     return np.log(growth if growth.min() > 0 else np.where(growth > 0, growth, np.nan))
 
 
+def _benchmark(store: Store, runs: list[Run], points: int) -> list[Chart]:
+    """The first run's. Where it would flatten the strategies' lines, it waits in the legend."""
+    track, benchmark = runs[0].stats.track, runs[0].stats.benchmark
+    if benchmark is None or not benchmark.values[0] > 0:
+        return []
+    times = track.times if benchmark.rows is None else track.times[benchmark.rows]
+    values = _log(benchmark.values / benchmark.values[0])
+    reach = max(float(np.ptp(run.stats.track.growth)) for run in runs)
+    dwarfs = 0 < 10 * math.log1p(reach) < np.nanmax(values) - np.nanmin(values)
+    style = {"line": {"color": MUTED, "width": 1}, "legendrank": 2000, "visible": "legendonly" if dwarfs else True}
+    return [_line(store, times, values, points, name=label(f"benchmark: {plain(benchmark.name)}"), **style)]
+
+
 def performance(store: Store, runs: list[Run]) -> Chart:
     """Cumulative log returns over drawdowns, on one time axis."""
-    traces, points = [], _points(runs)
-    first = runs[0].stats
-    benchmark = first.benchmark
-    if benchmark is not None and benchmark.values[0] > 0:
-        times = first.track.times if benchmark.rows is None else first.track.times[benchmark.rows]
-        style = {"name": label(f"benchmark: {plain(benchmark.name)}"), "line": {"color": MUTED, "width": 1}}
-        traces.append(
-            _line(store, times, _log(benchmark.values / benchmark.values[0]), points, legendrank=2000, **style)
-        )
+    points = _points(runs)
+    traces = _benchmark(store, runs, points)
     for place, run in enumerate(runs):
         track, style = run.stats.track, _style(place, run)
         traces.append(_line(store, track.times, _log(track.growth), points, **style))
@@ -76,19 +82,31 @@ def performance(store: Store, runs: list[Run]) -> Chart:
         "yaxis": {"domain": [0.34, 1], "title": {"text": "Cumulative log return"}, "hoverformat": ".4f"},
         "yaxis2": {"domain": [0, 0.29], "title": {"text": "Drawdown"}, "tickformat": ".3~%", "rangemode": "tozero"},
     }
-    return {"data": traces, "layout": layout}
+    return {"data": traces, "layout": layout | _lonely_axes(runs, layout)}
+
+
+def _lonely_axes(runs: list[Run], layout: Chart) -> Chart:
+    """Ranges for axes with a single value, which Plotly would scale to milliseconds or to gains."""
+    axes = {}
+    if not any(run.stats["max_drawdown"] for run in runs):
+        axes["yaxis2"] = layout["yaxis2"] | {"range": [-0.1, 0.005]}
+    if all(len(run.record.times) == 1 for run in runs):
+        days = [run.record.times[0].tz_localize(None) for run in runs]
+        room = pd.Timedelta(days=2)
+        axes["xaxis"] = layout["xaxis"] | {"range": [str(min(days) - room), str(max(days) + room)]}
+    return axes
 
 
 def rolling_sharpe(store: Store, runs: list[Run]) -> tuple[Chart, str] | None:
     """The chart and its window in words: half a year, or a quarter of the run where that is shorter."""
-    traces, windows = [], {}
+    traces, windows = [], set()
     for place, run in enumerate(runs):
         track = run.stats.track
         window = int(min((len(track.times) - 1) // 4, max(track.calendar.periods_per_year / 2, 24)))
         if window >= 10 and not math.isnan(run.stats["sharpe"]):
             values = risk.rolling_sharpe(track, window)
             traces.append(_line(store, track.times[window:], values, _points(runs) // 2, **_style(place, run)))
-            windows[f"{window:,}"] = None
+            windows.add(window)
     if not traces:
         return None
     layout = {
@@ -98,7 +116,7 @@ def rolling_sharpe(store: Store, runs: list[Run]) -> tuple[Chart, str] | None:
         "xaxis": {"type": "date"},
         "yaxis": {"hoverformat": ".2f"},
     }
-    return {"data": traces, "layout": layout}, f"{' or '.join(windows)} candles"
+    return {"data": traces, "layout": layout}, " or ".join(f"{window:,}" for window in sorted(windows)) + " candles"
 
 
 def leverage(store: Store, run: Run, place: int, points: int) -> Chart:
@@ -141,7 +159,8 @@ def trade_histogram(trades: pd.DataFrame) -> Chart | None:
         "marker": {"color": [GAIN if edge > 0 else LOSS for edge in bins]},
         "hovertemplate": "%{y:,} near %{x:.2%}<extra></extra>",
     }
-    axes = {"xaxis": {"tickformat": ".3~%"}, "yaxis": {"title": {"text": "Trades"}}}
+    reach = [float(min(bins[0] - 2, 0) * width), float(max(bins[-1] + 1, 0) * width)]
+    axes = {"xaxis": {"tickformat": ".3~%", "range": reach}, "yaxis": {"title": {"text": "Trades"}}}
     return {"data": [bars], "layout": {"height": 230, "showlegend": False, **axes}}
 
 

@@ -34,6 +34,11 @@ class Store:
     def __init__(self) -> None:
         self._places: dict[bytes, int] = {}
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(map(len, self._places))
+
     def _keep(self, kind: str, values: Any) -> dict[str, Any]:
         return {"$array": self._places.setdefault(values.tobytes(), len(self._places)), "kind": kind}
 

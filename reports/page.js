@@ -28,6 +28,11 @@
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#5d6879" },
     title: { font: { size: 14, color: "#182230" }, x: 0, xref: "paper" },
     colorway: colours,
+    colorscale: {
+      sequential: [[0, "#eef3fe"], [1, "#1d4ed8"]],
+      sequentialminus: [[0, "#c2302c"], [1, "#fdf1f0"]],
+      diverging: [[0, "#c2302c"], [0.5, "#f7f7f7"], [1, "#1d4ed8"]],
+    },
     paper_bgcolor: "#fff",
     plot_bgcolor: "#fff",
     margin: { l: 40, r: 10, t: 12, b: 28 },
@@ -55,6 +60,7 @@
     );
   }
 
+  const resettable = { modeBarButtons: [["resetViews", "toImage"]] };
   const resizing = new ResizeObserver((entries) => {
     for (const { target, contentRect } of entries) {
       if (contentRect.width && Math.abs(contentRect.width - target._fullLayout.width) > 1) Plotly.Plots.resize(target);
@@ -66,7 +72,7 @@
     for (const element of all(".chart, .tape")) {
       if (element.dataset.drawn || !element.offsetWidth) continue;
       element.dataset.drawn = "true";
-      if (element.dataset.chart) await draw(element, unpack(charts[element.dataset.chart]));
+      if (element.dataset.chart) await draw(element, unpack(charts[element.dataset.chart]), resettable);
       else await startTape(element.closest(".strategy"));
       resizing.observe(element);
     }

@@ -14,13 +14,14 @@ from tapewalk.reports.display import templates
 from tapewalk.reports.packing import Store
 from tapewalk.reports.section import Section
 from tapewalk.reports.summary import Results, Run
-from tapewalk.reports.tape import tape
+from tapewalk.reports.tape import MOST_CANDLES, tape
 from tapewalk.reports.wording import plain
 
 # Plotly takes half of the 10 MB that a page may weigh. These are shared among the page's strategies.
 _TAPE_BYTES = 2_200_000
 _TRADE_ROWS = 900
 _CHARTED_ASSETS = 8
+_UNLIMITED = 10**12
 
 
 def write_report(
@@ -54,6 +55,7 @@ def render(results: Results, title: str | None, notes: Iterable[str], sections: 
     extra = [page.section(section) for section in sections]
     if not runs and not extra:
         raise SettingError("a report needs at least one result or section")
+    whole = _fit_whole(runs)
     here = Path(__file__).parent
     template = templates().get_template("page.html")
     text = template.render(
@@ -62,7 +64,7 @@ def render(results: Results, title: str | None, notes: Iterable[str], sections: 
         ),
         notes=[plain(note) for note in ([notes] if isinstance(notes, str) else notes)],
         overview=page.overview(runs) if runs else None,
-        strategies=[page.strategy(run, place, len(runs)) for place, run in enumerate(runs)],
+        strategies=[page.strategy(run, place, len(runs), whole) for place, run in enumerate(runs)],
         sections=extra,
         version=__version__,
         format_version=summary.FORMAT_VERSION,
@@ -71,6 +73,28 @@ def render(results: Results, title: str | None, notes: Iterable[str], sections: 
         data=page.store.dumps(page.charts),
     )
     return text.encode(errors="replace")
+
+
+def _charted_assets(run: Run, among: int) -> list[str]:
+    """The asset, or a portfolio's most traded."""
+    if not run.record.is_portfolio:
+        return list(run.record.assets)
+    traded = run.record.fills.groupby("asset", observed=True)["value"].sum().to_dict()
+    ranked = sorted(run.record.assets, key=lambda asset: -traded.get(asset, 0.0))
+    return ranked[: min(_CHARTED_ASSETS, max(3 * _CHARTED_ASSETS // among, 1))]
+
+
+def _fit_whole(runs: list[Run]) -> bool:
+    """Whether no candle chart needs thinning. It takes a trial, since runs on the same candles store them once."""
+    trial = Store()
+    for run in runs:
+        for asset in _charted_assets(run, len(runs)):
+            if len(run.record.times) > MOST_CANDLES:
+                return False
+            tape(trial, run.record, asset, _UNLIMITED)
+            if trial.size > _TAPE_BYTES:
+                return False
+    return True
 
 
 class _Page:
@@ -104,7 +128,7 @@ class _Page:
             "one_trial": summary.ONE_TRIAL,
         }
 
-    def strategy(self, run: Run, place: int, among: int) -> dict[str, Any]:
+    def strategy(self, run: Run, place: int, among: int, whole: bool) -> dict[str, Any]:
         record, stats = run.record, run.stats
         points, rows = max(2000 // among, 100), min(max(_TRADE_ROWS // among, 10), 500)
         return {
@@ -122,32 +146,28 @@ class _Page:
                 else {}
             ),
             "is_portfolio": record.is_portfolio,
-            "tapes": self.tapes(run, among),
+            "tapes": self.tapes(run, among, whole),
             "leverage": self.add(charts.leverage(self.store, run, place, points)) if record.is_portfolio else None,
             "assets": tables.assets(run, rows) if record.is_portfolio and record.fill_count else None,
             "monthly": tables.monthly(run),
             "drawdowns": tables.drawdowns(run),
             "histogram": self.add(charts.trade_histogram(record.trades)),
             "trades": tables.trades(run, rows),
-            "rejections": tables.rejections(run) if len(record.rejections) else None,
+            "rejections": tables.rejections(run) if record.rejection_count else None,
             "curves": [
                 (name, self.add(chart)) for name, chart in charts.learning_curves(self.store, run, place, points)
             ],
         }
 
-    def tapes(self, run: Run, among: int) -> list[dict[str, Any]]:
-        """A candle chart for the asset, or for each of a portfolio's most traded."""
-        record = run.record
-        assets = list(record.assets)
-        if record.is_portfolio:
-            traded = record.fills.groupby("asset", observed=True)["value"].sum().to_dict()
-            assets.sort(key=lambda asset: -traded.get(asset, 0.0))
-            del assets[min(_CHARTED_ASSETS, max(3 * _CHARTED_ASSETS // among, 1)) :]
+    def tapes(self, run: Run, among: int, whole: bool) -> list[dict[str, Any]]:
+        assets, total = _charted_assets(run, among), len(run.record.assets)
         found = []
         for asset in assets:
-            data, caption = tape(self.store, record, asset, _TAPE_BYTES // among // len(assets))
-            if len(assets) < len(record.assets):
-                caption = f"Charted: the {len(assets)} most traded of {len(record.assets):,} assets. {caption}"
+            data, caption = tape(
+                self.store, run.record, asset, _UNLIMITED if whole else _TAPE_BYTES // among // len(assets)
+            )
+            if len(assets) < total:
+                caption = f"Charted: the {len(assets)} most traded of {total:,} assets. {caption}"
             self.charts.append(data)
             found.append({"place": len(self.charts) - 1, "asset": plain(asset), "caption": caption})
         return found

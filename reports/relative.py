@@ -10,7 +10,7 @@ import pandas as pd
 from tapewalk.errors import DataError, SettingError
 from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, frozen, ratio, summing_kernel
 from tapewalk.reports.headline import main_figures, returns_of
-from tapewalk.reports.timing import calendar_of
+from tapewalk.reports.timing import calendar_of, stamps_of
 from tapewalk.reports.track import Track, checked_curve
 
 if TYPE_CHECKING:
@@ -85,9 +85,8 @@ def _span(times: pd.DatetimeIndex) -> str:
 
 def spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
     """The usual time from one candle to the next."""
-    steps = np.sort(np.diff(times[:10_000].values))
-    usual: np.timedelta64 = steps[(len(steps) - 1) // 2]
-    return pd.Timedelta(usual)
+    steps = np.sort(np.diff(stamps_of(times)[:10_000]))
+    return pd.Timedelta(int(steps[(len(steps) - 1) // 2]), unit=times.unit)
 
 
 def same_interval(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> bool:
@@ -101,9 +100,9 @@ def shared_rows(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> tuple[Integer
     """
     if min(len(one), len(other)) < 2 or not same_interval(one, other):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    keys: list[Any] = [one.values, other.values]
+    keys: list[Any] = [stamps_of(times).view(f"datetime64[{times.unit}]") for times in (one, other)]
     if spacing(one) > pd.Timedelta(hours=22):
-        keys = [times.tz_localize(None).values.astype("datetime64[D]") for times in (one, other)]
+        keys = [times.tz_localize(None).to_numpy().astype("datetime64[D]") for times in (one, other)]
     places = np.minimum(np.searchsorted(keys[1], keys[0]), len(other) - 1)
     rows = np.flatnonzero(keys[1][places] == keys[0])
     return rows, places[rows]

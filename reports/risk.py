@@ -90,6 +90,8 @@ def worst_drawdowns(track: Track, count: int) -> pd.DataFrame:
 
 def period_returns(track: Track, frequency: str) -> "pd.Series[float]":
     periods, rows = period_ends(track.dated("monthly and yearly returns"), frequency)
+    if rows[0] == 0 and len(rows) > 1:  # the first candle alone has no return
+        periods, rows = periods[1:], rows[1:]
     ends = track.growth[rows]
     starts = np.append(1.0, ends[:-1])
     return pd.Series(ends / np.where(starts > 0, starts, np.nan) - 1, periods, name="return")

@@ -1,5 +1,6 @@
 """The statistics of a run, or of any equity curve, each computed when it is first asked for."""
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,24 @@ _TRADING: tuple[Group, ...] = (
 _OF_CURVE, _OF_PAIR, _OF_RUN = _by_name(*_CURVE), _by_name(*_CURVE, _RELATIVE), _by_name(*_CURVE, _RELATIVE, *_TRADING)
 
 
+class _Source:
+    """The record behind some statistics, held without a cycle.
+
+    A result keeps its statistics. If they kept it in turn, its arrays would wait for the garbage collector, and a loop
+    of backtests would pile up gigabytes. So they use it while it lives, and a shallow twin of it afterwards.
+    """
+
+    def __init__(self, record: "Record") -> None:
+        self._original, self._twin = weakref.ref(record), object.__new__(type(record))
+        vars(self._twin).update(vars(record))
+
+    def record(self) -> "Record":
+        return self._original() or self._twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Source, (self._twin,)
+
+
 class Statistics(Mapping[str, float]):
     """A read-only mapping from a figure's name to a plain number, NaN where undefined. Returns are fractions.
 
@@ -49,13 +68,18 @@ class Statistics(Mapping[str, float]):
     """
 
     def __init__(self, track: Track, record: "Record | None" = None, benchmark: Benchmark | None = None) -> None:
-        self.track, self._record, self._benchmark = track, record, benchmark
+        self.track, self._benchmark = track, benchmark
+        self._source = None if record is None else _Source(record)
         self._known = main_figures(track.equity, track.capital, track.calendar, track.risk_free, track.own_returns)
         self._intervals: dict[tuple[object, ...], luck.Intervals] = {}
 
     @property
+    def _record(self) -> "Record | None":
+        return self._source.record() if self._source else None
+
+    @property
     def _groups(self) -> dict[str, Group | None]:
-        return _OF_RUN if self._record is not None else _OF_CURVE if self._benchmark is None else _OF_PAIR
+        return _OF_RUN if self._source else _OF_CURVE if self._benchmark is None else _OF_PAIR
 
     def __getitem__(self, name: str) -> float:
         if name not in self._known and (group := self._groups[name]):

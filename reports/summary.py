@@ -75,27 +75,27 @@ def verdict(run: Run) -> Verdict:
     """A result counts as more than luck only if the probabilistic Sharpe ratio and the bootstrap both say so."""
     record, stats = run.record, run.stats
     if record.ruined_at is not None:
-        return Verdict("bad", "Ruined", f"equity ran out on {wording.time_writer(record.times)(record.ruined_at)}.")
+        return Verdict("bad", "Ruined", f"Equity ran out on {wording.time_writer(record.times)(record.ruined_at)}.")
     if not record.fill_count:
-        return Verdict("none", "Never traded", "there is nothing to judge.")
+        return Verdict("none", "Never traded", "There is nothing to judge.")
     if stats["total_return"] <= -1:
-        return Verdict("bad", "Lost everything", "one candle's return on this basis was -100% or worse.")
+        return Verdict("bad", "Lost everything", "One candle's return on this basis was -100% or worse.")
     if len(record.times) <= FEWEST_RETURNS:
-        return Verdict("none", "Too short to judge", f"only {counted(len(record.times), 'candle')}.")
+        return Verdict("none", "Too short to judge", f"Only {counted(len(record.times), 'candle')}.")
     if math.isnan(stats["probabilistic_sharpe"]):
-        return Verdict("none", "Cannot be judged", "its returns do not vary.")
+        return Verdict("none", "Cannot be judged", "Its returns do not vary.")
     if stats["sharpe"] <= 0 or stats["total_return"] <= 0:
         loss = "lost money" if stats["total_return"] < 0 else "did not beat the risk-free rate"
         if stats["total_return"] < 0 <= stats["profit"]:
             loss = "lost on this return basis"
-        return Verdict("bad", "No edge shown", f"it {loss}.")
+        return Verdict("bad", "No edge shown", f"It {loss}.")
     odds = f"{wording.confidence(stats['probabilistic_sharpe'])} confidence that the true Sharpe is above 0"
     if stats["probabilistic_sharpe"] < CONVINCING:
         return Verdict("doubt", "Could be luck", f"{odds}; 95% is the usual bar.")
     if not stats.bootstrap().sharpe[0] > 0:
         return Verdict("doubt", "Could be luck", f"{odds}, but its 95% interval reaches 0.")
     if stats["sharpe"] <= stats["benchmark_sharpe"] + 0.005:
-        return Verdict("doubt", "Unlikely to be luck", f"{odds}, but it is no better than the benchmark's.")
+        return Verdict("doubt", "Unlikely to be luck", f"{odds}, but the benchmark did as well for its risk.")
     return Verdict("good", "Unlikely to be luck", f"{odds}.")
 
 
@@ -134,7 +134,7 @@ def assumptions(run: Run) -> dict[str, Any]:
         "fee": float(record.broker.fee),
         "slippage": float(record.broker.slippage),
         "broker": _other_settings(record),
-        "rejections": len(record.rejections),
+        "rejections": record.rejection_count,
         "ambiguous_candles": int(record.ambiguous_candles),
         "ruined_at": None if record.ruined_at is None else record.ruined_at.isoformat(),
     }
@@ -213,7 +213,7 @@ def as_json(results: Results) -> dict[str, Any]:
 def _luck(run: Run) -> dict[str, Any]:
     intervals, judgement = run.stats.bootstrap(), verdict(run)
     return {
-        "verdict": f"{judgement.headline}: {judgement.reason}",
+        "verdict": f"{judgement.headline}. {judgement.reason}",
         "confidence": intervals.confidence,
         "sharpe": [_finite(end) for end in intervals.sharpe],
         "max_drawdown": [_finite(end) for end in intervals.max_drawdown],

@@ -94,6 +94,12 @@ class Tape {
   candles(groups) {
     const { open, high, low, close } = this.data;
     const traded = groups.filter((group) => !Number.isNaN(Tape.extreme(high, group, 1)));
+    if (traded.length === 1) {
+      // Plotly takes a candle's width from its neighbours, so one alone is drawn as its four prices.
+      const y = [open, high, low, close].map((prices) => prices[traded[0][0]]);
+      const x = y.map(() => this.middle(traded[0]));
+      return { type: "scatter", mode: "lines+markers", name: "price", showlegend: false, x, y };
+    }
     const side = (colour) => ({ line: { color: colour, width: 1 }, fillcolor: colour });
     return {
       type: "candlestick",

@@ -17,7 +17,7 @@ from tapewalk.reports.wording import plain
 if TYPE_CHECKING:
     from tapewalk.engine.record import Record
 
-_MOST_CANDLES = 40_000
+MOST_CANDLES = 40_000
 _MOST_LINES = 12
 _MOST_PANELS = 4
 _CANDLE_BYTES, _LINE_BYTES, _FILL_BYTES = 24, 8, 16
@@ -41,9 +41,9 @@ def tape(store: Store, record: "Record", asset: str, budget: int) -> tuple[dict[
     fills = _rows_of(record, record.fills, asset)
     fill_limit = min(len(fills), budget // 3 // _FILL_BYTES)
     room = (budget - fill_limit * _FILL_BYTES) // (_CANDLE_BYTES + _LINE_BYTES * len(lines))
-    buckets = Buckets(len(closes), min(max(room, 100), _MOST_CANDLES))
+    buckets = Buckets(len(closes), min(max(room, 100), MOST_CANDLES))
     if np.isnan(closes).any():
-        opens, closes = pd.Series(opens).bfill().to_numpy(), pd.Series(closes).ffill().to_numpy()
+        opens, closes = np.asarray(pd.Series(opens).bfill()), np.asarray(pd.Series(closes).ffill())
     marks, shown = _marks(store, record, fills, buckets, fill_limit)
     data = {
         # When the clocks go back an hour repeats, and a chart's axis cannot.

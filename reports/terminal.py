@@ -43,7 +43,7 @@ class Comparison:
         for run in self._runs:
             tone, headline, reason = summary.verdict(run)
             name = f"{run.name}: " if len(names) > 1 else ""
-            yield Text.assemble((name, "bold"), (headline, _TONES[tone]), f": {reason}")
+            yield Text.assemble((name, "bold"), (f"{headline}.", _TONES[tone]), f" {reason}")
 
     def _correlations(self, names: list[str], width: int) -> Iterator[Table | Text]:
         matrix = summary.correlations(self._runs)

@@ -29,7 +29,8 @@ def percent(value: float, decimals: int = 2) -> str:
 
 
 def fine_percent(value: float) -> str:
-    return percent(value, 3)
+    """With the digits that a fee, or the return of one short candle, needs."""
+    return percent(value, 2 if abs(value) >= 0.01 else 5 if 1e-12 < abs(value) < 1e-4 else 3)
 
 
 def confidence(value: float) -> str:

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapewalk.reports import calendar_of
+
+from support import BITFINEX, shared
+
+ZONES = [None, "UTC", "America/New_York", "America/Sao_Paulo", "America/Havana", "Asia/Kolkata", "Pacific/Auckland"]
+
+
+def yearly(times):
+    return calendar_of(times).periods_per_year
+
+
+def test_crypto_trades_every_day():
+    assert yearly(pd.date_range("2024-01-01 07:00", periods=2000, freq="15min", tz="UTC")) == 96 * 365
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "UTC", "dateutil/America/New_York"])
+def test_a_stock_session(zone):
+    times = pd.date_range("2024-01-01", "2024-06-01", freq="15min", tz="America/New_York")
+    times = times[times.indexer_between_time("09:30", "15:45")]
+    assert yearly(times[times.day_of_week < 5].tz_convert(zone)) == 26 * 252
+
+
+def test_currencies_that_open_on_sunday_evening():
+    times = pd.date_range("2024-01-01", "2024-06-01", freq="h", tz="UTC")
+    hours = times.day_of_week * 24 + times.hour
+    assert yearly(times[(hours < 4 * 24 + 22) | (hours >= 6 * 24 + 22)]) == 24 * 252
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "expected"),
+    [
+        ("D", 3, 365),
+        ("D", 100, 365),
+        ("B", 100, 252),
+        ("B", 3, 252),
+        ("W", 3, 52),
+        ("W-FRI", 100, 52),
+        ("MS", 2, 12),
+        ("BME", 50, 12),
+        ("2W", 50, 26),
+        ("QS", 20, 4),
+        ("YS", 20, 1),
+        ("3D", 50, 365 / 3),
+    ],
+)
+def test_daily_and_slower_candles(step, count, expected):
+    assert yearly(pd.date_range("2024-02-01", periods=count, freq=step, tz="Europe/London")) == expected
+
+
+def test_a_few_days_without_a_break_count_as_round_the_clock():
+    times = pd.date_range("2024-01-01", periods=4 * 24, freq="h")
+    assert (yearly(times), yearly(times.delete(30))) == (24 * 365, 24 * 252)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [(BITFINEX, 96 * 365), ("data/oanda_eurusd_1h_bid_2007_2018.csv.gz", 24 * 252)]
+)
+def test_real_candles(name, expected):
+    assert yearly(pd.read_csv(shared(name), index_col=0, parse_dates=True).index) == expected
+
+
+@given(
+    zone=st.sampled_from(ZONES),
+    unit=st.sampled_from(["s", "ms", "us", "ns"]),
+    start=st.sampled_from(["1969-12-20", "2017-02-10", "2017-10-08", "2017-10-30"]),
+    step=st.sampled_from(["30min", "1h", "7h"]),
+    kept=st.sampled_from([0.6, 0.9, 1]),
+    closed=st.sampled_from([5, 6, 7]),
+    seed=st.integers(0, 1000),
+)
+def test_the_search_equals_counting_every_candle(zone, unit, start, step, kept, closed, seed):
+    times = pd.date_range(start, periods=700, freq=step, tz=zone, unit=unit)
+    times = times[(np.random.default_rng(seed).random(700) < kept) & (times.day_of_week < closed)]
+    days = 365 if times.day_of_week.nunique() == 7 else 252
+    assert yearly(times) == pd.Series(times.date).value_counts().median() * days
+    assert calendar_of(times).years == pytest.approx((times[-1] - times[0]) / pd.Timedelta(days=365.25))
