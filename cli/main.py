@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from tapewalk.cli.demo import demo
+from tapewalk.cli.run import check, run
 from tapewalk.errors import TapewalkError
 
 app = typer.Typer(
@@ -14,9 +16,8 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    pass
+for command in (demo, run, check):
+    app.command()(command)
 
 
 def main() -> None:

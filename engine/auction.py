@@ -101,7 +101,7 @@ def _reduce_at_market(state: State, weights: bool) -> None:
         if order.kind < TARGET:
             asset.held_back |= order.status == OPEN
         else:
-            # A target that is met is done, and does not undo an exit at this open; unless an earlier order will move it.
+            # A target that is met is done, and does not undo an exit at this open; unless an earlier order is due.
             order.status = FILLED if remainder(asset, order) == 0 and not asset.held_back else OPEN
 
 

@@ -47,7 +47,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Broker:
-    """Shares and rates are fractions: 0.001 is 0.1%. A `PerAsset` setting is a number, or maps asset names to numbers."""
+    """Shares and rates are fractions: 0.001 is 0.1%. A `PerAsset` setting is a number, or a number by name."""
 
     cash: float = 100_000
     fee: float = 0  # on the value of a fill

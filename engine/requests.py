@@ -185,7 +185,7 @@ def cancel(state: State, order_id: int) -> None:
 @routine
 def open_orders(state: State, asset: Asset) -> list[int]:
     """The ids of an asset's open orders, newest first. Finished ones are dropped from its list on the way."""
-    found = [order_id for order_id in range(0)]
+    found = list(range(0))  # empty, and typed for Numba
     order_id, asset.newest_order = asset.newest_order, NO_ORDER
     while order_id != NO_ORDER:
         order = state.orders[order_id]

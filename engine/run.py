@@ -38,7 +38,7 @@ class _Buffers:
 
 
 class Run:
-    """Trades the candles from row `first` on. Call `decide` for each decision and use `market`, or let hooks drive it."""
+    """Trades the candles from row `first` on. Call `decide` and use `market` in turn, or let hooks drive it."""
 
     def __init__(self, feed: Feed, broker: Broker, first: int = 0) -> None:
         self.feed, self.broker, self.first = feed, broker, first

@@ -8,7 +8,7 @@ from tapewalk.engine.state import REASONS
 def trade_columns(
     fills: np.ndarray, multipliers: np.ndarray, last_prices: np.ndarray, unpaid: np.ndarray, last_row: int
 ) -> dict[str, np.ndarray]:
-    """The trades, by entry. The arrays by asset give its multiplier, its last price, and financing since its last fill."""
+    """The trades, by entry. The arrays are by asset; `unpaid` is its financing since its last fill."""
     turn = np.argsort(fills["asset"], kind="stable")
     fills = fills[turn]
     ends = fills["position"] == 0

@@ -51,7 +51,7 @@ def backtest(
     settings |= {"cash": cash, "fee": fee, "slippage": slippage, "leverage": leverage, "lot": lot, "fill": fill}
     tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
     result = tester.run(strategy)
-    for notice in result.notices:
+    for notice in result.notices_for(type(strategy).__name__):
         warn(notice)
     return result
 
@@ -84,7 +84,7 @@ def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
 
 
 class Backtester:
-    """Candles and settings, checked once, for any number of runs. It takes what `backtest` takes, and warns of nothing."""
+    """Candles and settings, checked once, for any number of runs. It takes the keywords of `backtest`."""
 
     def __init__(self, candles: Candles | Feed, **settings: Any) -> None:
         known = (*Broker.__dataclass_fields__, *_OPTIONS)

@@ -66,8 +66,8 @@ def alike(one: Any, other: Any, depth: int = 0) -> bool:
         return True
 
 
-def other_future(frame: pd.DataFrame, cut: int, direction: float) -> pd.DataFrame:
-    """The same candles up to `cut`, then a steady boom (+1) or crash (-1). The crash has no holes."""
+def other_future(frame: pd.DataFrame, cut: int, direction: float, fill_holes: bool = False) -> pd.DataFrame:
+    """The same candles up to `cut`, then a steady boom (+1) or crash (-1)."""
     values = frame.to_numpy(float, copy=True)
     steps = np.arange(len(values) - cut + 1)
     path = 4.0 ** (direction * steps / (steps + 1))
@@ -82,12 +82,12 @@ def other_future(frame: pd.DataFrame, cut: int, direction: float) -> pd.DataFram
         known = values[:, place][np.isfinite(values[:, place])]
         last = known[min(cut, len(known)) - 1] if len(known) else np.nan
         future = last * shapes[field] if field in shapes else direction * path[1:] * 9 * np.abs(known).max(initial=0)
-        values[cut:, place] = np.where(np.isnan(values[cut:, place]) & (direction > 0), np.nan, future)
+        values[cut:, place] = np.where(np.isnan(values[cut:, place]) & (not fill_holes), np.nan, future)
     return pd.DataFrame(values, frame.index, frame.columns)
 
 
 @contextlib.contextmanager
-def _same_random_numbers() -> Iterator[None]:
+def same_random_numbers() -> Iterator[None]:
     states = random.getstate(), np.random.get_state()
     random.seed(0)
     np.random.seed(0)
@@ -150,7 +150,7 @@ class LookAheadCheck:
         frame = self._feed.frame
 
         def stored(candles: pd.DataFrame) -> Any:
-            with _same_random_numbers():
+            with same_random_numbers():
                 return (self._prepare(candles) or {}).get(path, _MISSING)
 
         def same(one: Any, other: Any, rows: int) -> bool:
@@ -165,7 +165,7 @@ class LookAheadCheck:
             honest = True
             self._cleared.add(path)
         else:
-            honest = all(same(whole, stored(other_future(frame, cut, way)), cut) for way in (1, -1))
+            honest = all(same(whole, stored(other_future(frame, cut, way, way < 0)), cut) for way in (1, -1))
             if honest and row > 0 and row >= cut // 2:  # only its last rows changed, as they do under a rare signal
                 honest = all(same(whole, stored(other_future(frame, 1, way)), len(frame)) for way in (1, -1))
         if not honest:

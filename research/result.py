@@ -15,10 +15,9 @@ class Result(Record):
     judging: Mapping[str, Any] = {}  # risk_free, periods_per_year and benchmark, as `backtest` got them
     obstacle = ""  # why the hooks did not run compiled
 
-    @property
-    def notices(self) -> list[str]:
-        """What its user should hear about this run, a line each."""
-        name, lines = type(self.strategy).__name__, []
+    def notices_for(self, name: str) -> list[str]:
+        """What its user should hear about this run, a line each, calling the strategy by `name`."""
+        lines = []
         if self.obstacle:
             lines.append(f"{name} ran as plain Python, which is slower: {self.obstacle}")
         if self.rejection_count:

@@ -38,7 +38,7 @@ class FacadeModel(models.StructModel):  # type: ignore[misc]
 
 
 def facade(kind: type[FacadeType] = FacadeType, **members: type) -> Callable[[type[T]], type[T]]:
-    """Let compiled code make and use a class whose `__init__` takes these structs, and stores them under these names."""
+    """Let compiled code make and use a class whose `__init__` takes these structs and stores them by these names."""
 
     def register(cls: type[T]) -> type[T]:
         _CLASSES[cls.__name__] = cls

@@ -57,7 +57,7 @@ def _define(name: str, fields: dict[str, Any], namespace: dict[str, Any]) -> Any
 
 
 def struct(declaration: type[T]) -> type[T]:
-    """Make a struct of a class's annotations: int, float, bool, `Pointer`, `Vector` or another struct. All start at 0."""
+    """Make a struct of a class's annotations: int, float, bool, `Pointer`, `Vector` or a struct. All start at 0."""
     namespace = {"__doc__": declaration.__doc__, "__module__": declaration.__module__}
     return cast(type[T], _define(declaration.__name__, declaration.__annotations__, namespace))
 

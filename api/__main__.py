@@ -1,0 +1,3 @@
+from tapewalk.cli.main import main
+
+main()

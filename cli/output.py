@@ -1,0 +1,61 @@
+"""Showing results: tables on standard output, notices on standard error, files in a folder."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tapewalk import reports
+from tapewalk.research.result import Result
+
+
+def notify(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def print_json(values: Any) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
+
+
+def print_section(section: reports.Section) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(Text(f"\n{section.title}", style="bold"))
+    if section.table is not None:
+        table = Table(box=None, pad_edge=False)
+        table.add_column()
+        for column in section.table.columns:
+            table.add_column(Text(str(column)), justify="right")
+        for name, row in section.table.iterrows():
+            table.add_row(Text(str(name)), *(f"{value:,.3f}" if value == value else "-" for value in row))
+        console.print(table)
+    console.print(section.text)
+
+
+def print_results(results: Mapping[str, Result], sections: Sequence[reports.Section] = ()) -> None:
+    Console().print(reports.comparison(results))
+    for section in sections:
+        print_section(section)
+
+
+def save_results(
+    folder: Path,
+    results: Mapping[str, Result],
+    *,
+    title: str | None,
+    notes: Sequence[str],
+    sections: Sequence[reports.Section] = (),
+    files: Mapping[str, str | bytes],
+) -> None:
+    """Write the output folder, with the files that the strategies learned, such as a policy."""
+    files = dict(files)
+    for place, result in enumerate(results.values(), 1):
+        learned: Mapping[str, bytes] = getattr(result.strategy, "artifacts", dict)()
+        files |= {(f"{place}-{name}" if name in files else name): content for name, content in learned.items()}
+    reports.write_results(folder, results, title=title, notes=notes, sections=sections, files=files)
+    notify([f"Wrote {folder / 'report.html'}"])

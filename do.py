@@ -1,0 +1,47 @@
+"""`python3 do.py demo` or `python3 do.py test`: set up a virtual environment in `.venv`, then run that.
+
+Further arguments go to `tapewalk demo` or to pytest. `TAPEWALK_VENV` names another folder for the environment.
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+# The extra that each task needs, and its command.
+TASKS = {
+    "demo": ("rl", ["-m", "tapewalk", "demo"]),
+    "test": ("dev", ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]),
+}
+
+
+def set_up(extra: str) -> Path:
+    """The environment's Python, with Tapewalk and an extra installed."""
+    folder = Path(os.environ.get("TAPEWALK_VENV") or ROOT / ".venv")
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, wanted = folder / f"installed-{extra}", f"{ROOT}\n".encode() + (ROOT / "pyproject.toml").read_bytes()
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        print(f"Installing into {folder}; the first time takes a few minutes.", file=sys.stderr, flush=True)
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]"], cwd=ROOT, check=True)
+        stamp.write_bytes(wanted)
+    return python
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"Tapewalk needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(__doc__)
+    extra, command = TASKS[sys.argv[1]]
+    try:
+        python = set_up(extra)
+    except subprocess.CalledProcessError:
+        sys.exit("Setting up failed; the messages above say why.")
+    sys.exit(subprocess.run([python, *command, *sys.argv[2:]], cwd=ROOT if extra == "dev" else None).returncode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""Planted leaks are caught by default, and honest code is not accused."""
+
+import numpy as np
+import pytest
+import talib
+from scipy.signal import fftconvolve, savgol_filter
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+
+from tapewalk import LookAheadError, Strategy, backtest, read_candles
+from tapewalk.data import slower, synthetic_candles
+from tapewalk.indicators import ema, macd, rsi, sma
+from tapewalk.testing import assert_no_lookahead
+
+from support import BITFINEX, shared
+
+
+def by_day(c):
+    return c.groupby(c.index.floor("D"))
+
+
+def features(c):
+    return c.close.pct_change().fillna(0).to_numpy()[:, None]
+
+
+def tomorrow(c):
+    return c.close.pct_change().shift(-1).fillna(0)
+
+
+def second_draw(c):
+    generator = np.random.default_rng(1)
+    return generator.random(len(c)) + generator.random(len(c)) + c.close
+
+
+LEAKS = {
+    "next close": lambda c: c.close.shift(-1),
+    "next close, filled": lambda c: c.close.shift(-1).ffill(),
+    "next candle rises": lambda c: c.close.shift(-1) > c.close,
+    "next candle is green": lambda c: (c.close > c.open).shift(-1, fill_value=False),
+    "rare jump ahead": lambda c: c.close.shift(-1) / c.close > 1.015,
+    "rare signal as floats": lambda c: np.where(c.close.shift(-3) / c.close < 0.975, -1.0, 0.0),
+    "rare third value": lambda c: np.where(c.close.shift(-1) / c.close > 1.015, 2, c.close > sma(c.close, 5)),
+    "rare price level": lambda c: c.close.where(c.close.shift(-1) / c.close > 1.015),
+    "no crash ahead": lambda c: ~(c.close.shift(-1) / c.close < 0.985),
+    "roll": lambda c: np.roll(c.close.to_numpy(), -1),
+    "centred window": lambda c: c.close.rolling(21, center=True).mean(),
+    "centred, no NaN": lambda c: c.close.rolling(21, center=True, min_periods=1).mean(),
+    "swing high": lambda c: c.high == c.high.rolling(11, center=True).max(),
+    "savgol": lambda c: savgol_filter(c.close, 31, 2),
+    "convolve same": lambda c: np.convolve(c.close, np.ones(9) / 9, "same"),
+    "gradient": lambda c: np.gradient(c.close.to_numpy()),
+    "whole z-score": lambda c: (c.close - c.close.mean()) / c.close.std(),
+    "min-max scaling": lambda c: c.volume / c.volume.max(),
+    "whole rank": lambda c: c.close.rank(pct=True),
+    "whole threshold": lambda c: float(c.volume.quantile(0.9)),
+    "signal on a whole threshold": lambda c: c.close.pct_change() > c.close.pct_change().quantile(0.99),
+    "late warm-up z-score": lambda c: sma(c.close, 2000) / c.close.mean(),
+    "day's high": lambda c: by_day(c).high.transform("max"),
+    "distance to the day's close": lambda c: c.close / by_day(c).close.transform("last"),
+    "unshifted daily close": lambda c: c.close.resample("D").last().reindex(c.index, method="ffill"),
+    "unshifted hourly mean": lambda c: sma(c.close.resample("h").last().ffill(), 50).reindex(c.index, method="ffill"),
+    "backward fill of the warm-up": lambda c: c.close.rolling(30).mean().bfill(),
+    "backward fill of a hole": lambda c: c.mood.bfill(),
+    "interpolated hole": lambda c: c.mood.interpolate(),
+    "reversed cumulative high": lambda c: c.high[::-1].cummax()[::-1],
+    "np.diff": lambda c: np.diff(c.close),
+    "dropna": lambda c: c.close.pct_change().dropna().to_numpy(),
+    "rows of the signals": lambda c: np.flatnonzero(c.close > sma(c.close, 30)),
+    "fitted line": lambda c: np.polyfit(np.arange(len(c)), c.close, 1),
+    "fitted model": lambda c: LinearRegression().fit(features(c), tomorrow(c)),
+    "unseeded forest's predictions": lambda c: (
+        RandomForestRegressor(2, max_depth=2).fit(features(c), tomorrow(c)).predict(features(c))
+    ),
+    "noisy next close": lambda c: c.close.shift(-1) + np.random.default_rng().random(len(c)),
+    "inside a dict": lambda c: {"fine": c.close, "ahead": (1, c.close.shift(-1))},
+    "as a list": lambda c: c.close.shift(-2).tolist(),
+    "as labels": lambda c: np.where(c.close.shift(-1) > c.close, "up", "down"),
+    "last close": lambda c: c.close.iloc[-1],
+}
+
+HONEST = {
+    "ours": lambda c: (sma(c.close, 30), ema(c.close, 200), rsi(c.close, 14), macd(c.close)),
+    "pandas windows": lambda c: c.close.rolling(50).std() + c.close.ewm(span=20).mean() + c.close.expanding().mean(),
+    "TA-Lib": lambda c: (talib.ADX(c.high, c.low, c.close), talib.KAMA(c.close.to_numpy()), *talib.BBANDS(c.close)),
+    "crossover": lambda c: (c.close > sma(c.close, 30)) & (c.close.shift() <= sma(c.close, 30).shift()),
+    "shifted flag": lambda c: (c.close > c.open).shift(),
+    "high so far today": lambda c: by_day(c).high.cummax(),
+    "day's open": lambda c: by_day(c).open.transform("first"),
+    "yesterday's close": lambda c: c.close.resample("D").last().shift().reindex(c.index, method="ffill"),
+    "slower timeframe": lambda c: slower(c, "1h", lambda hourly: sma(hourly.close, 10)),
+    "forward fill": lambda c: c.mood.ffill(),
+    "rounding of an FFT": lambda c: fftconvolve(c.close, np.ones(20) / 20)[: len(c)],
+    "single precision": lambda c: (
+        np.lib.stride_tricks.sliding_window_view(np.pad(c.close, (63, 0)), 64).astype("f4") @ np.ones(64, "f4")
+    ),
+    "seeded noise": lambda c: np.random.default_rng(1).random(len(c)),
+    "a second seeded draw": second_draw,
+    "unseeded noise": lambda c: np.random.default_rng().random(len(c)) > 0.5,
+    "global noise": lambda c: c.close + np.random.rand(len(c)),
+    "a generator": lambda c: np.random.default_rng(),
+    "needs many candles": lambda c: (
+        c.close / c.close.iloc[: max(len(c), 500) - len(c) + 1 if len(c) >= 500 else 1 // 0].mean()
+    ),
+    "first close": lambda c: c.close.iloc[0],
+    "number of candles": lambda c: len(c),
+    "calendar": lambda c: c.index.hour,
+    "last candle of the day": lambda c: c.index.to_series().dt.day.diff(-1) != 0,
+    "state": lambda c: (np.zeros(10), [], {}, None, "flat"),
+    "labels": lambda c: np.where(c.close > c.open, "up", "down"),
+    "nullable": lambda c: c.close.astype("Float64").shift() > 1,
+    "the candles": lambda c: c,
+    "a function": lambda c: lambda x: x,
+}
+
+
+class Stores(Strategy):
+    make: object
+
+    def prepare(self, candles):
+        self.value = self.make(candles)
+
+    def on_candle(self, market):
+        pass
+
+
+@pytest.fixture(scope="module", params=["synthetic", "real"])
+def candles(request):
+    real = request.param == "real"
+    candles = read_candles(shared(BITFINEX))[-20_000:] if real else synthetic_candles(20_000, seed=5, volatility=1.2)
+    mood = np.sin(np.arange(len(candles)))
+    mood[5000:5010] = np.nan
+    return candles.assign(mood=mood)
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_is_caught(name, candles):
+    with pytest.raises(LookAheadError, match=r"self\.value"):
+        backtest(Stores(LEAKS[name]), candles)
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_honest_code_passes(name, candles):
+    assert len(backtest(Stores(HONEST[name]), candles).equity) == len(candles)
+
+
+def test_the_error_points_to_fit_and_the_check_can_be_switched_off():
+    candles = synthetic_candles(500)
+    with pytest.raises(LookAheadError, match=r"fit\(self, candles\)"):
+        backtest(Stores(LEAKS["fitted model"]), candles)
+    assert len(backtest(Stores(LEAKS["next close"]), candles, check=False).equity) == 500
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda c: c.close.bfill(),
+        lambda c: c.close.pct_change().shift(-1).rank(axis=1),
+        lambda c: c.close.iloc[-1].notna().to_numpy(),
+    ],
+    ids=["backward fill", "next returns", "survivors"],
+)
+def test_a_portfolios_leak_is_caught(make):
+    assets = {
+        "A": synthetic_candles(3000),
+        "B": synthetic_candles(3000, seed=1)[1800:],
+        "C": synthetic_candles(2500, seed=2),
+    }
+    with pytest.raises(LookAheadError):
+        backtest(Stores(make), assets)
+    assert backtest(Stores(lambda c: sma(c.close, 20).rank(axis=1)), assets).fills.empty
+
+
+def test_the_end_to_end_check_catches_what_hides_in_a_closure():
+    class Hides(Strategy):
+        def prepare(self, candles):
+            closes = candles.close.to_numpy()
+            self.rises = lambda row: closes[min(row + 1, len(closes) - 1)] > closes[row]
+
+        def on_candle(self, market):
+            market.target(1 if self.rises(market.index) else 0)
+
+    with pytest.raises(AssertionError, match="Hides looks ahead"):
+        assert_no_lookahead(Hides(), synthetic_candles(300, price=100))
