@@ -30,11 +30,11 @@ class _Buffers:
     """Frees what the loop allocated, once nothing refers to the state."""
 
     def __init__(self, memory: Any, books: Any) -> None:
-        self._memory, self._books = memory, books
+        self._owned, self._address = (memory, books), ctypes.addressof(memory)
         self._release = entry_point(loop.release, State)
 
     def __del__(self) -> None:
-        self._release(ctypes.addressof(self._memory))
+        self._release(self._address)
 
 
 class Run:

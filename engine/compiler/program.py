@@ -15,6 +15,7 @@ import numpy as np
 from numba.core import compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import UnsupportedBytecodeError
+from numba.extending import models, register_model
 
 from tapewalk.engine.compiler import assets  # noqa: F401  (it teaches Numba about market.assets)
 from tapewalk.engine.compiler.lowering import PythonicLower
@@ -94,6 +95,9 @@ class _UserRoutine(Routine):
         except Exception as error:
             program.obstacle = program.obstacle or _describe(error, self.dispatcher.py_func.__code__)
             raise
+
+
+register_model(_UserRoutine)(models.OpaqueModel)
 
 
 def _describe(error: Exception, code: Any) -> str:

@@ -62,7 +62,7 @@ def guard_unbound_locals(function: Any) -> None:
                 read = [statement.value] if isinstance(statement.value, ir.Var) else []
             for name in risky & {variable.name for variable in read}:
                 check = scope.make_temp(place)
-                body.append(ir.Assign(ir.Global("require_bound", _REQUIRE_BOUND, place), check, place))
+                body.append(ir.Assign(_REQUIRE_BOUND.as_global(place), check, place))
                 body.append(ir.Assign(ir.Expr.call(check, [flags[name]], (), place), scope.make_temp(place), place))
             body.append(statement)
             if assigns and statement.target.name in risky:
@@ -89,7 +89,10 @@ class Rewriter:
             value, place = assignment.value, assignment.loc
             if isinstance(value, ir.Global | ir.FreeVar):
                 is_used = assignment.target.name in used or value.value is ir.UNDEFINED
-                assignment.value = ir.Global(value.name, self._replacement(value, place) if is_used else None, place)
+                new = self._replacement(value, place) if is_used else None
+                assignment.value = (
+                    new.as_global(place) if isinstance(new, Routine) else ir.Global(value.name, new, place)
+                )
             elif isinstance(value, ir.Expr) and value.op == "make_function" and assignment.target.name in used:
                 raise unsupported("it has a generator, or a nested function that is passed on", place)
         function._definitions = ir_utils.build_definitions(function.blocks)
@@ -144,7 +147,7 @@ class Rewriter:
             raise unsupported("it draws random numbers, and Numba's differ from Python's", place)
         if any(value is each for each in _REFLECTION):
             raise unsupported(f"it calls {name}", place)
-        if callable(value) and not isinstance(value, Routine):
+        if callable(value):
             if getattr(value, "__module__", None) == "numpy.random":
                 raise unsupported("it draws random numbers, and Numba's differ from Python's", place)
             if replacement := next((new for old, new in REPLACEMENTS.items() if old is value), None):
@@ -156,7 +159,7 @@ class Rewriter:
             raise unsupported(f"it calls {name}, which Numba does not support", place)
         if value is ir.UNDEFINED:
             raise unsupported(f"{name} is not defined", place)
-        if isinstance(value, Routine) or inspect.ismodule(value) or isinstance(value, np.dtype):
+        if hasattr(value, "_numba_type_") or inspect.ismodule(value) or isinstance(value, np.dtype):
             return value
         if (found := native(value)) is None:
             raise unsupported(f"{name} is a {type(value).__name__}", place)

@@ -6,7 +6,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, errors, types
+from numba.core import codegen, compiler, errors, ir, types
 from numba.core.imputils import lower_builtin, lower_constant
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import models, register_model
@@ -86,9 +86,9 @@ class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
     def get_impl_key(self, signature: Any) -> Any:
         return self.dispatcher.get_overload(signature.args)
 
-    @property
-    def _numba_type_(self) -> "Routine":
-        return self
+    def as_global(self, place: Any) -> Any:
+        """What to put in a function's IR to refer to it."""
+        return ir.Global(self.dispatcher.__name__, SimpleNamespace(_numba_type_=self), place)
 
     def result_type(self, *arguments: Any) -> Any:
         return self.get_call_type(None, arguments, {}).return_type

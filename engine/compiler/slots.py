@@ -89,7 +89,7 @@ class Slots:
             raise unsupported(f"self.{name} is assigned a {kind}", place)
         slot = self.slots[name]
         slot.written = True
-        unified = cpu_target.typing_context.unify_pairs(self.wider.get(name, slot.kind), kind)
+        unified = _unified(self.wider.get(name, slot.kind), kind)
         if unified is None and name not in self.wider and self.shapes[name] in (UNSET, types.none):
             unified = kind if slot.may_be_unset else types.Optional(kind)
         if unified is None:
@@ -127,6 +127,14 @@ class Slots:
         start = builder.add(builder.ptrtoint(pointer, cgutils.intp_t), cgutils.intp_t(slot.offset))
         value = builder.add(start, cgutils.intp_t(FLAG_BYTES))
         return place_of(context, builder, start, types.int64), place_of(context, builder, value, slot.kind)
+
+
+def _unified(one: Any, other: Any) -> Any:
+    """The type that holds the values of both, or None. Numba itself leaves named tuples out."""
+    if isinstance(one, types.BaseNamedTuple) and one.instance_class is getattr(other, "instance_class", None):
+        fields = list(map(_unified, one, other))
+        return None if None in fields else types.BaseTuple.from_types(fields, one.instance_class)
+    return cpu_target.typing_context.unify_pairs(one, other)
 
 
 def _title(value: Any) -> str:

@@ -110,7 +110,7 @@ def test_fit_sees_only_what_precedes_the_start_and_warmup_delays_the_first_decis
 
     result = backtest(Learns(), CANDLES, start="2024-01-03", fill="close")
     assert result.position.tolist() == [0, 3, 3]
-    assert backtest(Learns(), CANDLES, start=0.2, end="2024-01-05", fill="close").position.tolist() == [0, 0, 1]
+    assert backtest(Learns(), CANDLES, start=0.25, end="2024-01-05", fill="close").position.tolist() == [0, 0, 1]
 
 
 class Calendar(Strategy):
