@@ -111,9 +111,9 @@ def _one_pass(
     begin, end = 0, 2 if size > 1 else size
     while begin < size:
         floor = peak * trough
-        records = 1
+        highs, lows = 1, 0
         if begin:
-            records = 0
+            highs = 0
             for step in range(end - begin):
                 row = np.uint64(begin + step)  # unsigned, or Numba's check for negative indices stops vectorising
                 now, previous = equity[row], np.uint64(begin + step - 1)
@@ -125,13 +125,19 @@ def _one_pass(
                 total += change - centre
                 squares += (change - centre) * (change - centre)
                 shortfalls += shortfall * shortfall
-                records += (now > peak) | (now < floor)
-        if records:  # a running peak cannot be vectorised, so only blocks with a new high or low are walked
+                highs += now > peak
+                lows += now < floor
+        if highs:  # a running peak cannot be vectorised, so only blocks with a new high or low are walked
             for step in range(end - begin):
                 now = equity[np.uint64(begin + step)]
                 peak = now if now > peak else peak
                 if now < peak * trough:
                     trough = now / peak
+        elif lows:
+            for step in range(end - begin):
+                now = equity[np.uint64(begin + step)]
+                floor = now if now < floor else floor
+            trough = floor / peak
         begin, end = end, end + _BLOCK if end + _BLOCK < size else size
     return centre, total, squares, shortfalls, trough
 

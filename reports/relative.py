@@ -10,21 +10,14 @@ import pandas as pd
 from tapewalk.errors import DataError, SettingError
 from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, frozen, ratio, summing_kernel
 from tapewalk.reports.headline import main_figures, returns_of
-from tapewalk.reports.timing import calendar_of, stamps_of
+from tapewalk.reports.timing import Calendar, calendar_of, stamps_of
 from tapewalk.reports.track import Track, checked_curve
 
 if TYPE_CHECKING:
     from tapewalk.engine.record import Record
 
-RELATIVE_FIGURES = (
-    "benchmark_return",
-    "benchmark_sharpe",
-    "benchmark_max_drawdown",
-    "alpha",
-    "beta",
-    "correlation",
-    "information_ratio",
-)
+BENCHMARK_FIGURES = ("benchmark_return", "benchmark_sharpe", "benchmark_max_drawdown")
+RELATIVE_FIGURES = ("alpha", "beta", "correlation", "information_ratio")
 _LONG_WEEKEND = pd.Timedelta(days=4)
 
 
@@ -32,6 +25,7 @@ class Benchmark(NamedTuple):
     name: str
     values: Floats
     rows: Integers | None = None  # the rows of the track that `values` belong to, if not all of them
+    guard: object = None  # see `Curve`
 
 
 def buy_and_hold(record: "Record") -> Benchmark:
@@ -57,11 +51,11 @@ def named_asset(record: "Record", name: str, track: Track) -> Benchmark:
 
 def aligned(prices: "pd.Series[float]", track: Track) -> Benchmark:
     """A user's benchmark at the times that it shares with the track. Nothing is filled in."""
-    times, values = checked_curve(prices, "the benchmark", gaps=True)
+    times, values, guard = checked_curve(prices, "the benchmark", gaps=True)
     label = getattr(prices, "name", None)
     name = label if isinstance(label, str) and label.lower() not in ("", "close", "equity") else "the given series"
     if times.equals(track.times):
-        return Benchmark(name, values.copy())
+        return Benchmark(name, values, None, guard)
     if not (isinstance(times, pd.DatetimeIndex) and isinstance(track.times, pd.DatetimeIndex)):
         raise DataError("the benchmark and the equity must both be indexed by time, or have the same index")
     ours, theirs = shared_rows(track.times, times)
@@ -114,23 +108,25 @@ def returns_between(track: Track, rows: Integers) -> Floats:
     return returns_of(growth, 1.0 if rows[0] == 0 else growth[0] if growth[0] > 0 else math.inf)
 
 
+def _calendar(track: Track, benchmark: Benchmark) -> Calendar:
+    return track.calendar if benchmark.rows is None else calendar_of(track.times[benchmark.rows])
+
+
+def benchmark_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
+    own = main_figures(benchmark.values, benchmark.values[0], _calendar(track, benchmark), track.risk_free)
+    return own["total_return"], own["sharpe"], own["max_drawdown"]
+
+
 def relative_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
-    values, returns, calendar = benchmark.values, track.returns, track.calendar
-    if not values.min() > 0 and not (values[0] > 0 and values[-1] == values[np.argmax(values <= 0)]):
-        return (math.nan,) * len(RELATIVE_FIGURES)  # prices that cross zero, as a spread's do, have no returns
-    if benchmark.rows is not None:
-        returns = returns_between(track, benchmark.rows)
-        calendar = calendar_of(track.times[benchmark.rows])
-    own = main_figures(values, values[0], calendar, track.risk_free)
-    figures = (own["total_return"], own["sharpe"], own["max_drawdown"])
+    returns = track.returns if benchmark.rows is None else returns_between(track, benchmark.rows)
     if len(returns) < 2:
-        return (*figures, math.nan, math.nan, math.nan, math.nan)
-    pair = Pair.of(returns, returns_of(values, values[0]))
+        return (math.nan,) * len(RELATIVE_FIGURES)
+    pair, calendar = Pair.of(returns, returns_of(benchmark.values, benchmark.values[0])), _calendar(track, benchmark)
     hurdle, periods = calendar.per_candle(track.risk_free), calendar.periods_per_year
     beta = pair.covariance / pair.other_deviation**2 if pair.other_deviation >= NEGLIGIBLE else math.nan
     alpha = (pair.mean - hurdle - beta * (pair.other_mean - hurdle)) * periods
     information = ratio(pair.mean - pair.other_mean, pair.tracking_error) * math.sqrt(periods)
-    return (*figures, alpha, beta, pair.correlation, information)
+    return alpha, beta, pair.correlation, information
 
 
 class Pair(NamedTuple):
@@ -145,9 +141,16 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, one: Floats, other: Floats) -> "Pair":
-        means = float(one.mean()), float(other.mean())
-        first, second, both, apart = (sum_ / (len(one) - 1) for sum_ in _products(frozen(one), frozen(other), *means))
-        return cls(*means, math.sqrt(first), math.sqrt(second), both, math.sqrt(apart))
+        count = len(one)
+        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other))
+
+        def deviation(squares: float, total: float) -> float:
+            return math.sqrt(max(squares - total * total / count, 0.0) / (count - 1))
+
+        means = float(one[0]) + x / count, float(other[0]) + y / count
+        return cls(
+            *means, deviation(xx, x), deviation(yy, y), (xy - x * y / count) / (count - 1), deviation(apart, x - y)
+        )
 
     @property
     def correlation(self) -> float:
@@ -157,12 +160,15 @@ class Pair(NamedTuple):
 
 
 @summing_kernel
-def _products(one: Floats, other: Floats, mean: float, other_mean: float) -> tuple[float, float, float, float]:
-    first = second = both = apart = 0.0
+def _products(one: Floats, other: Floats) -> tuple[float, float, float, float, float, float]:
+    """Sums of x, y, their products, and the squares of x - y, where each is measured from its first value."""
+    xs = ys = xx = yy = xy = apart = 0.0
     for row in range(len(one)):
-        x, y = one[row] - mean, other[row] - other_mean
-        first += x * x
-        second += y * y
-        both += x * y
+        x, y = one[row] - one[0], other[row] - other[0]
+        xs += x
+        ys += y
+        xx += x * x
+        yy += y * y
+        xy += x * y
         apart += (x - y) * (x - y)
-    return first, second, both, apart
+    return xs, ys, xx, yy, xy, apart

@@ -43,7 +43,7 @@ def _lowest(values: Floats, count: int) -> Floats:
     """The `count` lowest values, the highest of them last. A sample first rules out most of a long array."""
     if len(values) > 50_000:
         sample = np.sort(values[:: len(values) // 4000])
-        bound = sample[int(len(sample) * TAIL * 1.4)]
+        bound = sample[int(len(sample) * TAIL * 1.25)]
         under = np.compress(values < bound, values)
         if len(under) >= count:
             values = under

@@ -33,14 +33,21 @@ _CURVE: tuple[Group, ...] = (
     (risk.SHAPE_FIGURES, lambda stats: risk.shape_figures(stats.track)),
     (("periods_per_year",), lambda stats: (stats.track.calendar.periods_per_year,)),
 )
-_RELATIVE: Group = (relative.RELATIVE_FIGURES, lambda stats: relative.relative_figures(stats.track, stats.benchmark))
+_RELATIVE: tuple[Group, ...] = (
+    (relative.BENCHMARK_FIGURES, lambda stats: relative.benchmark_figures(stats.track, stats.benchmark)),
+    (relative.RELATIVE_FIGURES, lambda stats: relative.relative_figures(stats.track, stats.benchmark)),
+)
 _TRADING: tuple[Group, ...] = (
     (trading.TRADE_FIGURES, lambda stats: trading.trade_figures(stats._record)),
     (EXCURSION_FIGURES, lambda stats: excursion_figures(stats.excursions)),
     (trading.EXPOSURE_FIGURES, lambda stats: trading.exposure_figures(stats._record)),
     (trading.COST_FIGURES, lambda stats: trading.cost_figures(stats._record, stats.track.calendar.years)),
 )
-_OF_CURVE, _OF_PAIR, _OF_RUN = _by_name(*_CURVE), _by_name(*_CURVE, _RELATIVE), _by_name(*_CURVE, _RELATIVE, *_TRADING)
+_OF_CURVE, _OF_PAIR, _OF_RUN = (
+    _by_name(*_CURVE),
+    _by_name(*_CURVE, *_RELATIVE),
+    _by_name(*_CURVE, *_RELATIVE, *_TRADING),
+)
 
 
 class _Source:
@@ -160,12 +167,11 @@ def statistics(
     `capital` is what it started with (by default its first value), `risk_free` an annual rate such as 0.04, and
     `benchmark` a Series of prices or equity at the same interval.
     """
-    times, values = checked_curve(equity, "equity")
+    times, values, guard = checked_curve(equity, "equity")
     if capital is not None and not (is_number(capital) and capital > 0):
         raise SettingError(f"capital must be a positive number, not {capital!r}")
     start = float(values[0] if capital is None else capital)
-    # A copy, because some figures are computed later, by when the caller may have edited the Series in place.
-    track = Track(times, values.copy(), start, *_rates(times, periods_per_year, risk_free))
+    track = Track(times, values, start, *_rates(times, periods_per_year, risk_free), guard=guard)
     return Statistics(track, None, None if benchmark is None else relative.aligned(benchmark, track))
 
 

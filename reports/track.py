@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Track:
     calendar: Calendar
     risk_free: float
     own_returns: Floats | None = None  # where returns are not just the ratios of `equity`
+    guard: object = None  # see `Curve`
 
     @cached_property
     def returns(self) -> Floats:
@@ -49,7 +50,15 @@ class Track:
         return self.times
 
 
-def checked_curve(curve: object, name: str, *, gaps: bool = False) -> tuple["pd.Index[Any]", Floats]:
+class Curve(NamedTuple):
+    times: "pd.Index[Any]"
+    values: Floats
+    # Figures are computed later, by when the caller may have edited their Series in place. While this second Series
+    # over the same values lives, pandas copies them before it writes.
+    guard: object
+
+
+def checked_curve(curve: object, name: str, *, gaps: bool = False) -> Curve:
     """The rising times and the values of a user's equity or prices. With `gaps`, missing values are dropped."""
     if isinstance(curve, pd.DataFrame) and curve.shape[1] == 1:
         curve = curve.iloc[:, 0]
@@ -57,16 +66,17 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> tuple["pd.
         curve = pd.Series(curve)
     if not isinstance(curve, pd.Series):
         raise DataError(f"{name} must be a pandas Series, one value a candle, not {type(curve).__name__}")
-    if gaps and curve.hasnans:
-        curve = curve.dropna()
     if curve.empty:
         raise DataError(f"{name} is empty")
     if curve.dtype.kind not in "fiuO":
         raise DataError(f"{name} must hold numbers, not {curve.dtype}")
     try:
-        values: Floats = curve.to_numpy(np.float64, na_value=np.nan)
+        values: Floats = np.asarray(curve if curve.dtype == np.float64 else curve.astype(np.float64))
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}") from None
+    lowest = values.min()
+    if gaps and np.isnan(lowest):
+        return checked_curve(curve.dropna(), name)
     times = _as_times(curve.index, name)
     if isinstance(times, pd.DatetimeIndex):
         if not times.is_monotonic_increasing:
@@ -76,9 +86,9 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> tuple["pd.
             times, values = times[order], values[order]
         if not times.is_unique:
             raise DataError(f"{name} has two values at {times[times.duplicated()][0]}")
-    if not (values.min() > 0 and values.max() < np.inf):
+    if not (lowest > 0 and values.max() < np.inf):
         _check_ruin(times, values, name)
-    return times, values
+    return Curve(times, values, curve.copy(deep=False))
 
 
 def _as_times(index: "pd.Index[Any]", name: str) -> "pd.Index[Any]":
