@@ -1,6 +1,7 @@
 """A Gymnasium environment that steps the engine itself, and the way from a trained agent back to a strategy."""
 
 import copy
+import dataclasses
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data import interval_of
-from tapewalk.engine.broker import Broker
+from tapewalk.engine.broker import Broker, suggest
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.run import Run
 from tapewalk.errors import MissingExtraError, PolicyError, SettingError
@@ -58,11 +59,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         self._feed, self._per_unit = Feed.of(candles), returns == "per_unit"
         frame, ladder = self._feed.frame, Ladder(min_units, max_units, step)
         one_asset(frame, "TradingEnv")
-        # Unless told otherwise, cash is never what stops an action.
-        self._broker = Broker.of({"cash": _ample_cash(frame, ladder, broker), **broker})
-        if self._broker.deposits is not None:
-            raise SettingError("TradingEnv takes no deposits: they would count as rewards")
-        ladder.check_lot(self._broker)
+        self._broker = _broker(frame, ladder, broker)
 
         chosen = features.resolve(indicators, {})
         table = features.measure(chosen, frame)
@@ -157,9 +154,15 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         return vars(self) | {"_run": None, "_np_random": None, "_np_random_seed": None}
 
 
-def _ample_cash(candles: pd.DataFrame, ladder: Ladder, settings: dict[str, Any]) -> float:
-    dearest = abs(ladder.units).max() * candles["high"].max() * Costs.of(Broker.of(settings)).multiplier
-    return max(Broker.cash, 10 * float(dearest))
+def _broker(candles: pd.DataFrame, ladder: Ladder, settings: dict[str, Any]) -> Broker:
+    """Unless `cash` is given, there is so much of it that no action is refused."""
+    known = Broker.__dataclass_fields__.keys() - {"deposits"}  # they would count as rewards
+    for name in settings.keys() - known:
+        raise SettingError(f"TradingEnv has no setting {name!r}; {suggest(name, sorted(known))}")
+    broker = Broker(**settings)
+    ladder.check_lot(broker)
+    dearest = float(abs(ladder.units).max() * candles["high"].max()) * Costs.of(broker).multiplier
+    return broker if "cash" in settings else dataclasses.replace(broker, cash=max(broker.cash, 10 * dearest))
 
 
 class TradingVectorEnv(gymnasium.vector.SyncVectorEnv):

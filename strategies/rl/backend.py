@@ -4,14 +4,17 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 from tapewalk.errors import MissingExtraError
 
+_STARTING = threading.Lock()
+
 
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """Drop what is written to standard error: TensorFlow's C++ reports on missing GPUs whatever its log level."""
     sys.stderr.flush()
     original = os.dup(2)
@@ -28,7 +31,8 @@ def silenced() -> Iterator[None]:
 @functools.cache
 def tensorflow() -> Any:
     """The module. Unless it is already running or told otherwise, each of its operations gets one thread."""
-    with silenced():
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    with _STARTING, _silenced():
         try:
             import tensorflow as tf
         except ImportError as error:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data import interval_of
-from tapewalk.errors import PolicyError
+from tapewalk.errors import PolicyError, SettingError
 from tapewalk.jit import cache_folder
 from tapewalk.strategies.rl import features, storage
 from tapewalk.strategies.rl.backend import tensorflow
@@ -34,6 +34,8 @@ def learn(
     settings: Training,
     reuse: bool,
 ) -> Trained:
+    if settings.mirror and (own := next((each.name for each in indicators if each.code is not None), None)):
+        raise SettingError(f"train.mirror cannot tell what your indicator {own} would be in a market upside down")
     table = features.measure(indicators, candles)
     first = features.warm_up(indicators, table)
     if len(candles) - first - 1 < (needed := fewest_decisions(settings)):
@@ -50,8 +52,10 @@ def learn(
             return trained
 
     scales = features.scaling(indicators, table[first:])
-    inputs, pay = features.as_inputs(table, scales)[first:-1], payoffs(candles, costs, ladder.step).rows(first)
-    trainer = Trainer(inputs, pay, find_holes(candles.index)[first:], ladder, settings)
+    tables = [table, features.measure(indicators, features.upside_down(candles))] if settings.mirror else [table]
+    views = [features.as_inputs(each, scales)[first:-1] for each in tables]
+    pay = payoffs(candles, costs, ladder.step).rows(first)
+    trainer = Trainer(views, pay, find_holes(candles.index)[first:], ladder, settings)
     checkpoint = path.with_suffix(".checkpoint")
     progress = _train(trainer, checkpoint, reuse)
     trained = Trained(

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 import hashlib
 import inspect
 import re
@@ -61,7 +62,7 @@ def _volatility_gap(close: Floats, fast: int, slow: int) -> Floats:
 def _trend(close: Floats, period: int) -> Floats:
     # A random walk strays from its mean over n candles by sqrt(n / 3) deviations of a return.
     spread = _deviation(close, max(period, 672)) * np.sqrt(period / 3)
-    return np.asarray(np.tanh(np.log(close / sma(close, period)) / np.maximum(spread, 1e-12) / 2) * 2)
+    return np.asarray(np.arcsinh(np.log(close / sma(close, period)) / np.maximum(spread, 1e-12)))
 
 
 def _turbulence(close: Floats, fast: int, slow: int) -> Floats:
@@ -80,14 +81,19 @@ _FAMILIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "trend": ("close", _trend),
     "turbulence": ("close", _turbulence),
 }
+_GAPS = (
+    *("price_gap(12)", "price_gap(96)", "price_gap(672)"),
+    *("average_gap(4/36)", "average_gap(12/96)", "gap_change(12)", "gap_change(96)"),
+)
 GROUPS = {
     "paper": (
-        *("price_gap(12)", "price_gap(96)", "price_gap(672)", "average_gap(4/36)", "average_gap(12/96)"),
-        *("gap_change(12)", "gap_change(96)", "volume_score(12)", "volume_score(96)", "volume_score(672)"),
+        *_GAPS,
+        *("volume_score(12)", "volume_score(96)", "volume_score(672)"),
         *("volume_gap(12)", "volume_gap(96)", "volume_gap(672)"),
         *("volatility_score(12)", "volatility_score(96)", "volatility_score(672)"),
         *("volatility_gap(12/96)", "volatility_gap(96/672)"),
     ),
+    "price": (*_GAPS, "turbulence(12/96)", "turbulence(96/672)"),
 }
 
 
@@ -110,7 +116,11 @@ def _built_in(name: str) -> Indicator | None:
     if len(periods) != len(wanted) or min(periods) < 2:
         raise SettingError(f"indicator {name!r}: write {match[1]}({'/'.join(wanted)}), with 2 candles or more in each")
     canonical = f"{match[1]}({'/'.join(map(str, periods))})"
-    return Indicator(canonical, lambda candles: formula(candles[field].to_numpy(float), *periods), field == "volume")
+    return Indicator(canonical, functools.partial(_apply, formula, field, periods), field == "volume")
+
+
+def _apply(formula: Callable[..., Floats], field: str, periods: Sequence[int], candles: pd.DataFrame) -> Floats:
+    return formula(candles[field].to_numpy(float), *periods)
 
 
 def _own(name: str, function: OwnIndicator) -> Indicator:
@@ -156,7 +166,7 @@ def resolve(wanted: Sequence[str | OwnIndicator], own: Mapping[str, Any]) -> tup
 def measure(indicators: Sequence[Indicator], candles: pd.DataFrame) -> Floats:
     """A row per candle and a column per indicator, NaN where one has no value."""
     if (name := next((i.name for i in indicators if i.reads_volume), None)) and not (candles["volume"] > 0).any():
-        raise PolicyError(f"the candles have no volume, which {name} needs: choose indicators of price alone")
+        raise PolicyError(f"the candles have no volume, which {name} needs: set indicators to [price]")
     table = np.empty((len(candles), len(indicators)))
     for column, indicator in enumerate(indicators):
         values = indicator.compute(candles)
@@ -165,6 +175,13 @@ def measure(indicators: Sequence[Indicator], candles: pd.DataFrame) -> Floats:
             raise PolicyError(f"indicator {indicator.name} must return one number for each candle, in their order")
         table[:, column] = values
     return table
+
+
+def upside_down(candles: pd.DataFrame) -> pd.DataFrame:
+    """The market in which every rise was a fall, around the same middle price."""
+    square = candles["close"].median() ** 2
+    sources = {"open": "open", "high": "low", "low": "high", "close": "close"}
+    return candles.assign(**{field: square / candles[source] for field, source in sources.items()})
 
 
 def warm_up(indicators: Sequence[Indicator], table: Floats) -> int:

@@ -125,4 +125,6 @@ def updater(gradient: Gradient, rate: float, decay: float) -> Callable[..., Any]
         state, log = loop(count, body, state, tf.TensorArray(tf.float32, draws.starts.shape[0], element_shape=[2]))
         return state, log.stack()
 
-    return tf.function(update, jit_compile=True, autograph=False)  # type: ignore[no-any-return]
+    compiled = tf.function(update, jit_compile=True, autograph=False)
+    # A direct call would log a warning about retracing when several short runs differ in their settings.
+    return lambda *arguments: compiled.get_concrete_function(*arguments)(*arguments)

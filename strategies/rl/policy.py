@@ -70,10 +70,7 @@ class Policy(LadderTrader):
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
         self.curves = self.trained.curves
         if save is not None:
-            try:
-                storage.write(save, self.trained.to_bytes())
-            except OSError as error:
-                raise PolicyError(f"the policy cannot be saved to {save}: {error.strerror}") from error
+            storage.save(save, self.trained)
 
     def prepare(self, candles: pd.DataFrame) -> None:
         trained = self.trained
@@ -105,7 +102,7 @@ class Policy(LadderTrader):
         train = self.train or {}
         costs = Costs.of(self.broker, **{name: train[name] for name in ("fee", "slippage") if name in train})  # type: ignore[literal-required]
         method = self.method or ("paper" if costs.free else "exact")
-        wanted = [settings.DEFAULT_INDICATORS[method]] if self.indicators is None else self.indicators
+        wanted = ["paper"] if self.indicators is None else self.indicators
         self._indicators = features.resolve(wanted, self._own_functions())
         ladder = Ladder(float(self.min_units), float(self.max_units), float(self.step))
         ladder.check_lot(self.broker)

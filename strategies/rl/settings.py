@@ -32,6 +32,7 @@ class Train(TypedDict, total=False):
     entropy: float
     risk_aversion: float
     drift: float
+    mirror: bool
     fee: float
     slippage: float
 
@@ -55,6 +56,7 @@ class Training:
     entropy: float = 0.0
     risk_aversion: float = 0.0
     drift: float = 1.0  # the share of the training period's mean return that the learner may count on
+    mirror: bool = False  # train on the market upside down as well
 
     @property
     def updates(self) -> int:
@@ -65,8 +67,7 @@ DEFAULTS = {
     "paper": Training(),
     "exact": Training("exact", 100_000, episode_length=192, batch=64, rate=0.003, discount=1.0, drift=0.0),
 }
-DEFAULT_INDICATORS = {"paper": "paper", "exact": "paper"}
-_EXACT_ONLY = ("entropy", "risk_aversion", "drift")
+_EXACT_ONLY = ("entropy", "risk_aversion", "drift", "mirror")
 _RANGES = {
     "episodes": (1, 10**10),
     "seed": (0, 2**63 - 1),
@@ -91,6 +92,10 @@ def check(train: Any) -> None:
     for key, value in train.items():
         if key not in kinds:
             raise SettingError(f"train has no setting {key!r}; {suggest(key, kinds)}")
+        if kinds[key] is bool:
+            if not isinstance(value, bool):
+                raise SettingError(f"train.{key} must be true or false, not {value!r}")
+            continue
         whole = kinds[key] is int
         least, most = _RANGES.get(key, (0, math.inf))
         typed = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)

@@ -68,6 +68,14 @@ def write(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+def save(path: Path, trained: Trained) -> None:
+    check_replaceable(path)
+    try:
+        write(path, trained.to_bytes())
+    except OSError as error:
+        raise PolicyError(f"the policy cannot be saved to {path}: {error.strerror}") from error
+
+
 def read_policy(path: Path) -> Trained:
     if not path.is_file():
         raise PolicyError(f"there is no policy file {path}")

@@ -3,15 +3,16 @@
 A round's random numbers come from the seed and the round's number alone, so a resumed run ends on the same weights.
 """
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tapewalk.errors import PolicyError
-from tapewalk.strategies.rl.backend import silenced, tensorflow
+from tapewalk.strategies.rl.backend import tensorflow
 from tapewalk.strategies.rl.network import Network, Singles, choices, follow, xavier
 from tapewalk.strategies.rl.settings import Training
 from tapewalk.strategies.rl.task import Ladder, Marks, Payoffs, episode_starts, rewards
@@ -54,13 +55,19 @@ def fewest_decisions(settings: Training) -> int:
 
 
 class Trainer:
-    """Learns from `inputs` and `pay`, a row per decision. No episode contains a row that `holes` marks."""
+    """Learns from `views` and `pay`, a row per decision. No episode contains a row that `holes` marks.
 
-    def __init__(self, inputs: Singles, pay: Payoffs, holes: Marks, ladder: Ladder, settings: Training) -> None:
-        self.settings, self.ladder = settings, ladder
+    The first view is the network's inputs. With `settings.mirror`, the second is those of the market upside down.
+    """
+
+    def __init__(
+        self, views: Sequence[Singles], pay: Payoffs, holes: Marks, ladder: Ladder, settings: Training
+    ) -> None:
+        self.settings, self.ladder, self.views, inputs = settings, ladder, views, views[0]
         self.rows = len(inputs) - int(len(inputs) * settings.validation)
         self.inputs, self.pay = inputs, Payoffs(*(np.where(holes, 0, values) for values in pay))
-        self.starts = episode_starts(holes[: self.rows], settings.episode_length)
+        starts = episode_starts(holes[: self.rows], settings.episode_length)
+        self.starts = np.concatenate([starts + view * self.rows for view in range(len(views))])
         self.round_updates = max(1, min(64, _STEPS_A_ROUND // (settings.batch * settings.episode_length)))
         self.charged = bool(pay.buy.any() or pay.sell.any())
         # The exact method counts money in deviations of the widest holding's return, so its settings suit any market.
@@ -122,14 +129,18 @@ class Trainer:
         from tapewalk.strategies.rl.graph import Data, tf
 
         move, buy, sell = (values / self.unit for values in self.pay.rows(0, self.rows))
-        risk = self.settings.risk_aversion / 2 * move**2
-        move = move - (1 - self.settings.drift) * move.mean()
-        return Data(*(tf.constant(values, tf.float32) for values in (self.inputs[: self.rows], move, buy, sell, risk)))
+        drift = move.mean()
+        swing = move - drift
+        if self.settings.mirror:
+            swing, buy, sell = np.append(swing, -swing), np.append(buy, sell), np.append(sell, buy)
+        move, risk = swing + self.settings.drift * drift, self.settings.risk_aversion / 2 * swing**2
+        inputs = np.concatenate([view[: self.rows] for view in self.views])
+        return Data(*(tf.constant(values, tf.float32) for values in (inputs, move, buy, sell, risk)))
 
     @functools.cached_property
     def _update(self) -> Callable[..., Any]:
         # Runs that differ only in these share one compiled function.
-        shared = Training(**{**vars(self.settings), "seed": 0, "episodes": 1, "members": 1, "validation": 0})
+        shared = dataclasses.replace(self.settings, seed=0, episodes=1, members=1, validation=0)
         return _updater(shared, self.ladder, self.charged)
 
     def _train_member(self, progress: Progress, member: int, count: int) -> tuple[Singles, Singles, Singles]:
@@ -137,7 +148,7 @@ class Trainer:
 
         done = len(progress.log)
         state = tuple(map(Weights, progress.hidden[:, member], progress.output[:, member]))
-        with tensorflow().device("CPU"), silenced():
+        with tensorflow().device("CPU"):
             draws = Draws(*self.draw(member, done))
             state, log = self._update(state, self.data, draws, np.array(done, np.int32), np.array(count, np.int32))
         hidden, output = (np.stack([tensor.numpy() for tensor in layer]) for layer in zip(*state, strict=True))
