@@ -32,13 +32,12 @@ def as_candles(frame: pd.DataFrame | Sequence[Sequence[Any]]) -> pd.DataFrame:
     if relabelled is not None and _is_clean(relabelled):
         return relabelled
 
-    from tapewalk.data.layouts import candle_layout
-    from tapewalk.data.table import Findings, Options, table_of
-    from tapewalk.data.tidy import candles_of
-
     if frame.empty:
         raise DataError("there are no candles")
-    return candles_of(candle_layout(table_of(frame), Options()), Options(), Findings())
+
+    from tapewalk.data.reading import read_candles
+
+    return read_candles(frame)
 
 
 def without_ticker(frame: pd.DataFrame) -> pd.DataFrame:

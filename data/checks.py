@@ -18,7 +18,7 @@ NOT_A_TIME = np.iinfo(np.int64).min
 
 def ticks(index: pd.Index) -> Ticks:
     """An index's instants as integers of its own unit, without a copy."""
-    values: Ticks = index.array.asi8  # type: ignore[attr-defined]
+    values: Ticks = index.array.asi8
     return values
 
 

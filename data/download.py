@@ -15,7 +15,7 @@ import pandas as pd
 from tapewalk.data.candles import as_candles
 from tapewalk.data.checks import FIELDS, Floats, ticks
 from tapewalk.data.exchange import Exchange, Rows
-from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, interval_of, parse_interval
+from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, parse_interval
 from tapewalk.data.periods import periods_of
 from tapewalk.data.quality import brief
 from tapewalk.data.reading import read_candles
@@ -102,7 +102,7 @@ def _extended(
         raise DataError(f"a download has just the columns time, {', '.join(FIELDS)}. {advice}")
     old = old.tz_convert("UTC")
     periods = periods_of(pd.DatetimeIndex(old.index), length)
-    if not periods.starts.equals(old.index) or (len(old) > 20 and interval_of(old.index) > length):
+    if not periods.starts.equals(old.index):
         raise DataError(f"its candles are not {format_interval(length)} ones. {advice}")
     first, stop = span
     if first in old.index:  # skip what the file has without a hole
@@ -121,7 +121,7 @@ def _extended(
 
 def _finished_span(start: Moment, end: Moment | None, length: pd.Timedelta) -> tuple[pd.Timestamp, pd.Timestamp]:
     """The opening of the first candle asked for, and the end of the last that has finished."""
-    now = pd.Timestamp.now("UTC")
+    now = _now()
     first, stop = span_of(start, end, "UTC")
     if first is None:
         raise SettingError("a download needs the time to start from")
@@ -210,7 +210,7 @@ class _Cache:
 
     def write(self, start: int, end: int, pages: list[Floats]) -> None:
         rows = np.concatenate([np.zeros((0, 6)), *pages])
-        settled = int(pd.Timestamp.now("UTC").timestamp() * 1000) - _SETTLING
+        settled = int(_now().timestamp() * 1000) - _SETTLING
         if end > settled:  # stop at a candle's opening, where the next download can begin
             end = int(rows[rows[:, 0] <= settled, 0].max(initial=start))
         if start < end:
@@ -229,3 +229,7 @@ def _progress(title: str, total: int, shown: bool) -> Iterator[tuple[Callable[[i
     with Progress(*columns, console=console, disable=not shown) as bar:
         task = bar.add_task(title, total=total)
         yield (lambda amount: bar.advance(task, amount)), console.print
+
+
+def _now() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.candles import as_candles
+from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.data.names import role_of
 from tapewalk.errors import DataError
@@ -45,5 +46,5 @@ def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeI
 
 def _refuse_taken(candles: pd.DataFrame, names: Sequence[str]) -> None:
     for name in names:
-        if name in candles.columns or role_of(name) in ("open", "high", "low", "close", "adj_close") and len(name) > 1:
+        if name in candles.columns or name.lower() in FIELDS or role_of(name) == "adj_close":
             raise DataError(f"the column {name!r} would pass for one of the candles' own; give it another `name`")

@@ -38,7 +38,7 @@ def parse_interval(interval: Interval, *, allow_zero: bool = False) -> pd.Timede
         if unit == "M" and count not in (1, 3, 6, 12):
             raise SettingError(f"interval {interval!r} is unclear: write {count}m for minutes or {count}mo for months")
         unit = "mo" if unit == "M" else unit.lower()
-        one = _LENGTHS.get(unit) or _LENGTHS.get(unit.removesuffix("s"))
+        one = _LENGTHS.get(unit) or (_LENGTHS.get(unit.removesuffix("s")) if len(unit) > 2 else None)
         if one is not None and count <= 1200 * MONTH / one:
             length = count * one
     if length is None or length < pd.Timedelta(0) or not (length or allow_zero):

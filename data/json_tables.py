@@ -3,11 +3,12 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 
 import pandas as pd
 
 from tapewalk.data.names import TIMES, role_of
+from tapewalk.data.table import padded
 from tapewalk.errors import DataError
 
 _PART_LINES = 100_000
@@ -38,13 +39,17 @@ def _is_whole(line: str) -> bool:
 
 
 def _table(document: Any) -> pd.DataFrame:
-    found = sorted(_tables(document, "", 0), key=lambda entry: -entry[1].size)
+    found = sorted(_tables(document, "", 0), key=lambda entry: (not _may_be_data(entry[1]), -entry[1].size))
     if not found:
         raise DataError("there are no rows of data in its JSON")
     (name, frame), *others = found
     if twins := [other_name for other_name, other in others if other.columns.equals(frame.columns)]:
         raise DataError(f"it holds several tables, such as {name!r} and {twins[0]!r}; keep one in a file")
     return frame
+
+
+def _may_be_data(frame: pd.DataFrame) -> bool:
+    return any(not isinstance(name, str) or role_of(name) for name in frame.columns)
 
 
 def _tables(node: Any, name: str, depth: int) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -54,7 +59,7 @@ def _tables(node: Any, name: str, depth: int) -> Iterator[tuple[str, pd.DataFram
     if isinstance(node, list):
         if all(isinstance(row, list) and row and not isinstance(row[0], list | dict) for row in node):
             has_header = all(isinstance(cell, str) for cell in node[0]) and any(map(role_of, node[0]))
-            has_header = has_header and all(len(row) == len(node[0]) for row in node)
+            node = padded(node, None)
             yield name, pd.DataFrame(node[1:], columns=node[0]) if has_header else pd.DataFrame(node)
         elif all(isinstance(row, list) for row in node):  # pages
             yield from _tables([row for page in node for row in page], name, depth + 1)
@@ -88,7 +93,7 @@ def _keyed_table(node: dict[str, Any]) -> pd.DataFrame | None:
     return None
 
 
-def _is_column(value: Any) -> Any:
+def _is_column(value: Any) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and bool(value) and not isinstance(value[0], list | dict)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tapewalk.data.checks import PRICES, Floats
 from tapewalk.data.names import ROLES, TIMES, is_quote_volume, is_volume, key, ranked_role, role_of, words
 from tapewalk.data.parse_numbers import Numbers
-from tapewalk.data.parse_times import looks_like_clock, looks_like_times
+from tapewalk.data.parse_times import is_rounded, looks_like_clock, looks_like_times
 from tapewalk.data.table import Columns, Options, Table, count_values, sample
 from tapewalk.errors import DataError
 
@@ -32,10 +32,13 @@ class Layout:
 
     def others(self) -> list[int]:
         """The columns that have no role, less a saved frame's row numbers and other spellings of the time."""
+        cells = self.table.cells
         return [
             position
             for position, name in enumerate(self.table.names)
-            if position not in self.roles.values() and name not in ("", "ignore") and role_of(name) not in TIMES
+            if position not in self.roles.values()
+            and name not in ("", "ignore")
+            and not (role_of(name) in TIMES and looks_like_times(cells[position]))
         ]
 
     def describe(self) -> str:
@@ -62,8 +65,14 @@ def candle_layout(table: Table, options: Options) -> Layout:
     missing = [role for role in PRICES if role not in roles]
     if missing and missing != ["open", "high", "low"] and not (len(missing) == 4 and "price" in roles):
         raise DataError(f"no column for {', '.join(missing)} among {table.listing()}; {_BY_NAME}")
-    volumes = (chosen["volume"],) if "volume" in chosen else _volumes(table, roles)
-    kept = (*PRICES, "price", "adj_close") + (("id",) if "price" in roles else ())
+    if "size" in chosen and "volume" not in chosen:
+        roles["volume"] = chosen["volume"] = chosen["size"]
+    volumes = _volumes(table, roles)
+    kept = (
+        (*PRICES, "price", "adj_close")
+        + (("id",) if "price" in roles else ())
+        + (("volume",) if "volume" in chosen else ())
+    )
     times = _time_roles(table, roles, chosen)
     return Layout(table, times | {role: roles[role] for role in kept if role in roles}, volumes, is_inferred)
 
@@ -155,15 +164,19 @@ def _volumes(table: Table, roles: Mapping[str, int]) -> tuple[int, ...]:
 
 def _time_roles(table: Table, roles: Mapping[str, int], chosen: Mapping[str, int]) -> dict[str, int]:
     date, time = roles.get("date"), roles.get("time")
+    if table.index_time is not None and not set(TIMES) & set(chosen):
+        return {"time": table.index_time}
     if date is not None and time is not None:
         if looks_like_clock(table.cells[time]):
             return {"time": date, "clock": time}
-        if ("date" in chosen and "time" not in chosen) or not looks_like_times(table.cells[time]):
+        is_usable = looks_like_times(table.cells[time]) and not is_rounded(table.cells[time])
+        if "time" not in chosen and ("date" in chosen or not is_usable):
             return {"time": date}
     if time is None:
         time = date
     if time is None:
         free = [position for position in range(len(table.names)) if position not in roles.values()]
+        free += [roles["id"]] if "id" in roles else []  # as Huobi calls it
         time = next((at for at in free if looks_like_times(table.cells[at], serials=at == 0)), None)
     if time is None:
         if table.kind == "DataFrame":
@@ -208,8 +221,8 @@ def _candle_names(table: Table, options: Options) -> tuple[str, ...]:
     numbers = Numbers(table, options, range(first, first + 4))
     values = [numbers.required(position) for position in range(first, first + min(count, 6))]
     order = _price_order(values[:4])
-    close = values[order.index("close")]
-    is_price = [_follows(other, close) for other in values[4:]]
+    high, low, close = (values[order.index(role)] for role in PRICES[1:])
+    is_price = [_follows(other, close) or _lies_between(other, low, high) for other in values[4:]]
     rest: tuple[str, ...] = ("volume",)[: count - 4]
     if count == 11 and order == PRICES and looks_like_times(cells[first + 5]):
         rest = ("volume", *_BINANCE_KLINES)
@@ -240,6 +253,11 @@ def _price_order(values: list[Floats]) -> tuple[str, ...]:
     if best < _NEARLY_ALL or len(readings) > 1:
         raise DataError(f"the columns have no names, and the prices do not show their order; {_IN_ORDER}")
     return next(iter(readings.values()))
+
+
+def _lies_between(values: Floats, low: Floats, high: Floats) -> bool:
+    known = values > 0
+    return bool(known.any() and np.mean(((low <= values) & (values <= high))[known]) > _NEARLY_ALL)
 
 
 def _follows(values: Floats, close: Floats) -> bool:

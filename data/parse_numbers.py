@@ -1,21 +1,30 @@
 """Numbers as vendors and spreadsheets write them: `$1,234.50`, `1.234,5`, `60.58K`, `-0.6%`."""
 
 import re
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tapewalk.data.checks import Floats
-from tapewalk.data.table import MISSING, Options, Table, count_values, is_text, sample
-from tapewalk.errors import DataError, TapewalkWarning
+from tapewalk.data.table import MISSING, Options, Table, is_text, sample
+from tapewalk.errors import DataError
 
 _DECORATION = '(?i)US\\$|R\\$|[$€£¥₹₩₿"]|^\\s+|\\s+$'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
-_SAMPLE = 1000
+_SAMPLE = 100
+_NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
+# Cells that show which mark is the decimal one. `1,234` and `1.234` show nothing.
+_PROOFS = {
+    mark: re.compile(
+        rf"^[^\d.,\n]{{0,5}}(?:(?:0|\d{{4,}})?[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})"
+        rf"|\d{{1,3}}(?:[{other}{_GROUPING}]\d{{2,3}})+[{mark}]\d+|\d{{1,3}}(?:[{other}]\d{{3}}){{2,}})[^\d.,\n]{{0,3}}$",
+        re.MULTILINE,
+    )
+    for mark, other in (".,", ",.")
+}
 
 
 class Numbers:
@@ -37,9 +46,8 @@ class Numbers:
         cells = self._table.cells[position]
         if not is_text(cells):
             return cells.dtype.kind in "fiu"
-        return 2 * sum(
-            bool(re.fullmatch(r"\D{0,4}\d[\d\s.,']*(?:[eE][-+]?\d+)?\D?", text)) for text in sample(cells)
-        ) > len(sample(cells))
+        first = sample(cells)
+        return 2 * sum(bool(_NUMERIC.fullmatch(text)) for text in first) > len(first)
 
     def optional(self, position: int) -> Floats | None:
         """A column's numbers, or None if it mostly holds something else."""
@@ -48,15 +56,14 @@ class Numbers:
             return self.required(position) if cells.dtype.kind in "fiub" else None
         first = sample(cells)
         if first and {text.lower() for text in first} <= {"true", "false"}:
-            return cells.str.strip().str.lower().map({"true": 1.0, "false": 0.0}).to_numpy(np.float64)
-        if first and not count_values(first):
+            return np.asarray(cells.str.strip().str.lower().map({"true": 1.0, "false": 0.0}), dtype=np.float64)
+        if first and not self.is_numeric(position):
             return None
         values, unread = self._read(position)
         if len(unread) and len(unread) >= np.count_nonzero(~np.isnan(values)):
             return None
         if len(unread):
-            message = f"{self._complaint(position, unread[0])}; {len(unread)} such cell(s) are read as missing"
-            warnings.warn(message, TapewalkWarning, stacklevel=2)
+            self._table.warn(f"{self._complaint(position, unread[0])}; {len(unread)} such cell(s) are read as missing")
         return values
 
     def _complaint(self, position: int, row: int) -> str:
@@ -73,13 +80,15 @@ class Numbers:
             return cells.to_numpy(np.float64, na_value=np.nan), ()
         if self._mark != "," and (plain := cast(cells, pa.float64())) is not None:
             return plain.to_numpy(zero_copy_only=False), ()
-        text = cells.str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
+        text = (
+            cells.str.normalize("NFKC").str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
+        )
         text = text.mask(text.isin(MISSING))
         mark = self._settled_mark(text, position)
         groups = f"[{_GROUPING}{',' if mark == '.' else '.'}]"
         whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d{{2,3}})*{groups}\d{{3}})"
         grammar = rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+|[{_GROUPING}]?[kKmMbBT%])?"
-        is_number = text.str.fullmatch(grammar)
+        is_number = text.str.fullmatch(grammar.replace(r"\d", "[0-9]"))
         digits = text.where(is_number).str.replace(groups, "", regex=True).str.replace(",", ".").str.upper()
         if digits.str.contains("[KMBT%]").any():
             for suffix, power in _POWERS.items():
@@ -88,7 +97,7 @@ class Numbers:
         return values, np.flatnonzero(text.notna() & ~is_number).tolist()
 
     def _settled_mark(self, text: pd.Series, position: int) -> str:
-        if self._mark is None and (unclear := np.flatnonzero(text.str.fullmatch(r"[-+]?\d+,\d{3}\D?"))).size:
+        if self._mark is None and (unclear := np.flatnonzero(text.str.fullmatch(r"[-+]?[\d.]+,[\d,]+\s?\D?"))).size:
             self._mark = self._evident_mark(len(text))
             if self._mark is None:
                 raise DataError(
@@ -98,24 +107,18 @@ class Numbers:
         return self._mark or "."
 
     def _evident_mark(self, rows: int) -> str | None:
+        """The decimal mark that most cells prove."""
         cells = self._table.cells
         others = [position for position in range(cells.shape[1]) if position not in self._deciding]
         for positions in (self._deciding, others):
-            columns = (cells[position].iloc[:rows] for position in positions if is_text(cells[position]))
-            if mark := _mark_of(columns):
-                return mark
+            columns = [cells[position] for position in positions]
+            text = "\n".join(cell for own in columns if is_text(own) for cell in sample(own, rows))
+            votes = {mark: len(proof.findall(text)) for mark, proof in _PROOFS.items()}
+            if any(votes.values()):
+                return max(votes, key=votes.__getitem__)
+            if self._table.noun == "line" and not all(map(is_text, columns)):  # they were read as plain numbers
+                return "."
         return None
-
-
-def _mark_of(columns: Iterable[pd.Series]) -> str | None:
-    """The decimal mark that most cells prove. `1,234` and `1.234` prove nothing."""
-    votes = {".": 0, ",": 0}
-    for cells in columns:
-        for mark, other in (".,", ",."):
-            fraction = rf"(?:0|\d{{4,}})?[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})"
-            grouped = rf"\d{{1,3}}(?:[{other}{_GROUPING}]\d{{2,3}})+[{mark}]\d+|\d{{1,3}}(?:[{other}]\d{{3}}){{2,}}"
-            votes[mark] += int(cells.str.fullmatch(rf"[^\d.,]{{0,5}}(?:{fraction}|{grouped})[^\d.,]{{0,3}}").sum())
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
 def cast(cells: pd.Series, to: pa.DataType) -> pa.Array | None:

@@ -24,8 +24,10 @@ _STAMP = (
     r"(?P<date>\d{8}|(?:\d{1,4}|[a-z]{3,9})[-/., 年]+(?:\d{1,2}|[a-z]{3,9})[-/., 月]+\d{1,4}[.日]?|\d{4}-\d\d)"
     rf"(?:(?:[T _,;]+|\s-\s){_CLOCK})?\s*(?P<zone>[a-z][a-z_/]*|(?:GMT|UTC)?[-+]\d\d?(?::?\d\d)?)?$"
 )
+_ZONE_IN_NAME = re.compile(r"\((CET|EET|(?:America|Europe|Asia|Australia)/\w+)\)")
 _OFFSET = re.compile(r"(?:Z|GMT|UTC)?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
+_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?([eE]\+?[0-9]+)?")
+_GROUPED = re.compile("[0-9]{1,3}([., \u00a0\u202f][0-9]{3}){2,}")  # as a spreadsheet shows an epoch
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
 _MONTHS_BY_NAME = {name[:size]: n for n, name in enumerate((*_MONTHS, "november", "december"), 1) for size in (3, 4, 9)}
 _ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
@@ -44,11 +46,21 @@ def looks_like_times(cells: pd.Series, *, serials: bool = False) -> bool:
     if cells.dtype.kind == "M":
         return True
     first = sample(cells, 5)[:2]
+    if first and all(map(_GROUPED.fullmatch, first)):
+        first = [re.sub(r"\D", "", text) for text in first]
     if first and all(map(_NUMBER.fullmatch, first)):
         number = float(first[0].replace(",", "."))
         is_date = 1900_01_01 <= number <= 2100_01_01 and _date([first[0][:4], first[0][4:6], first[0][6:8]], "ymd")
-        return bool(is_date) or number > 3e8 or (serials and _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1])
+        if serials and _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1]:  # prices can be as large, but rise and fall
+            days = pd.to_numeric(pd.Series(sample(cells)).str.replace(",", "."), errors="coerce")
+            return days.is_monotonic_increasing or days.is_monotonic_decreasing
+        return bool(is_date) or number > 3e8
     return bool(first) and all(re.match(_STAMP, text) for text in first)
+
+
+def is_rounded(cells: pd.Series) -> bool:
+    """Whether a spreadsheet has saved epochs as it shows them, with six digits."""
+    return is_text(cells) and {bool(re.fullmatch(r"\d([.,]\d{1,5})?E\+\d+", own)) for own in sample(cells)} == {True}
 
 
 def looks_like_clock(cells: pd.Series, *, bare: bool = True) -> bool:
@@ -75,11 +87,15 @@ class Times:
             times = pd.DatetimeIndex(cells)
         elif self._options.date_format:
             times = self._by_format(_as_text(cells), self._options.date_format)
+        elif is_text(cells) and _GROUPED.fullmatch(cells.iloc[0].strip()):
+            times = self._from_numbers(cells.str.replace("[., \u00a0\u202f]", "", regex=True))
         elif not is_text(cells) or _NUMBER.fullmatch(cells.iloc[0].strip()):
             times = self._from_numbers(cells)
         else:
             times = self._from_text(cells)
-        if times.tz is None:
+        if times.tz is None and self._zone is None and (named := _ZONE_IN_NAME.search(self._table.names[position])):
+            times = self._localised(times, zone_named(named[1]))
+        elif times.tz is None:
             self._findings.notes["zone"] = "as `timezone` says" if self._zone else "assumed: the file names none"
             times = self._localised(times, self._zone or datetime.UTC)
         return (times.tz_convert(self._zone) if self._zone else times).rename("time")
@@ -102,19 +118,24 @@ class Times:
         return times
 
     def _by_format(self, text: pd.Series, pattern: str) -> pd.DatetimeIndex:
+        order = "".join(re.findall("%([dmy])", pattern.lower()))
+        if order in _ORDERS and re.fullmatch(r"%[dmyY]([-/. ]%[dmyY]){2}", pattern) and ":" in text.iloc[0]:
+            return self._from_parts(text, [order])  # a format of the date alone leaves the time of day to us
         self._findings.notes["times"] = f"as {pattern}"
         try:
             times = pd.DatetimeIndex(pd.to_datetime(text, format=pattern, errors="coerce", utc="%z" in pattern))
         except (ValueError, re.error) as error:
             raise DataError(f"`date_format` {pattern!r} cannot be used: {error}") from None
-        if times.hasnans and (order := "".join(re.findall("%([dmy])", pattern.lower())[:3])) in _ORDERS:
-            # A format that gives only the date still settles the order, if the cells have a time of day too.
-            if "%H" not in pattern and "%I" not in pattern and text.str.contains(":").any():
-                return self._from_parts(text, [order])
         self._refuse(times.isna(), text, f"{{}} does not match `date_format` {pattern!r}")
+        if "%z" in pattern:
+            wall = pd.to_datetime(text, format=pattern.replace("%z", "").strip(), exact=False, errors="coerce")
+            ahead = (pd.DatetimeIndex(wall) - times.tz_localize(None)).total_seconds().fillna(0)
+            times = in_zone_of(times, np.asarray(ahead, dtype=np.int64))
         return times.as_unit("us")
 
     def _from_numbers(self, cells: pd.Series) -> pd.DatetimeIndex:
+        if is_rounded(cells):
+            self._refuse(True, cells, "a spreadsheet has rounded the time to {}; use the file as it was downloaded")
         if is_text(cells):
             parsed = cast(cells, pa.int64())
             if parsed is None:
@@ -208,7 +229,7 @@ class Times:
                 raise UnclearDates(f"{self._table.where(row)}: {_unclear(dates.dictionary[rows[row]].as_py())}")
             order, days = self._findings.date_order, fitting[self._findings.date_order]
         self._findings.notes["times"] = _ORDERS[order]
-        return days.astype(np.int64)[rows]
+        return np.take(days.astype(np.int64), rows)
 
     def _in_written_zone(self, wall: Ticks, zones: Any, text: pd.Series) -> pd.DatetimeIndex:
         labels, rows = zones.dictionary.to_pylist(), np.asarray(zones.indices)
@@ -252,14 +273,14 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 
 def _with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
-    dates = _as_text(dates).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "", regex=True)
-    if ":" in dates.iloc[0]:
+    days = _as_text(dates).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "", regex=True)
+    if days.str.contains(":").any():
         return dates
     clocks = _as_text(clocks)
     if clocks.str.isdigit().all():  # a spreadsheet drops the leading zeros of 000500
         longest = clocks.str.len().max()
         clocks = clocks.str.pad(longest + longest % 2, fillchar="0")
-    return dates + " " + clocks
+    return days + " " + clocks
 
 
 def _fields(date: str) -> list[str]:

@@ -1,30 +1,32 @@
 """Reading candles and other series from files."""
 
 import codecs
+import contextlib
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tapewalk.data.candles import without_ticker
-from tapewalk.data.checks import FIELDS, ticks
-from tapewalk.data.files import find_files, naming, read_parts, whole
+from tapewalk.data.files import find_files, read_file, whole
 from tapewalk.data.intervals import Interval, format_interval, parse_interval
 from tapewalk.data.layouts import candle_layout, series_layout
 from tapewalk.data.names import key, words
 from tapewalk.data.parse_numbers import Numbers
 from tapewalk.data.parse_times import Times, UnclearDates
 from tapewalk.data.table import Columns, Findings, Options, Table, table_of
-from tapewalk.data.tidy import candles_of, in_order, other_columns, refuse_several_symbols
+from tapewalk.data.tidy import candles_of, in_order, refuse_several_symbols
 from tapewalk.data.timeframes import resample
-from tapewalk.data.trades import merged, partial_candles
+from tapewalk.data.trades import holds_trades, merged, partial_candles
 from tapewalk.data.zones import in_zone_of, offsets_of, zone_named
 from tapewalk.errors import DataError, SettingError
 
+T = TypeVar("T")
 Source = str | os.PathLike[str]
 
 
@@ -61,22 +63,31 @@ def read_with_findings(
     path: Source | pd.DataFrame, interval: Interval | None, options: Options
 ) -> tuple[pd.DataFrame, Findings]:
     length = None if interval is None else parse_interval(interval)
-    findings, of_trades = Findings(), set[Path]()
+    findings = Findings()
 
-    def read(file: Path) -> pd.DataFrame:
-        is_frame = isinstance(path, pd.DataFrame)
-        parts = iter([table_of(without_ticker(path))]) if is_frame else read_parts(file, options)  # type: ignore[arg-type]
+    def read(parts: Iterator[Table]) -> tuple[pd.DataFrame, bool]:
+        """Candles, and whether they are partial ones from trades."""
         first = whole(list(itertools.islice(parts, 1)))
         findings.notes["format"] = first.kind
-        if length is not None and "price" in (layout := candle_layout(first, options)).roles:
-            of_trades.add(file)
-            return partial_candles(layout, itertools.chain([first], parts), length, options, findings)
-        return candles_of(candle_layout(whole([first, *parts]), options), options, findings)
+        layout = candle_layout(first, options)
+        if holds_trades(layout, length, options) and length is not None:
+            return partial_candles(layout, itertools.chain([first], parts), length, options, findings), True
+        if rest := list(parts):
+            layout = candle_layout(whole([first, *rest]), options)
+        return candles_of(layout, options, findings), False
 
-    pieces = {Path(): read(Path())} if isinstance(path, pd.DataFrame) else _read_each(path, read, findings)
+    if isinstance(path, pd.DataFrame):
+        found = {Path(): read(iter([table_of(without_ticker(path))]))}
+    else:
+        found = _read_each(path, options, read, findings)
+    pieces = {file: candles for file, (candles, _) in found.items()}
+    of_trades = {file for file, (_, is_partial) in found.items() if is_partial}
     if of_trades and len(of_trades) < len(pieces):
         raise DataError(f"{min(of_trades)} holds trades, but {min(set(pieces) - of_trades)} holds candles")
-    candles = merged(pieces) if of_trades else _joined(pieces, findings, "candles")
+    if of_trades:
+        candles = merged(pieces)
+    else:  # a frame keeps its unit of time
+        candles = pieces[Path()] if isinstance(path, pd.DataFrame) else _joined(pieces, findings, "candles")
     if length is not None and not of_trades:
         try:
             shorter, candles = candles, resample(candles, length)
@@ -122,15 +133,15 @@ def read_values(
     """The columns that `choose` picks from a file's numeric ones, on rising times."""
     findings = Findings()
 
-    def read(file: Path) -> pd.DataFrame:
-        frame, table = _values(whole(list(read_parts(file, options))), options, choose, findings)
+    def read(parts: Iterator[Table]) -> pd.DataFrame:
+        frame, table = _values(whole(list(parts)), options, choose, findings)
         if not allow_repeats and (repeats := np.flatnonzero(frame.index.duplicated())).size:
             raise DataError(
                 f"{table.where(repeats[0])} repeats the time {frame.index[repeats[0]]}; keep one row for it"
             )
         return in_order(frame, table.where, findings, "values")
 
-    return _joined(_read_each(path, read, findings), findings, "values")
+    return _joined(_read_each(path, options, read, findings), findings, "values")
 
 
 def _values(
@@ -174,26 +185,20 @@ def checked(options: Options) -> Options:
     return replace(options, encoding=codecs.lookup(options.encoding).name.removesuffix("-sig"))
 
 
-def _read_each(path: Source, read: Callable[[Path], pd.DataFrame], findings: Findings) -> dict[Path, pd.DataFrame]:
+def _read_each(
+    path: Source, options: Options, read: Callable[[Iterator[Table]], T], findings: Findings
+) -> dict[Path, T]:
     files, pieces = find_files(path), {}
     for file in files:
-        try:
-            with naming(file):
-                pieces[file] = read(file)
-        except UnclearDates:
-            if len(files) == 1:
-                raise
-    for file in files:
-        if file not in pieces:  # a later piece may have shown whether day or month comes first
-            with naming(file):
-                pieces[file] = read(file)
+        with contextlib.suppress(UnclearDates):  # a later piece may show whether day or month comes first
+            pieces[file] = read_file(file, options, read)
     if len(files) > 1:
-        findings.notes["pieces"] = f"{len(files)} files; the notes here are of the last to show each"
-    return {file: pieces[file].set_axis(pd.DatetimeIndex(pieces[file].index).as_unit("us")) for file in files}
+        findings.notes["pieces"] = f"{len(files)} files"
+    return {file: pieces[file] if file in pieces else read_file(file, options, read) for file in files}
 
 
 def _joined(pieces: Mapping[Path, pd.DataFrame], findings: Findings, noun: str) -> pd.DataFrame:
-    frames = list(pieces.values())
+    frames = [frame.set_axis(pd.DatetimeIndex(frame.index).as_unit("us")) for frame in pieces.values()]
     if len(frames) == 1:
         return frames[0]
     indexes = [pd.DatetimeIndex(frame.index) for frame in frames]

@@ -13,7 +13,7 @@ Moment = str | datetime.date
 def span_of(
     start: Moment | None, end: Moment | None, zone: datetime.tzinfo | str | None
 ) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
-    """The first instant of a span and the first after it. As an end, a date, a month or a year includes all of itself."""
+    """The first instant of a span and the first after it. A date, month or year that ends it is included whole."""
     first = None if start is None else _instant(start, "from", zone)
     stop = None if end is None else _instant(end, "to", zone)
     if first is not None and stop is not None and first >= stop:

@@ -1,6 +1,7 @@
 """Rows and columns before they mean anything, from a file or a DataFrame."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.names import TIMES, role_of
-from tapewalk.errors import DataError
+from tapewalk.errors import DataError, TapewalkWarning
 
 Columns = Mapping[str, str] | Sequence[str]
 
-MISSING = ("", "-", "--", ".", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "NaT")
+MISSING = ("", "-", "--", ".", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "NaT", "<NA>")
 _SUMMARY = re.compile(r"\W*(grand |sub)?(total|sum|average|mean|highest|lowest|source|note)[^\d]*", re.IGNORECASE)
+HEAD_ROWS = 100  # where a header may stand
 _LAST_ROWS = 8  # where a summary may stand
 
 
@@ -46,6 +48,11 @@ class Table:
     names: tuple[str, ...]  # "" where a column has none
     noun: str = "row"
     kind: str = "DataFrame"
+    index_time: int | None = None  # the position of a frame's DatetimeIndex
+    source: str = ""  # what begins a warning
+
+    def warn(self, message: str) -> None:
+        warnings.warn(self.source + message, TapewalkWarning, stacklevel=2)
 
     def where(self, row: int) -> str:
         return f"{self.noun} {self.cells.index[row]}"
@@ -64,9 +71,10 @@ class Table:
         wanted = np.ones(len(self.cells), dtype=bool)
         if self.names[value] and is_text(self.cells[value]):
             wanted &= (self.cells[value] != self.names[value]).to_numpy()
-        if is_text(self.cells[time]):
-            labels = self.cells[time].iloc[-_LAST_ROWS:].fillna("").tolist()
-            wanted[len(wanted) - len(labels) :] &= np.array([not _SUMMARY.fullmatch(label) for label in labels], bool)
+        first = max(len(wanted) - _LAST_ROWS, 0)
+        for row, label in enumerate(self.cells[time].array[first:].tolist(), first):
+            labels = self.cells.iloc[row].tolist() if pd.isna(label) else [label]
+            wanted[row] &= not any(isinstance(own, str) and _SUMMARY.fullmatch(own) for own in labels)
         return self.keep(wanted)
 
 
@@ -76,9 +84,9 @@ def is_text(cells: pd.Series) -> bool:
 
 def sample(cells: pd.Series, count: int = 50) -> list[str]:
     """A column's first values that are not missing, as text."""
-    found = cells.iloc[:count].dropna()
-    if len(found) < min(count, len(cells)):
-        found = cells.dropna().iloc[:count]
+    found = cells.array[:count]
+    if found.isna().any():
+        found = cells.dropna().array[:count]
     return [text for value in found.tolist() if (text := str(value).strip()) not in MISSING]
 
 
@@ -87,28 +95,31 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
     labels = [" ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame.columns]
     names = list(_unless_numbered(labels))
     columns: list[Any] = [frame.iloc[:, position].array for position in range(len(names))]
-    for level in reversed(range(0 if isinstance(frame.index, pd.RangeIndex) else frame.index.nlevels)):
-        values = frame.index.get_level_values(level)
-        if isinstance(values, pd.PeriodIndex):
-            values = values.to_timestamp()
-        if isinstance(values, pd.DatetimeIndex):  # it is the time, whatever the columns are called
-            names = [f"{name} column" if role_of(name) in TIMES else name for name in names]
-            values = values.rename("time" if any(names) else None)
-        names.insert(0, str(values.name or "") if any(names) else "")
-        columns.insert(0, values.array)
+    # pandas also keeps evenly spaced epochs as a range.
+    counts_rows = isinstance(frame.index, pd.RangeIndex) and (frame.index.start < 10**7 and frame.index.name is None)
+    levels = [] if counts_rows else [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels = [level.to_timestamp() if isinstance(level, pd.PeriodIndex) else level for level in levels]
+    index_time = next((at for at, level in enumerate(levels) if isinstance(level, pd.DatetimeIndex)), None)
+    names[:0] = [str(level.name or "") if any(names) else "" for level in levels]
+    columns[:0] = [level.array for level in levels]
     cells = pd.DataFrame(dict(enumerate(columns)), index=pd.RangeIndex(first_row, first_row + len(frame)), copy=False)
     for position, dtype in enumerate(cells.dtypes):
         if pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype | pd.ArrowDtype):
             typed = cells[position].astype(object).infer_objects()
             cells[position] = typed.astype("str") if pd.api.types.is_object_dtype(typed) else typed
-    return Table(cells, tuple(names), kind=kind)
+    return Table(cells, tuple(names), kind=kind, index_time=index_time)
 
 
 def _unless_numbered(names: Sequence[str]) -> tuple[str, ...]:
     """pandas calls nameless columns 0, 1, 2 and so on, or "Unnamed: 0"."""
     given = [name for name in names if name]
-    is_numbered = given == [str(number) for number in range(len(given))]
+    is_numbered = any(given == [str(first + number) for number in range(len(given))] for first in (0, 1))
     return tuple("" if is_numbered or name.startswith("Unnamed: ") else name for name in names)
+
+
+def padded(rows: list[list[Any]], filler: object) -> list[list[Any]]:
+    width = max(map(len, rows), default=0)
+    return [row + [filler] * (width - len(row)) for row in rows]
 
 
 def count_values(row: Sequence[str]) -> int:
@@ -119,14 +130,15 @@ def count_values(row: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    widths = Counter(len(row) for row in rows if count_values(row) > 1)
+    values = [count_values(row) for row in rows]
+    widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count > 1)
     if not widths:
         raise DataError("it has no rows of data: each needs a time and a number, split by commas, semicolons or tabs")
     width = max(widths, key=lambda width: (widths[width], width))
-    known = [sum(role_of(cell) is not None for cell in row) if count_values(row) < 2 else 0 for row in rows]
+    known = [sum(role_of(cell) is not None for cell in row) if values[i] < 2 else 0 for i, row in enumerate(rows)]
     header = known.index(max(known)) if max(known) > 1 else None
     if header is None:
-        start = next(i for i, row in enumerate(rows) if len(row) == width and count_values(row) > 1)
+        start = next(i for i, row in enumerate(rows) if len(row) == width and values[i] > 1)
         if not any(_unless_numbered(rows[start])):
             return ("",) * width, start + 1
         above = (i for i in reversed(range(start)) if any(rows[i]) and not count_values(rows[i][:1]))
@@ -136,7 +148,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     names = list(rows[header])
     start = header + 1
     # Below its header, yfinance writes a row of tickers, and one that names the first column.
-    while start < len(rows) and (not count_values(rows[start]) or rows[start][0] == "Ticker"):
+    while start < len(rows) and (not values[start] or rows[start][0] == "Ticker"):
         if rows[start] and role_of(rows[start][0]) in TIMES and not any(rows[start][1:]):
             names[0] = rows[start][0]
         start += 1

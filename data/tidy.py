@@ -1,6 +1,5 @@
 """From a table to valid candles, or to the one row that stands in the way."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,11 +9,11 @@ import pandas as pd
 
 from tapewalk.data.checks import FIELDS, PRICES, Floats, all_valid, frozen, ticks
 from tapewalk.data.layouts import Layout
-from tapewalk.data.names import is_quote_volume, role_of
+from tapewalk.data.names import is_quote_volume, key, role_of
 from tapewalk.data.parse_numbers import Numbers
 from tapewalk.data.parse_times import Times
 from tapewalk.data.table import Findings, Options, Table, is_text
-from tapewalk.errors import DataError, TapewalkWarning
+from tapewalk.errors import DataError
 
 Where = Callable[[int], str]
 
@@ -31,8 +30,6 @@ def candles_of(layout: Layout, options: Options, findings: Findings) -> pd.DataF
     refuse_several_symbols(table, times)
     numbers = Numbers(table, options, [roles[role] for role in prices])
     if len(prices) == 1:
-        if "price" in roles:
-            _refuse_trades(times)
         prices = dict.fromkeys(PRICES, *prices.values())
         findings.notes["prices"] = "closes only: each is also its candle's open, high and low"
     layout, volume = with_volume(layout, numbers, prices["close"])
@@ -43,7 +40,7 @@ def candles_of(layout: Layout, options: Options, findings: Findings) -> pd.DataF
 
     columns: dict[str, Any] = {**prices, "volume": volume}
     if not all_valid(frozen(np.arange(len(times))), *map(frozen, columns.values())):
-        columns |= _mended(columns, where)
+        columns |= _mended(columns, where, table.warn)
     if "adj_close" in roles:
         columns |= _adjusted(columns, numbers.required(roles["adj_close"]), options.adjust, where)
         findings.notes["prices"] = "adjusted by the adjusted close" if options.adjust else "not adjusted"
@@ -70,13 +67,16 @@ def priced_rows(layout: Layout, options: Options, findings: Findings) -> tuple[L
 
 def with_volume(layout: Layout, numbers: Numbers, price: Floats) -> tuple[Layout, Floats]:
     """The volume in units of the asset, NaN if there is none, and the layout that says where it came from."""
+    if "volume" in layout.roles:
+        return layout, numbers.required(layout.roles["volume"])
     names = layout.table.names
+    in_money = [is_quote_volume(name) or (key(name) == "amount" and "price" not in layout.roles) for name in names]
     read = {at: numbers.optional(at) if rank else numbers.required(at) for rank, at in enumerate(layout.volumes)}
     volumes = {position: values for position, values in read.items() if values is not None}
     traded = [position for position, values in volumes.items() if (values > 0).any()]
     # Names mislead, so a column that is another's worth in money settles it, unless the price is near 1.
     bases = (at for at in traded for other in traded if at != other and _is_worth(volumes[other], volumes[at], price))
-    by_name = (position for position in (*traded, *volumes) if not is_quote_volume(names[position]))
+    by_name = (position for position in (*traded, *volumes) if not in_money[position])
     position = next(bases, next(by_name, None))
     if position is None:
         return layout, np.full(len(price), np.nan)
@@ -122,14 +122,6 @@ def refuse_several_symbols(table: Table, times: pd.DatetimeIndex | None = None) 
             )
 
 
-def _refuse_trades(times: pd.DatetimeIndex) -> None:
-    steps = np.abs(np.diff(ticks(times)))
-    if len(steps) > 1 and np.median(steps) < pd.Timedelta(hours=20) / pd.Timedelta(1, unit=times.unit):
-        lengths, counts = np.unique(steps, return_counts=True)
-        if lengths[counts.argmax()] == 0 or counts.max() < max(len(steps) / 2, 2):
-            raise DataError("these are trades, not candles; say which candles to make with `interval`, such as 15m")
-
-
 def refuse(bad: Any, where: Where, reason: Callable[[int], str]) -> None:
     if bad.any():
         row, more = int(bad.argmax()), int(bad.sum()) - 1
@@ -142,7 +134,7 @@ def refuse_bad_prices(name: str, values: Floats, where: Where) -> None:
     refuse(bad, where, lambda row: f"the {name} is {values[row]:.10g}, but a price must be positive and finite")
 
 
-def _mended(columns: dict[str, Floats], where: Where) -> dict[str, Floats]:
+def _mended(columns: dict[str, Floats], where: Where, warn: Callable[[str], None]) -> dict[str, Floats]:
     """Prices of which every candle is valid, or an error for what cannot be mended."""
     open_, high, low, close, volume = (columns[name] for name in FIELDS)
     is_untraded = np.isnan(open_) & np.isnan(high) & np.isnan(low)  # exchanges then still publish a close
@@ -160,8 +152,7 @@ def _mended(columns: dict[str, Floats], where: Where) -> dict[str, Floats]:
 
     refuse(excess > _MENDABLE, where, outside)
     if (rows := np.flatnonzero(excess > _ROUNDING)).size:
-        message = f"{where(rows[0])}: {outside(rows[0])}; the range of {len(rows):,} such candle(s) was widened"
-        warnings.warn(message, TapewalkWarning, stacklevel=2)
+        warn(f"{where(rows[0])}: {outside(rows[0])}; the range of {len(rows):,} such candle(s) was widened")
     return {"open": open_, "high": top, "low": bottom}
 
 

@@ -1,5 +1,6 @@
 """Candles from raw trades, a part of the file at a time."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +9,34 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.checks import FIELDS, ticks
+from tapewalk.data.intervals import DAY
 from tapewalk.data.layouts import Layout
 from tapewalk.data.parse_numbers import Numbers
-from tapewalk.data.parse_times import Times
+from tapewalk.data.parse_times import Times, UnclearDates
 from tapewalk.data.periods import periods_of
 from tapewalk.data.table import Findings, Options, Table
 from tapewalk.data.tidy import priced_rows, refuse, refuse_bad_prices, refuse_several_symbols, with_volume
 from tapewalk.errors import DataError
+
+
+def holds_trades(layout: Layout, length: pd.Timedelta | None, options: Options) -> bool:
+    """Whether to make candles of a table's single prices. Those a day or more apart, or evenly spaced, are closes."""
+    if "price" not in layout.roles:
+        return False
+    layout, _ = priced_rows(layout, options, Findings())
+    if len(layout.table.cells) < 3:
+        return length is not None
+    try:
+        times = Times(layout.table, options, Findings()).read(layout.roles["time"], layout.roles.get("clock"))
+    except UnclearDates:  # the rest of the file, or another piece, may yet tell
+        return length is not None
+    steps = np.abs(np.diff(ticks(times)))
+    if np.median(steps) > 0.8 * DAY / pd.Timedelta(1, unit=times.unit):
+        return False
+    lengths, counts = np.unique(steps, return_counts=True)
+    if length is None and (lengths[counts.argmax()] == 0 or counts.max() < max(len(steps) / 2, 2)):
+        raise DataError("these are trades, not candles; say which candles to make with `interval`, such as 15m")
+    return length is not None
 
 
 def partial_candles(
@@ -78,7 +100,7 @@ def _candles(trades: pd.DataFrame, length: pd.Timedelta) -> pd.DataFrame:
 def merged(pieces: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:
     """Whole candles from each file's `partial_candles`."""
     paths = sorted(pieces, key=lambda path: pieces[path]["first"].min())
-    for earlier, later in zip(paths, paths[1:], strict=False):
+    for earlier, later in itertools.pairwise(paths):
         if pieces[later]["first"].min() < pieces[earlier]["last"].max():
             raise DataError(f"the trades of {earlier} and {later} overlap in time, so some would count twice")
     zone = pieces[paths[0]].index.tz  # type: ignore[attr-defined]

@@ -1,0 +1,104 @@
+"""Reading files, checking frames and changing timeframes, beside plain pandas."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from harness import SHARED, Row, compare, timed
+from pyarrow import compute, csv
+
+from tapewalk.data import as_candles, as_panel, read_candles, resample, slower, synthetic_candles
+
+RULES = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
+BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
+TRADES = 50_000_000
+
+# Each runs in its own process, whose peak memory counts the libraries and Arrow's buffers too.
+READ_TRADES = """
+import sys
+{}
+status = open("/proc/self/status").read() if sys.platform == "linux" else "VmHWM: nan"
+print(float(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
+"""
+OURS = "from tapewalk import read_candles; read_candles(sys.argv[1], interval='15m')"
+PANDAS = """
+import pandas as pd
+for part in pd.read_csv(sys.argv[1], names=["time", "price", "size"], chunksize=1_000_000):
+    grouped = part.set_axis(pd.to_datetime(part["time"], unit="s")).resample("15min")
+    grouped["price"].ohlc(), grouped["size"].sum()
+"""
+
+
+def write_candles(path: Path, count: int) -> None:
+    candles = synthetic_candles(count).round(2)
+    times = pa.array(candles.index.as_unit("s").tz_localize(None)).cast(pa.string())
+    table = pa.table({"time": compute.binary_join_element_wise(times, "+00:00", ""), **candles.to_dict("series")})
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
+
+
+def write_trades(path: Path) -> None:
+    rng, part = np.random.default_rng(0), 1_000_000
+    with path.open("wb") as file:
+        for first in range(0, TRADES, part):
+            times = 1_417_411_980 + 2 * first + np.sort(rng.integers(0, 2 * part, part))
+            table = pa.table(
+                [times, rng.uniform(300, 310, part).round(2), rng.random(part).round(6)], names=list("abc")
+            )
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+
+def reading(work: str, size: str, path: Path, target: float | None) -> Row:
+    row = compare(work, size, lambda: read_candles(path), {"pandas.read_csv": lambda: pd.read_csv(path)}, target)
+    return replace(row, peak_mb=None)  # Arrow's buffers are not traced
+
+
+def trades(path: Path) -> Row:
+    peaks = []
+
+    def run(code: str) -> None:
+        peaks.append(float(subprocess.check_output([sys.executable, "-c", READ_TRADES.format(code), path])))
+
+    ours, theirs = timed(lambda: run(OURS)), timed(lambda: run(PANDAS))
+    return Row("Trades to 15m candles, whole process", "50M", ours, "pandas, in chunks", theirs, peak_mb=peaks[0])
+
+
+def pandas_check(candles: pd.DataFrame) -> bool:
+    body = candles[["open", "close"]]
+    inside = body.ge(candles["low"], axis=0).all(axis=None) and body.le(candles["high"], axis=0).all(axis=None)
+    return bool(inside and (candles["low"] > 0).all() and (np.diff(candles.index.asi8) > 0).all())
+
+
+def pandas_slower(candles: pd.DataFrame) -> pd.DataFrame:
+    return candles.resample("1h").agg(RULES).shift(freq="45min").reindex(candles.index, method="ffill")
+
+
+def frames(size: str, candles: pd.DataFrame) -> Iterator[Row]:
+    yield compare("Check a frame", size, lambda: as_candles(candles), {"pandas": lambda: pandas_check(candles)})
+    hourly = {"pandas": lambda: candles.resample("1h").agg(RULES)}
+    yield compare("Resample to 1h", size, lambda: resample(candles, "1h"), hourly)
+    yield compare("Slower timeframe", size, lambda: slower(candles, "1h"), {"pandas": lambda: pandas_slower(candles)})
+
+
+def rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data.csv"
+        for size, count, target in (("10k", 10_000, None), ("1M", 1_000_000, 1 / 1.5), ("10M", 10_000_000, 1 / 1.5)):
+            write_candles(path, count)
+            yield reading("Read a CSV", size, path, target)
+        if BITFINEX.exists():
+            yield reading("Read Bitfinex candles, gzipped", "76k", BITFINEX, None)
+        write_trades(path)
+        yield trades(path)
+    yield from frames("10k", synthetic_candles(10_000))
+    yield from frames("1M", synthetic_candles(1_000_000))
+    assets = {f"S{seed}": synthetic_candles(5000, seed=seed, interval="1d") for seed in range(500)}
+    late = {name: candles[listing:] for listing, (name, candles) in enumerate(assets.items())}
+    for work, own in (("Join a portfolio", assets), ("Join a portfolio, late listings", late)):
+        peers = {"pandas.concat to an array": lambda own=own: pd.concat(own, axis=1, sort=True).to_numpy()}
+        yield compare(work, "500 x 5,000", lambda own=own: as_panel(own), peers)

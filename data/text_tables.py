@@ -1,0 +1,162 @@
+"""CSV and its kin. DuckDB tells the separator; Arrow splits the file, which it does at twice DuckDB's speed."""
+
+import csv
+import functools
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from tapewalk.data.streams import decoded, opened
+from tapewalk.data.table import HEAD_ROWS, MISSING, Options, Table, count_values, find_header
+from tapewalk.errors import DataError
+
+_LONGEST_LINE = 1 << 16
+_BLOCK_BYTES = 1 << 22
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+
+
+class NotPlain(Exception):
+    """The file is less regular than its first lines, and must be read again with every cell as text."""
+
+
+def text_parts(path: Path, options: Options, is_plain: bool) -> Iterator[Table]:
+    """With `is_plain`, columns that begin with plain numbers are read as numbers at once, which is much faster."""
+    lines = _head(path, options)
+    separator = _separator(lines)
+    rows = [_split(line, separator) for line in lines]
+    names, start = find_header(rows)
+    is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
+    types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
+    skipped: list[int] = []
+    ragged: list[str] = []
+
+    def on_ragged(row: Any) -> str:
+        if count_values(_split(row.text, separator)) < 2 or row.text.startswith("#"):  # such as a vendor's footer
+            skipped.append(row.number)
+            return "skip"
+        ragged.append(f"line {row.number} has {row.actual_columns} fields, not {len(names)}: {row.text[:80]!r}")
+        return "error"
+
+    kind, line = f"text, split at {separator!r}" + ("" if any(names) else ", without a header"), start + 1
+    try:
+        for cells in _blocks(path, options, separator, start, types, None if is_plain else on_ragged):
+            cells.index = _line_numbers(line, len(cells), skipped)
+            line = cells.index[-1] + 1
+            yield Table(cells, names, "line", kind)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if is_plain:
+            raise NotPlain from None
+        if ragged:
+            raise DataError(ragged[0]) from None
+        if "UTF8" in str(error) or isinstance(error, UnicodeError):
+            raise _not_text(options) from None
+        if start < len(lines):  # otherwise, the file has no more than its header
+            raise
+
+
+def _blocks(
+    path: Path,
+    options: Options,
+    separator: str,
+    start: int,
+    types: Sequence[Any],
+    on_ragged: Callable[[Any], str] | None,
+) -> Iterator[pd.DataFrame]:
+    names = [str(position) for position in range(len(types))]
+    reading = arrow_csv.ReadOptions(
+        use_threads=on_ragged is None,  # threads do not know a row's number
+        block_size=_BLOCK_BYTES,
+        skip_rows=start,
+        column_names=names,
+        encoding=options.encoding,
+    )
+    parsing = arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_ragged)
+    converting = arrow_csv.ConvertOptions(
+        column_types=dict(zip(names, types, strict=True)), null_values=MISSING, strings_can_be_null=True
+    )
+    with opened(path) as (stream, _), arrow_csv.open_csv(stream, reading, parsing, converting) as batches:
+        for batch in filter(len, batches):
+            yield pd.DataFrame(dict(enumerate(map(_array, batch.columns))), copy=False)
+
+
+def _array(cells: Any) -> Any:
+    if cells.type == pa.large_string():
+        return pd.array(cells, dtype="str")
+    if cells.type == pa.int64() and cells.null_count:
+        return pd.array(cells.to_pandas(integer_object_nulls=True), dtype="Int64")
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def _head(path: Path, options: Options) -> list[str]:
+    try:
+        with opened(path) as (stream, _):
+            text = decoded(stream, options)
+            lines = list(itertools.islice(iter(lambda: text.readline(_LONGEST_LINE), ""), HEAD_ROWS))
+    except UnicodeError:
+        raise _not_text(options) from None
+    if any("\0" in line for line in lines):
+        raise _not_text(options)
+    if not any(map(str.strip, lines)):
+        raise DataError("it is empty")
+    if lines[0].lstrip().startswith(("[[", "[{", "{")):
+        raise DataError("it seems to be JSON; end its name with .json")
+    return lines
+
+
+def _not_text(options: Options) -> DataError:
+    return DataError(f"it is not {options.encoding} text; name its `encoding`, such as utf-16 or cp1252")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator), [])
+
+
+@functools.cache
+def _duckdb(process: int) -> Any:
+    """One connection a process: opening one takes longer than reading a small file."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _separator(lines: list[str]) -> str:
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder:
+        head = Path(folder) / "head.csv"
+        head.write_text("".join(line for line in lines if any(map(str.isalnum, line))), encoding="utf-8")
+        query = "select Delimiter from sniff_csv(?, header = false, all_varchar = true, null_padding = true)"
+        try:
+            return str(_duckdb(os.getpid()).cursor().execute(query, [str(head)]).fetchone()[0])
+        except duckdb.Error:
+            raise DataError("it is not a table: no separator splits its lines alike") from None
+
+
+def _plain_types(rows: list[list[str]], width: int) -> list[Any]:
+    """Short whole numbers stay text: they may be times of day, whose leading zeros count."""
+    types = []
+    for position in range(width):
+        cells = [row[position] for row in rows if len(row) == width and row[position] not in MISSING]
+        if not cells or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+            types.append(pa.large_string())
+        elif any("." in cell for cell in cells):
+            types.append(pa.float64())
+        else:
+            types.append(pa.int64() if min(map(len, cells)) > 9 else pa.large_string())
+    return types
+
+
+def _line_numbers(first: int, count: int, skipped: list[int]) -> pd.Index:
+    ahead = [number for number in skipped if number >= first]
+    if not ahead:
+        return pd.RangeIndex(first, first + count)
+    return pd.Index(np.setdiff1d(np.arange(first, first + count + len(ahead)), ahead, assume_unique=True)[:count])
