@@ -63,6 +63,8 @@ def pages(candles: pd.DataFrame, size: str, folder: Path) -> Iterator[Row]:
     first = timed(page)
     work = f"Backtest and report ({(folder / 'page.html').stat().st_size / 1e6:.1f} MB)"
     yield Row(work, size, best(page), "a budget", 2.0, 1, first, peak_mb(page))
+    if len(candles) < 1_000_000:
+        return
     equity = momentum(candles).equity
     baseline = timed(lambda: equity.to_csv(folder / "equity.csv"))
     yield Row("Backtest and output folder", size, best(results), "pandas, the equity's CSV alone", baseline)

@@ -66,8 +66,8 @@ def performance(store: Store, runs: list[Run]) -> Chart:
     for place, run in enumerate(runs):
         track, style = run.stats.track, _style(place, run)
         traces.append(_line(store, track.times, _log(track.growth), points, **style))
-        shade = {"fill": "tozeroy", "fillcolor": colour(place) + "1c"} if len(runs) < 5 else {}
-        below = style | shade | {"line": style["line"] | {"width": 1}, "yaxis": "y2", "showlegend": False}
+        shade = {"fill": "tozeroy", "fillcolor": colour(place) + "1c"} if len(runs) == 1 else {}
+        below = style | shade | {"line": style["line"] | {"width": 1.2}, "yaxis": "y2", "showlegend": False}
         traces.append(_line(store, track.times, track.drawdown, points, **below))
         if track.growth[-1] <= 0:
             row = int(np.argmax(track.growth <= 0))

@@ -21,6 +21,7 @@
     zerolinecolor: "#cfd4dc",
     linecolor: "#cfd4dc",
     automargin: true,
+    ticklabelstandoff: 4,
     title: { font: { size: 12 }, standoff: 8 },
   };
   const colours = ["#2563eb", "#ea7317", "#0d9488", "#9333ea", "#db2777", "#65a30d", "#0891b2", "#a16207"];
@@ -43,6 +44,7 @@
     yaxis: axis,
   };
   const touch = matchMedia("(pointer: coarse)").matches;
+  const config = { displaylogo: false, showTips: false, displayModeBar: !touch && "hover", modeBarButtons: [["toImage"]] };
 
   function draw(element, { data = [], layout = {} }, settings = {}) {
     const own = { ...theme };
@@ -56,7 +58,7 @@
       element,
       data,
       { height: 400, ...layout, ...title, width: undefined, template: { layout: own } },
-      { displaylogo: false, showTips: false, displayModeBar: touch ? false : "hover", modeBarButtons: [["toImage"]], ...settings },
+      { ...config, ...settings },
     );
   }
 
@@ -81,7 +83,7 @@
 
   async function startTape(strategy) {
     const [element, select, caption] = [".tape", "select", ".tape-caption"].map((name) => strategy.querySelector(name));
-    const tape = new Tape(element, { draw, clock, colours, colour: strategy.dataset.colour });
+    const tape = new Tape(element, { draw, colours, colour: strategy.dataset.colour });
     tape.onView = (text) => (caption.textContent = `${text} ${select.selectedOptions[0].dataset.caption}`);
     const load = (span) => tape.load(unpack(charts[select.value]), span);
     select.onchange = () => load();

@@ -121,7 +121,7 @@ def relative_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
     returns = track.returns if benchmark.rows is None else returns_between(track, benchmark.rows)
     if len(returns) < 2:
         return (math.nan,) * len(RELATIVE_FIGURES)
-    pair, calendar = Pair.of(returns, returns_of(benchmark.values, benchmark.values[0])), _calendar(track, benchmark)
+    pair, calendar = Pair.of(returns, benchmark.values), _calendar(track, benchmark)
     hurdle, periods = calendar.per_candle(track.risk_free), calendar.periods_per_year
     beta = pair.covariance / pair.other_deviation**2 if pair.other_deviation >= NEGLIGIBLE else math.nan
     alpha = (pair.mean - hurdle - beta * (pair.other_mean - hurdle)) * periods
@@ -141,13 +141,15 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, one: Floats, other: Floats) -> "Pair":
+        """`other` is as many returns, or else the prices, one more, that they come from."""
         count = len(one)
-        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other))
+        first = float(other[0] if len(other) == count else other[1] / other[0] - 1)
+        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other), first)
 
         def deviation(squares: float, total: float) -> float:
             return math.sqrt(max(squares - total * total / count, 0.0) / (count - 1))
 
-        means = float(one[0]) + x / count, float(other[0]) + y / count
+        means = float(one[0]) + x / count, first + y / count
         return cls(
             *means, deviation(xx, x), deviation(yy, y), (xy - x * y / count) / (count - 1), deviation(apart, x - y)
         )
@@ -160,11 +162,15 @@ class Pair(NamedTuple):
 
 
 @summing_kernel
-def _products(one: Floats, other: Floats) -> tuple[float, float, float, float, float, float]:
-    """Sums of x, y, their products, and the squares of x - y, where each is measured from its first value."""
+def _products(one: Floats, other: Floats, first: float) -> tuple[float, float, float, float, float, float]:
+    """Sums of x, y, their products, and the squares of x - y, where each is measured from its first return."""
     xs = ys = xx = yy = xy = apart = 0.0
+    are_prices = len(other) > len(one)
     for row in range(len(one)):
-        x, y = one[row] - one[0], other[row] - other[0]
+        y = other[row]
+        if are_prices:
+            y = other[row + 1] / y - 1.0 if y > 0 else 0.0
+        x, y = one[row] - one[0], y - first
         xs += x
         ys += y
         xx += x * x

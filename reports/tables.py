@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.reports import wording
-from tapewalk.reports.packing import wall_clock
 from tapewalk.reports.summary import Run, correlations
 from tapewalk.reports.wording import plain
 
@@ -29,7 +28,7 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
     caption: str = ""
     words: tuple[int, ...] = (0,)  # the columns that hold text, and so align left
-    links: list[tuple[str, float, float]] | None = None  # each row's asset and span on the candle chart
+    links: list[tuple[str, int, int]] | None = None  # each row's asset, first candle and last candle
 
 
 def _texts(values: Iterable[Any], write: Callable[[Any], str] = plain) -> list[Cell]:
@@ -110,8 +109,7 @@ def trades(run: Run, limit: int) -> Table:
     }
     if not record.is_portfolio:
         del columns["Asset"]
-    spans = (wall_clock(record.times[shown[name].to_numpy()]).tolist() for name in ("entry_index", "exit_index"))
-    links = list(zip(map(plain, shown["asset"]), *spans, strict=True))
+    links = list(zip(map(plain, shown["asset"]), shown["entry_index"], shown["exit_index"], strict=True))
     return _table(columns, ["No.", "Asset", "Side", "Entry", "Exit", "Ended by"], caption, links)
 
 

@@ -1,4 +1,5 @@
 // The candle chart. It draws only the span in view, merged to about as many bars as fit, and scales to it.
+// Its x is the candle's number, labelled with times, so that nights and weekends take no room.
 "use strict";
 class Tape {
   static GAIN = "#15956b";
@@ -9,14 +10,14 @@ class Tape {
     Object.assign(this, { element, page });
   }
 
-  // Shows `span` (two times) with some room around it, or else as much of the end as has legible fills.
+  // Shows `span` (two candles) with some room around it, or else as much of the end as has legible fills.
   async load(data, span) {
     this.data = data;
     const last = data.times.length - 1;
     const { bucket } = data.fills;
     const legible = Math.max(Math.round(this.element.offsetWidth / 24), 12);
     if (span) {
-      const [from, to] = span.map((time) => Math.max(this.find(time + 1) - 1, 0));
+      const [from, to] = span.map((candle) => this.barOf(candle));
       const room = Math.max(Math.round((to - from) / 2), 20);
       await this.show(from - room, to + room);
     } else if (bucket.length > 3 * legible) {
@@ -30,16 +31,9 @@ class Tape {
     this.element.on("plotly_doubleclick", () => this.move("whole"));
     this.element.on("plotly_relayout", (change) => {
       if (!("xaxis.range[0]" in change || "xaxis.range[1]" in change)) return;
-      const { xaxis } = this.element._fullLayout;
-      const [from, to] = xaxis.range.map((end) => this.find(xaxis.r2l(end)));
-      this.show(from, Math.max(to - 1, from + 4));
+      const [from, to] = this.element.layout.xaxis.range;
+      this.show(this.barOf(Math.ceil(from)), this.barOf(Math.floor(to)));
     });
-  }
-
-  // The first stored bar at or after `time`.
-  find(time) {
-    const place = this.data.times.findIndex((each) => each >= time);
-    return place < 0 ? this.data.times.length : place;
   }
 
   // Early bars may each stand for many candles, so moves are measured in candles.
@@ -57,7 +51,8 @@ class Tape {
     const total = this.candleOf(this.data.times.length);
     const from = this.candleOf(this.from);
     const length = this.candleOf(this.to + 1) - from;
-    const [scale, shift] = { earlier: [1, -0.7], later: [1, 0.7], closer: [0.4, 0], wider: [2.5, 0], whole: [total, 0] }[how];
+    const moves = { earlier: [1, -0.7], later: [1, 0.7], closer: [0.4, 0], wider: [2.5, 0], whole: [total, 0] };
+    const [scale, shift] = moves[how];
     const wanted = Math.min(Math.max(Math.round(length * scale), 10), total);
     const start = Math.min(Math.max(Math.round(from + length * (0.5 + shift) - wanted / 2), 0), total - wanted);
     return this.show(this.barOf(start), this.barOf(start + wanted - 1));
@@ -86,9 +81,9 @@ class Tape {
     return best;
   }
 
-  // Merged bars sit in the middle of their time, so that lines and fills fall on them.
+  // Merged bars sit in the middle of their candles, so that lines and fills fall on them.
   middle([first, last]) {
-    return this.page.clock((this.data.times[first] + this.data.times[last]) / 2);
+    return (this.candleOf(first) + this.candleOf(last + 1) - 1) / 2;
   }
 
   candles(groups) {
@@ -106,6 +101,8 @@ class Tape {
       name: "price",
       showlegend: false,
       x: traded.map((group) => this.middle(group)),
+      text: traded.map(([first]) => this.data.times[first].replace("T", " ").replace(/(:00)?\.000$/, "")),
+      hoverinfo: "y+text",
       open: traded.map(([first]) => open[first]),
       high: traded.map((group) => Tape.extreme(high, group, 1)),
       low: traded.map((group) => Tape.extreme(low, group, -1)),
@@ -130,6 +127,7 @@ class Tape {
     if (line.role === "position") {
       Object.assign(trace, { fill: "tozeroy", fillcolor: `${colour}22`, showlegend: false });
       Object.assign(trace.line, { shape: "hv", width: 1 });
+      if (x.length > 1.3 * groups.length) trace.line.color = `${colour}55`; // so dense that it is a band
     } else if (line.role !== "series") {
       Object.assign(trace.line, { shape: "hvh", dash: "dot", width: 1.6 });
     }
@@ -164,12 +162,31 @@ class Tape {
     });
   }
 
-  layout(panels, size) {
+  // Where the year, month, day, hour or minute turns: the longest of these that turns often enough in view.
+  ticks() {
     const { times } = this.data;
+    const labels = Math.max((this.element.offsetWidth - 60) / 105, 2);
+    const room = (this.candleOf(this.to + 1) - this.candleOf(this.from)) / labels;
+    let [turns, length] = [[], 0];
+    for (length of [4, 7, 10, 13, 16, 23]) {
+      turns = [];
+      for (let bar = this.from; bar <= this.to; bar++) {
+        const turned = bar ? !times[bar].startsWith(times[bar - 1].slice(0, length)) : length >= 10;
+        if (turned && !(this.candleOf(bar) - this.candleOf(turns.at(-1)) < room)) turns.push(bar);
+      }
+      if (turns.length >= (this.element.offsetWidth < 600 ? 2 : 4)) break;
+    }
+    const allMidnight = turns.every((bar) => times[bar].endsWith("T00:00:00.000"));
+    const shown = length <= 10 ? length : allMidnight ? 10 : length === 23 ? 19 : 16;
+    return {
+      tickvals: turns.map((bar) => this.candleOf(bar)),
+      ticktext: turns.map((bar) => times[bar].slice(0, shown).replace("T", "<br>")),
+    };
+  }
+
+  layout(panels) {
     const [main, lesser, gap] = [this.element.offsetWidth < 600 ? 280 : 350, 78, 16];
     const height = main + panels.length * (lesser + gap);
-    const step = (times[this.to] - times[this.from]) / Math.max(this.candleOf(this.to) - this.candleOf(this.from), 1);
-    const margin = step * size || 43_200_000;
     const layout = {
       height: height + 60,
       showlegend: true,
@@ -177,9 +194,12 @@ class Tape {
       hoversubplots: "axis",
       legend: { uirevision: "kept" },
       xaxis: {
-        type: "date",
         anchor: `y${panels.length + 1}`,
-        range: [times[this.from] - margin, times[this.to] + margin].map(this.page.clock),
+        range: [this.candleOf(this.from) - 1, this.candleOf(this.to + 1)],
+        ...this.ticks(),
+        tickangle: 0,
+        zeroline: false,
+        unifiedhovertitle: { text: "Candle %{x:,.0f}" },
         rangeslider: { visible: false },
       },
       yaxis: { domain: [1 - main / height, 1], fixedrange: true, hoverformat: ",.7~g", exponentformat: "none" },
@@ -191,7 +211,7 @@ class Tape {
         title: { text: name.length > 14 ? `${name.slice(0, 13)}…` : name },
         fixedrange: true,
         nticks: 4,
-        hoverformat: ",.6~g",
+        hoverformat: ",.7~g",
       };
     });
     return layout;
@@ -211,7 +231,7 @@ class Tape {
       const colour = roles[line.role] ?? this.page.colours[series.indexOf(line) % this.page.colours.length];
       return this.line(line, fine, colour, line.panel ? `y${panels.indexOf(line.panel) + 2}` : "y");
     });
-    const inView = [...fills.bucket.keys()].filter((fill) => fills.bucket[fill] >= this.from && fills.bucket[fill] <= this.to);
+    const inView = fills.bucket.flatMap((bar, fill) => (bar >= this.from && bar <= this.to ? [fill] : []));
     const crowded = inView.length > Tape.MOST_MARKS;
     const count = (number) => number.toLocaleString("en-US");
     const [shown, total] = [this.candleOf(this.to + 1) - this.candleOf(this.from), this.candleOf(times.length)];
@@ -221,6 +241,6 @@ class Tape {
         (crowded ? "Zoom in to see the fills." : "Triangles point up for buys and down for sells; exits are hollow."),
     );
     const data = [this.candles(groups), ...traces, ...this.marks(crowded ? [] : inView)];
-    return this.page.draw(this.element, { data, layout: this.layout(panels, size) }, { doubleClick: false });
+    return this.page.draw(this.element, { data, layout: this.layout(panels) }, { doubleClick: false });
   }
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.reports.arrays import Floats, Integers
-from tapewalk.reports.packing import Store, label, wall_clock
+from tapewalk.reports.packing import Store, label
 from tapewalk.reports.thinning import Buckets
 from tapewalk.reports.timing import stamps_of
 from tapewalk.reports.wording import plain
@@ -46,8 +46,7 @@ def tape(store: Store, record: "Record", asset: str, budget: int) -> tuple[dict[
         opens, closes = np.asarray(pd.Series(opens).bfill()), np.asarray(pd.Series(closes).ffill())
     marks, shown = _marks(store, record, fills, buckets, fill_limit)
     data = {
-        # When the clocks go back an hour repeats, and a chart's axis cannot.
-        "times": store.exact(_rising(wall_clock(record.times[buckets.starts]))),
+        "times": store.times(record.times[buckets.starts]),
         "merged": buckets.merged // buckets.width,
         "width": buckets.width,
         "open": store.numbers(opens[buckets.starts]),
@@ -67,13 +66,6 @@ def tape(store: Store, record: "Record", asset: str, budget: int) -> tuple[dict[
         "fills": marks,
     }
     return data, _caption(buckets, len(closes), shown, len(fills), hidden)
-
-
-def _rising(clock: Floats) -> Floats:
-    if (np.diff(clock) > 0).all():
-        return clock
-    rows = np.flatnonzero(clock > np.maximum.accumulate(np.append(-np.inf, clock[:-1])))
-    return np.interp(np.arange(len(clock)), rows, clock[rows])
 
 
 def _caption(buckets: Buckets, candles: int, shown: int, fills: int, hidden: list[str]) -> str:

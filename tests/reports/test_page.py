@@ -50,11 +50,12 @@ def test_the_charts_show_the_run_s_own_numbers(browser, pair, tmp_path):
     trade = result.trades.loc[row]
     click(browser, f".trades tbody tr:nth-child({row + 1})")
     browser.wait("document.querySelector('.tape-caption').textContent.includes(' of ')")
-    shown, entered = traces(browser, TAPE), trade["entry_time"].strftime("%Y-%m-%dT%H:%M:00.000")
+    shown, entered = traces(browser, TAPE), trade["entry_index"]
 
     def at_entry(name, field="y"):
         return shown[name][field][shown[name]["x"].index(entered)]
 
+    assert at_entry("price", "text") == trade["entry_time"].strftime("%Y-%m-%d %H:%M")
     assert at_entry("entry") == approx(trade["entry_price"])
     assert at_entry("stop loss") == approx(trade["entry_price"] * 0.99)
     assert at_entry("price", "high") == approx(result.candles["high"][trade["entry_time"]])
@@ -69,14 +70,12 @@ def test_the_charts_show_the_run_s_own_numbers(browser, pair, tmp_path):
 
 def test_zooming_shows_single_candles_and_scales_to_them(browser, pair, tmp_path):
     browser.open(write_report(tmp_path / "report.html", {"fast": pair["fast"]}))
-    browser.run(
-        f"Plotly.relayout({TAPE}, {{'xaxis.range[0]': '2024-01-10', 'xaxis.range[1]': '2024-01-12'}}).then(() => 0)"
-    )
+    browser.run(f"Plotly.relayout({TAPE}, {{'xaxis.range[0]': 215.5, 'xaxis.range[1]': 263.5}}).then(() => 0)")
     assert traces(browser, TAPE)["price"]["close"] == approx(
         pair["fast"].candles["close"]["2024-01-10":"2024-01-11"].tolist()
     )
     click(browser, "[data-move=earlier]")
-    assert traces(browser, TAPE)["price"]["x"][0] < "2024-01-09"
+    assert traces(browser, TAPE)["price"]["text"][0] < "2024-01-09"
     assert browser.errors() == []
 
 
