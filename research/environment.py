@@ -201,4 +201,4 @@ class Agent(LadderTrader):
         return np.clip(np.arange(levels) + actions - HOLD, 0, levels - 1)
 
 
-gymnasium.register(ID, entry_point=TradingEnv, vector_entry_point=TradingVectorEnv)
+gymnasium.register(ID, entry_point=f"{__name__}:TradingEnv", vector_entry_point=f"{__name__}:TradingVectorEnv")

@@ -93,7 +93,12 @@ GROUPS = {
         *("volatility_score(12)", "volatility_score(96)", "volatility_score(672)"),
         *("volatility_gap(12/96)", "volatility_gap(96/672)"),
     ),
-    "price": (*_GAPS, "turbulence(12/96)", "turbulence(96/672)"),
+    "price": (
+        *_GAPS,
+        "turbulence(12/96)",
+        "turbulence(96/672)",
+        *(f"trend({n})" for n in (2, 4, 12, 32, 96, 288, 672)),
+    ),
 }
 
 
@@ -187,8 +192,8 @@ def upside_down(candles: pd.DataFrame) -> pd.DataFrame:
 def warm_up(indicators: Sequence[Indicator], table: Floats) -> int:
     """The first row by which every indicator has had a value."""
     known = np.isfinite(table)
-    for indicator, ever in zip(indicators, known.any(axis=0), strict=True):
-        if not ever:
+    for indicator, rows in zip(indicators, known.T, strict=True):
+        if not rows.any():
             raise PolicyError(f"too few candles: indicator {indicator.name} has no value in any of {len(table):,}")
     return int(known.argmax(axis=0).max())
 

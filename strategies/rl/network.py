@@ -26,7 +26,7 @@ def xavier(inputs: int, units: int, members: int, random: np.random.Generator) -
     def layer(fan_in: int, fan_out: int) -> Singles:
         weights = random.uniform(-1, 1, (members, fan_out, fan_in + 1)) * np.sqrt(6 / (fan_in + fan_out))
         weights[..., -1] = 0
-        return weights.astype(np.float32)
+        return np.asarray(weights, np.float32)
 
     return Network(layer(inputs, units), layer(units, 3))
 

@@ -19,6 +19,7 @@ from tapewalk.strategies.rl.storage import Trained
 from tapewalk.strategies.rl.task import Costs, Ladder
 from tapewalk.strategies.rl.trader import LadderTrader, Sight, one_asset
 
+_COST_SETTINGS = ("fee", "slippage", "cost_factor")
 _FIXED_BY_A_FILE = ("method", "train", "min_units", "max_units", "step")
 
 
@@ -99,8 +100,8 @@ class Policy(LadderTrader):
     def _learn(self, candles: pd.DataFrame) -> Trained:
         if candles.empty:
             raise PolicyError("Policy has no candles to train on: set start (in a spec, split), or load a saved policy")
-        train = self.train or {}
-        costs = Costs.of(self.broker, **{name: train[name] for name in ("fee", "slippage") if name in train})  # type: ignore[literal-required]
+        train: dict[str, Any] = dict(self.train or {})
+        costs = Costs.of(self.broker, **{name: train[name] for name in _COST_SETTINGS if name in train})
         method = self.method or ("paper" if costs.free else "exact")
         wanted = ["paper"] if self.indicators is None else self.indicators
         self._indicators = features.resolve(wanted, self._own_functions())

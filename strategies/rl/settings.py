@@ -35,6 +35,10 @@ class Train(TypedDict, total=False):
     mirror: bool
     fee: float
     slippage: float
+    cost_factor: float
+
+
+Train.__pydantic_config__ = {"extra": "forbid"}  # type: ignore[attr-defined]  # or a spec's unknown keys would be dropped
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,9 @@ class Training:
 
 DEFAULTS = {
     "paper": Training(),
-    "exact": Training("exact", 100_000, episode_length=192, batch=64, rate=0.003, discount=1.0, drift=0.0),
+    "exact": Training(
+        "exact", 48_000, episode_length=128, batch=64, rate=0.003, discount=1.0, members=4, entropy=0.03, drift=0.0
+    ),
 }
 _EXACT_ONLY = ("entropy", "risk_aversion", "drift", "mirror")
 _RANGES = {
@@ -78,6 +84,7 @@ _RANGES = {
     "members": (1, 100),
     "validation": (0, 0.9),
     "drift": (0, 1),
+    "cost_factor": (0, 100),
     "fee": (0, 0.5),
     "slippage": (0, 0.5),
 }

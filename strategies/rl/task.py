@@ -74,10 +74,11 @@ class Costs:
     at_close: bool = False
 
     @classmethod
-    def of(cls, broker: Broker, **instead: float) -> "Costs":
+    def of(cls, broker: Broker, cost_factor: float = 1, **instead: float) -> "Costs":
+        """The broker's costs, or those given instead, times `cost_factor`."""
         amounts = {name: getattr(broker, name) for name in ("fee", "slippage", "fee_per_unit", "fee_per_order")}
-        amounts |= {"multiplier": _sole(broker.multiplier) or 1, **instead}
-        return cls(**{name: float(amount) for name, amount in amounts.items()}, at_close=broker.fill == "close")
+        amounts = {name: float(cost_factor * amount) for name, amount in (amounts | instead).items()}
+        return cls(**amounts, multiplier=float(_sole(broker.multiplier) or 1), at_close=broker.fill == "close")
 
     @property
     def free(self) -> bool:
@@ -105,7 +106,8 @@ def payoffs(candles: pd.DataFrame, costs: Costs, step: float) -> Payoffs:
 
     def lost(side: int) -> Floats:
         paid = size * quote * (costs.slippage + costs.fee * (1 + side * costs.slippage))
-        return (paid + step * costs.fee_per_unit + costs.fee_per_order + side * size * (quote - now)) / base
+        paid += step * costs.fee_per_unit + costs.fee_per_order
+        return np.asarray((paid + side * size * (quote - now)) / base)
 
     return Payoffs(costs.multiplier * (close[1:] / now - 1), lost(1), lost(-1))
 

@@ -65,9 +65,9 @@ def test_a_planted_signal_is_learned(learner):
 
 
 def test_pure_noise_gives_no_edge_out_of_sample(learner):
-    result = backtest(learner(), synthetic_candles(24_000, seed=2), **RUN)
-    assert result.fill_count > 100
-    assert abs(t_statistic(timing(result))) < 3
+    results = [backtest(learner(), synthetic_candles(24_000, seed=seed), check=False, **RUN) for seed in range(4)]
+    assert sum(result.fill_count for result in results) > 400
+    assert abs(t_statistic(pd.concat(map(timing, results)))) < 3
 
 
 def test_too_few_candles_are_refused(learner, planted):

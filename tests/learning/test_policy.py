@@ -7,8 +7,10 @@ import pytest
 
 from tapewalk import backtest
 from tapewalk.errors import LookAheadError, PolicyError, SettingError
-from tapewalk.strategies.rl import course, storage
+from tapewalk.strategies.rl import course, features, storage
 from tapewalk.strategies.rl.policy import Policy
+from tapewalk.strategies.rl.settings import Training
+from tapewalk.strategies.rl.task import Costs, Ladder, payoffs
 from tapewalk.strategies.rl.training import Trainer
 
 RUN = {"start": 4000, "cash": 1e7}
@@ -56,6 +58,26 @@ def test_the_exact_method_is_the_default_with_costs(policy, planted, costs, meth
 def test_a_fee_makes_the_exact_method_trade_less(policy, planted):
     free, dear = (backtest(policy("exact"), planted, fee=fee, **RUN) for fee in (0, 0.005))
     assert dear.fill_count < free.fill_count / 2
+
+
+def test_a_cost_factor_trains_as_dearer_costs_would(policy, planted):
+    factor = fitted(policy("exact", {"cost_factor": 2}), planted, fee=0.001)
+    assert factor.artifacts() == fitted(policy("exact", reuse=False), planted, fee=0.002).artifacts()
+
+
+def test_mirroring_adds_the_market_upside_down(planted):
+    trend, ladder = features.resolve(["trend(2)"], {}), Ladder(0, 1, 1)
+    candles = planted.assign(open=(planted.high + planted.low) / 2)
+
+    def problem(candles):
+        return features.measure(trend, candles)[700:-1].astype("f4"), payoffs(candles, Costs(fee=0.001), 1).rows(700)
+
+    (inputs, pay), (turned_inputs, turned_pay) = problem(candles), problem(features.upside_down(candles))
+    trainer = Trainer([inputs, turned_inputs], pay, np.zeros(len(inputs), bool), ladder, Training("exact", mirror=True))
+    assert np.corrcoef(inputs.ravel(), turned_inputs.ravel())[0, 1] < -0.999
+    assert set(np.diff(trainer.starts)) == {1, 96}  # no episode runs from one market into the other
+    for ours, expected in zip(trainer.data[1:4], turned_pay, strict=True):
+        assert np.median(abs(ours[len(inputs) :] * trainer.unit - expected)) < 0.05 * expected.std()
 
 
 def test_the_curves_show_the_reward_rising(policy, planted):
@@ -264,5 +286,7 @@ def test_a_wrong_setting_is_named(parameters, message):
 def test_settings_that_cannot_work_together_are_refused(policy, planted):
     with pytest.raises(SettingError, match="belongs to the exact method"):
         fitted(policy(train={"entropy": 0.1}), planted)
+    with pytest.raises(SettingError, match="upside down"):
+        fitted(policy("exact", {"mirror": True}, indicators=[last_return]), planted)
     with pytest.raises(PolicyError, match="whole lots of 2"):
         fitted(policy(), planted, lot=2)

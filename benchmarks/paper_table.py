@@ -1,0 +1,101 @@
+"""The tables of docs/paper.md: `python benchmarks/paper_table.py [paper] [after-fees] [validation] [--data FILE]`.
+
+Every learner is trained with five seeds. Policies are cached, so a second run takes seconds.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import SHARED
+from run import print_line
+
+from tapewalk import Result, backtest, read_candles
+from tapewalk.research.spec import Spec
+from tapewalk.strategies import Policy, SharpeAscent
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
+BINANCE = SHARED / "data/binance_btcusdt_15m_2024.csv.gz"
+SEEDS = range(5)
+COLUMNS = ["Sum of returns", "Volatility", "Sharpe", "Deepest fall of the sum", "Max drawdown", "Mean drawdown"]
+COLUMNS += ["Mean coins", "Coins traded a day"]
+
+
+def figures(result: Result) -> list[float]:
+    sums, growth = result.returns.cumsum(), (1 + result.returns).cumprod()
+    fall, drawdown = sums - sums.cummax().clip(lower=0), growth / growth.cummax().clip(lower=1) - 1
+    stats, traded = result.stats, result.fills["units"].abs().sum() / len(sums) * 96
+    risks = [fall.min(), stats["max_drawdown"], drawdown.mean()]
+    return [sums.iloc[-1], stats["volatility"], stats["sharpe"], *risks, result.position.mean(), traded]
+
+
+def spread(values: Iterable[float]) -> str:
+    low, middle, high = np.quantile(list(values), [0, 0.5, 1])
+    return f"{middle:.2f}" if low == high else f"{middle:.2f} ({low:.2f} to {high:.2f})"
+
+
+def print_table(title: str, rows: Iterable[tuple[str, list[Result]]]) -> None:
+    print(f"\n{title}\n")
+    print_line(["Strategy", *COLUMNS])
+    print_line(["---"] * (len(COLUMNS) + 1))
+    for name, results in rows:
+        print_line([name, *map(spread, zip(*map(figures, results), strict=True))])
+
+
+def runs(spec: Spec) -> Iterator[tuple[str, list[Result]]]:
+    for name in spec.strategies:
+        yield name, [spec.tester.run(strategy) for strategy in spec.seeded(name).values()]
+
+
+def example(name: str, data: Path, *overrides: str) -> Spec:
+    return Spec(EXAMPLES / f"{name}.yaml", data=data, overrides=[f"strategies.rl.seeds={list(SEEDS)}", *overrides])
+
+
+def paper(data: Path) -> None:
+    for fee in (0, 0.001):
+        spec = example("paper", data, f"broker.fee={fee}", "strategies.rl.train.fee=0")
+        results = dict(runs(spec))
+        results["sharpe_ascent"] = [spec.tester.run(SharpeAscent(units=2, seed=seed)) for seed in SEEDS]
+        print_table(f"The paper's set-up at a fee of {fee:.1%}; rl is trained without it", results.items())
+        for other in ("hold", "momentum"):
+            print(f"rl with {other}:", spread(run.returns.corr(results[other][0].returns) for run in results["rl"]))
+
+
+def after_fees(data: Path) -> None:
+    spec = example("after-fees", data)
+    results = dict(runs(spec))
+    print_table("After fees, on the test period", results.items())
+    if BINANCE.exists():
+        # The same policies, never retrained. The first 1,000 candles warm the indicators up.
+        candles, settings = read_candles(BINANCE), spec.settings | {"start": 1000, "end": None}
+        later = {"hold": [backtest(spec.strategies["hold"], candles, **settings)]}
+        later["rl"] = [replay(run, candles, settings) for run in results["rl"]]
+        print_table("The same policies on Binance's BTC/USDT in 2024", later.items())
+
+
+def replay(run: Result, candles: pd.DataFrame, settings: dict) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "policy.npz"
+        path.write_bytes(run.strategy.artifacts()["policy.npz"])
+        return backtest(Policy(load=path), candles, **settings)
+
+
+def validation(data: Path) -> None:
+    spec = example("after-fees", data, "split=2016-02-01", "end=2016-09-25")
+    print_table("After fees, trained before 2016-02-01 and traded up to 2016-09-25", runs(spec))
+
+
+if __name__ == "__main__":
+    tables = {"paper": paper, "after-fees": after_fees, "validation": validation}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
+    parser.add_argument("--data", type=Path, default=BITFINEX)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"no table {min(unknown)}")
+    for name in arguments.tables or tables:
+        tables[name](arguments.data)
