@@ -13,6 +13,13 @@ from tapewalk.indicators.containers import Floats, Values, common_labels, floats
 Formula = Callable[..., None]
 
 
+class StandIn:
+    """An input without data, by which a caller learns what it would take to an indicator."""
+
+    def outputs(self, inputs: tuple[Values, ...], count: int) -> list[Values]:
+        raise NotImplementedError
+
+
 def compute(formula: Formula, inputs: tuple[Values, ...], *settings: float) -> Values:
     """An indicator with one output."""
     return compute_several(1, formula, inputs, *settings)[0]
@@ -20,6 +27,8 @@ def compute(formula: Formula, inputs: tuple[Values, ...], *settings: float) -> V
 
 def compute_several(count: int, formula: Formula, inputs: tuple[Values, ...], *settings: float) -> list[Values]:
     """An indicator with `count` outputs."""
+    if isinstance(inputs[0], StandIn):
+        return inputs[0].outputs(inputs, count)
     arrays = [unwrap(values) for values in inputs]
     labelled = common_labels(inputs, arrays)
     if shared.stores:

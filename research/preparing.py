@@ -13,6 +13,7 @@ from tapewalk.engine.prepared import Path, follows_the_candles, is_time_indexed,
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.errors import StrategyError
 from tapewalk.research.lookahead import LookAheadCheck
+from tapewalk.research.tracing import prove_causal
 
 Check = bool | Literal["thorough"]
 _FEWEST_TO_JUDGE_BY_LENGTH = 1000
@@ -43,7 +44,9 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
     """Prepare a copy of a fitted strategy, and find its series."""
     strategy = copy.copy(fitted)
     given = stored = leaves(strategy)
-    if prepares := overrides(strategy, "prepare"):
+    prepares = overrides(strategy, "prepare")
+    constants = prove_causal(fitted, feed) if prepares and check is True else None
+    if prepares:
         _call(strategy, "prepare", feed.head(feed.length))
         stored = leaves(strategy)
 
@@ -59,11 +62,11 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
                 raise wrong_length(path, rows, feed)
         elif rows == feed.length:
             series[path] = value
-            if not is_new or feed.length == 1:
+            if not is_new or feed.length == 1 or path[0] in (constants or ()):
                 doubtful.add(path)
         elif is_new and not check and _FEWEST_TO_JUDGE_BY_LENGTH <= feed.length // 2 < rows < 2 * feed.length:
             raise wrong_length(path, rows, feed)
-    if check and prepares:
+    if check and prepares and constants is None:
         checker = LookAheadCheck(fitted, stored, set(series), feed)
         checker.run(thorough=check == "thorough")
         doubtful |= {path for path in checker.fixed_length if not is_time_indexed(series[path])}
