@@ -14,4 +14,3 @@ strategies:
       seed: 0
       members: 8 # networks that vote
       mirror: true # train on the market upside down as well
-      cost_factor: 1.5 # trade only where the edge would survive dearer fills

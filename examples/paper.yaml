@@ -8,4 +8,4 @@ returns: per_unit
 strategies:
   hold: {use: buy_and_hold, units: 2}
   momentum: {use: momentum, period: 30, units: 4}
-  rl: {use: policy, train: {episodes: 3000000, seed: 0}}
+  rl: {use: policy, method: paper, train: {episodes: 3000000, seed: 0}}
