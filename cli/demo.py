@@ -1,37 +1,26 @@
 """`tapewalk demo`."""
 
+import importlib.util
+from pathlib import Path
+
 from tapewalk.cli.options import AsJson, OutFolder
 from tapewalk.errors import MissingExtraError
 
-NOTE = (
-    "These candles are synthetic: a random walk with a pattern planted for the learner to find. "
-    "The figures say nothing about real markets."
-)
+NOTE = "These candles are synthetic: a random walk with a pattern planted in it. They say nothing about real markets."
 
 
 def demo(out: OutFolder = None, as_json: AsJson = False) -> None:
     """Compare buy-and-hold, momentum and a learned policy on synthetic candles. It downloads nothing."""
-    from tapewalk import reports, strategies
     from tapewalk.cli import output
+    from tapewalk.cli.comparing import compare
     from tapewalk.data import synthetic_candles
-    from tapewalk.research.backtest import Backtester
+    from tapewalk.engine.feed import Feed
+    from tapewalk.research.spec import Spec
 
-    if out is not None:
-        reports.check_folder(out)
-    candles = synthetic_candles(40_000, seed=1, autocorrelation=-0.04)
-    tester = Backtester(candles, cash=1_000_000, start=0.7, fill="close", returns="per_unit")
-    results = {
-        "hold": tester.run(strategies.BuyAndHold(units=2)),
-        "momentum": tester.run(strategies.Momentum(period=30, units=4)),
-    }
-    try:
-        results["rl"] = tester.run(strategies.Policy(train={"episodes": 100_000, "seed": 0}))
-    except MissingExtraError as error:
-        output.notify([f"The third strategy is left out: {error}"])
-    if as_json:
-        output.print_json(reports.as_json(results) | {"notes": [NOTE]})
-    else:
-        print(NOTE)
-        output.print_results(results)
-    if out is not None:
-        output.save_results(out, results, title="Tapewalk demo (synthetic candles)", notes=[NOTE], files={})
+    candles = synthetic_candles(40_000, seed=1, autocorrelation=-0.04).round(2)
+    spec = Spec(Path(__file__).with_name("demo.yaml"), data=(out or Path()) / "candles.csv")
+    spec.feed = Feed.of(candles)
+    if not importlib.util.find_spec("tensorflow"):
+        del spec.strategies["rl"], spec.model.strategies["rl"]
+        output.notify([str(MissingExtraError("The third strategy, a learned policy,", "rl"))])
+    compare(spec, out, as_json, [NOTE], {"candles.csv": candles.to_csv(index_label="time")} if out else {})

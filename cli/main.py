@@ -1,12 +1,16 @@
 """The `tapewalk` command. Commands import what they need when they run, so that `--help` is instant."""
 
 import sys
+import warnings
 
 import typer
 
+from tapewalk.cli.data_commands import download, inspect
 from tapewalk.cli.demo import demo
+from tapewalk.cli.new import new, schema
 from tapewalk.cli.run import check, run
-from tapewalk.errors import TapewalkError
+from tapewalk.cli.train import train
+from tapewalk.errors import TapewalkError, TapewalkWarning
 
 app = typer.Typer(
     help="Backtest trading strategies on candles.",
@@ -16,12 +20,20 @@ app = typer.Typer(
 )
 
 
-for command in (demo, run, check):
+for command in (demo, new, run, check, train, inspect, download, schema):
     app.command()(command)
 
 
+def _show_warning(message: Warning | str, category: type[Warning], filename: str, line: int, *_: object) -> None:
+    ours = issubclass(category, TapewalkWarning)
+    print(message if ours else f"{filename}, line {line}: {category.__name__}: {message}", file=sys.stderr)
+
+
 def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
         app()
     except TapewalkError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -37,8 +37,13 @@ def print_section(section: reports.Section) -> None:
     console.print(section.text)
 
 
-def print_results(results: Mapping[str, Result], sections: Sequence[reports.Section] = ()) -> None:
-    Console().print(reports.comparison(results))
+def print_results(
+    results: Mapping[str, Result], sections: Sequence[reports.Section] = (), notes: Sequence[str] = ()
+) -> None:
+    console = Console()
+    for note in notes:
+        console.print(Text(note + "\n"))
+    console.print(reports.comparison(results))
     for section in sections:
         print_section(section)
 

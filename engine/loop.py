@@ -5,7 +5,7 @@ import math
 from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, hold_auction
 from tapewalk.engine.books import head, nearest_level, rest
 from tapewalk.engine.compiler.calls import call_hook
-from tapewalk.engine.compiler.routines import inlined, routine
+from tapewalk.engine.compiler.routines import entry, inlined, routine
 from tapewalk.engine.compiler.structs import append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
 from tapewalk.engine.guards import log_levels, nearer, own_stop
@@ -30,7 +30,6 @@ from tapewalk.engine.state import (
     State,
 )
 from tapewalk.errors import SettingError
-from tapewalk.jit import kernel
 
 # Why `advance` returned.
 REACHED, ON_FILL, ON_CANDLE = range(3)
@@ -160,7 +159,7 @@ def _end_in_ruin(state: State) -> None:
     state.now = state.length
 
 
-@kernel
+@entry
 def begin(state: State) -> None:
     """Make the slots of the assets' targets."""
     for _ in range(state.assets.count):
@@ -168,7 +167,7 @@ def begin(state: State) -> None:
     state.admitted = state.orders.count
 
 
-@kernel
+@entry
 def advance(state: State, until: int) -> int:
     """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
     hooks = state.hooks
@@ -200,7 +199,7 @@ def advance(state: State, until: int) -> int:
     return REACHED
 
 
-@kernel
+@entry
 def release(state: State) -> None:
     """Free the buffers that grew during a run."""
     for number in range(state.books.count):

@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from tapewalk.engine.feed import Candles, Feed
 from tapewalk.engine.record import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
 from tapewalk.errors import SettingError, TapewalkWarning
+from tapewalk.reports import statistics
 from tapewalk.research.playing import Leg, play
 from tapewalk.research.preparing import Check, fit
 from tapewalk.research.result import Result
@@ -72,6 +74,8 @@ def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
         return int(moment)
     if isinstance(moment, float) and 0 <= moment <= 1:
         return int(moment * feed.length * (1 + 1e-12))
+    if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]", moment):
+        raise SettingError(f"{name} {moment!r} could put the day or the month first; write the year first: 2020-01-31")
     try:
         if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
             return int(feed.rows(pd.DatetimeIndex([time]))[0])
@@ -109,6 +113,15 @@ class Backtester:
             )
         if self.basis == "per_unit" and len(feed.names) > 1:
             raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
+        self._check_judging()
+
+    def _check_judging(self) -> None:
+        """Raise now what the statistics would raise after the run."""
+        options = {name: value for name, value in self.judging.items() if value is not None}
+        if isinstance(name := options.get("benchmark"), str) and options.pop("benchmark") not in self.feed.names:
+            raise SettingError(f"the benchmark {name!r} is not an asset; {suggest(name, self.feed.names)}")
+        if options and (options.keys() != {"risk_free"} or options["risk_free"] != 0):
+            statistics(pd.Series(1.0, self.feed.times[self.first :]), **options)
 
     def leg(self, strategy: Strategy, training: slice, first: int, until: int) -> Leg:
         """A copy of a strategy, fitted on some rows, to trade the rows from `first` to `until`."""

@@ -17,15 +17,44 @@ from tapewalk.indicators.columns import StandIn
 _NUMBERS = frozenset({int, float, bool, np.float64, np.int64})
 _PLAIN = _NUMBERS | {str, type(None)}
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-_OPERATORS = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert")
-_REFUSED = ("bool", "len", "iter", "array", "float", "int", "index", "repr", "format", "setitem", "contains", "reduce_ex")
+_OPERATORS = (
+    *_ARITHMETIC,
+    *(f"r{name}" for name in _ARITHMETIC),
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+    "neg",
+    "abs",
+    "invert",
+)
+_REFUSED = (
+    "bool",
+    "len",
+    "iter",
+    "array",
+    "float",
+    "int",
+    "index",
+    "repr",
+    "format",
+    "setitem",
+    "contains",
+    "reduce_ex",
+)
 # Methods, by the keywords that they may be given. Their arguments must be numbers or causal series.
 _ROW_BY_ROW = {
     **dict.fromkeys(("abs", "cummax", "cummin", "cumprod", "cumsum", "ffill", "to_numpy", "isna", "notna"), ()),
     **{"fillna": ("value",), "clip": ("lower", "upper"), "where": ("other",), "round": ("decimals",)},
 }
 _LAGS = ("shift", "diff", "pct_change")
-_WINDOWS = {"rolling": ("window", "min_periods"), "ewm": ("span", "alpha", "com", "adjust", "min_periods"), "expanding": ()}
+_WINDOWS = {
+    "rolling": ("window", "min_periods"),
+    "ewm": ("span", "alpha", "com", "adjust", "min_periods"),
+    "expanding": (),
+}
 _SUMMARIES = ("mean", "sum", "std", "var", "min", "max", "median")
 
 

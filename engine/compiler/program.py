@@ -22,7 +22,7 @@ from tapewalk.engine.compiler.lowering import PythonicLower
 from tapewalk.engine.compiler.pins import Pins
 from tapewalk.engine.compiler.reductions import EXACT
 from tapewalk.engine.compiler.rewriting import Rewriter, guard_unbound_locals
-from tapewalk.engine.compiler.routines import Routine, unsupported
+from tapewalk.engine.compiler.routines import Routine, Standalone, unsupported
 from tapewalk.engine.compiler.slots import FLAG_BYTES, UNSET, Slots, look_up, shape_of
 from tapewalk.engine.compiler.values import native, putter, pythonic, taker
 from tapewalk.engine.compiler.views import STATE
@@ -152,7 +152,7 @@ class Program:
         return self._routines[function]
 
     def _compile(self, hook: str, caller: Any) -> None:
-        entry = self._routines[caller] = Routine(caller, pipeline_class=compiler.Compiler)
+        entry = self._routines[caller] = Routine(caller, pipeline_class=Standalone)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             entry.result_type(self._slots.type, STATE)

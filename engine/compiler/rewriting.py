@@ -5,6 +5,7 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,32 +41,36 @@ def _calls(function: Any) -> Iterator[Any]:
         yield from block.find_exprs("call")
 
 
+def _maybe_unbound(function: Any) -> set[str]:
+    """The variables that some path reads before it sets them."""
+    uses = analysis.compute_use_defs(function.blocks)
+    needed = {label: set(names) for label, names in uses.usemap.items()}
+    settled = False
+    while not settled:
+        settled = True
+        for label, block in function.blocks.items():
+            later = set().union(*(needed[target] for target in block.terminator.get_targets())) - uses.defmap[label]
+            settled &= later <= needed[label]
+            needed[label] |= later
+    return {name for name in needed[min(function.blocks)] if not name.startswith("$")}
+
+
 def guard_unbound_locals(function: Any) -> None:
     """Raise where a variable is read before it is set. Numba would read 0."""
-    graph, uses = analysis.compute_cfg_from_blocks(function.blocks), analysis.compute_use_defs(function.blocks)
-    entry = graph.entry_point()
-    risky = analysis.compute_live_map(graph, function.blocks, uses.usemap, uses.defmap)[entry]
-    risky = {name for name in risky if not name.startswith("$")}
+    risky = _maybe_unbound(function)
     for label, block in function.blocks.items() if risky else ():
         scope, body = block.scope, []
         flags = {name: scope.get_or_define(f"{name}_is_bound_", block.loc) for name in risky}
-        if label == entry:
+        if label == min(function.blocks):
             body += [ir.Assign(ir.Const(False, block.loc), flag, block.loc) for flag in flags.values()]
         for statement in block.body:
-            place, assigns = statement.loc, isinstance(statement, ir.Assign)
-            read = (
-                statement.value.list_vars()
-                if assigns and isinstance(statement.value, ir.Expr)
-                else statement.list_vars()
-            )
-            if assigns and not isinstance(statement.value, ir.Expr):
-                read = [statement.value] if isinstance(statement.value, ir.Var) else []
-            for name in risky & {variable.name for variable in read}:
+            place = statement.loc
+            for name in risky & {variable.name for variable in _reads(statement)}:
                 check = scope.make_temp(place)
                 body.append(ir.Assign(_REQUIRE_BOUND.as_global(place), check, place))
                 body.append(ir.Assign(ir.Expr.call(check, [flags[name]], (), place), scope.make_temp(place), place))
             body.append(statement)
-            if assigns and statement.target.name in risky:
+            if isinstance(statement, ir.Assign) and statement.target.name in risky:
                 body.append(ir.Assign(ir.Const(True, place), flags[statement.target.name], place))
         block.body = body
     function._definitions = ir_utils.build_definitions(function.blocks)
@@ -84,7 +89,7 @@ class Rewriter:
             raise unsupported("it has a try or a with statement", function.loc)
         outside = self._resolve_outside_values(function, source)
         self._resolve_super(function, source, outside)
-        used = {variable.name for block in function.blocks.values() for variable in _reads(block)}
+        used = {variable.name for block in function.blocks.values() for each in block.body for variable in _reads(each)}
         for assignment in _assignments(function):
             value, place = assignment.value, assignment.loc
             if isinstance(value, ir.Global | ir.FreeVar):
@@ -106,15 +111,16 @@ class Rewriter:
         for assignment in _assignments(function):
             value = assignment.value
             if isinstance(value, ir.Global):
-                self._pins.pin(lambda name=value.name: source.__globals__[name])  # type: ignore[misc]
+                if value.name in source.__code__.co_names:  # Numba adds some of its own
+                    self._pins.pin(partial(source.__globals__.get, value.name))
             elif isinstance(value, ir.FreeVar) and value.name in source.__code__.co_freevars:
                 cell = source.__closure__[source.__code__.co_freevars.index(value.name)]
-                self._pins.pin(lambda cell=cell: cell.cell_contents)  # type: ignore[misc]
+                self._pins.pin(partial(getattr, cell, "cell_contents"))
             elif isinstance(value, ir.Expr) and value.op == "getattr":
                 self.attributes.add(value.attr)
                 base = outside.get(value.value.name, _UNKNOWN)
                 if base is not _UNKNOWN and _is_namespace(base, value.attr):
-                    self._pins.pin(lambda base=base, name=value.attr: getattr(base, name))  # type: ignore[misc]
+                    self._pins.pin(partial(getattr, base, value.attr))
                     value = assignment.value = ir.Global(value.attr, getattr(base, value.attr), value.loc)
             if isinstance(value, ir.Global | ir.FreeVar) and len(function._definitions[assignment.target.name]) == 1:
                 outside[assignment.target.name] = value.value
@@ -134,7 +140,7 @@ class Rewriter:
                 assignment.value = ir.Const(None, value.loc)
             elif value.op == "getattr" and value.value.name in parents:
                 parent = super(parents[value.value.name], self._owner)  # type: ignore[arg-type]
-                self._pins.pin(lambda parent=parent, name=value.attr: getattr(parent, name))  # type: ignore[misc]
+                self._pins.pin(partial(getattr, parent, value.attr))
                 assignment.value = ir.Global(value.attr, getattr(parent, value.attr), value.loc)
                 methods.add(name)
             elif value.op == "call" and value.func.name in methods:
@@ -176,10 +182,9 @@ class Rewriter:
                 start.value = FROM_THE_START
 
 
-def _reads(block: Any) -> Iterator[Any]:
-    for statement in block.body:
-        target = statement.target if isinstance(statement, ir.Assign) else None
-        yield from (variable for variable in statement.list_vars() if variable is not target)
+def _reads(statement: Any) -> list[Any]:
+    source = statement.value if isinstance(statement, ir.Assign) else statement
+    return [source] if isinstance(source, ir.Var) else source.list_vars() if isinstance(source, ir.Inst) else []
 
 
 def _is_library(value: Any) -> bool:

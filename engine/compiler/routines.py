@@ -6,6 +6,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, errors, ir, types
 from numba.core.imputils import lower_builtin, lower_constant
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -52,18 +53,40 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
-class _LinkOnly(compiler.Compiler):  # type: ignore[misc]
+class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code with all its routines linked in. Once they are private to it, one optimisation does more than Numba's two."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and not function.name.startswith("NRT_"):
+                function.linkage = "internal"
+        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
+        passes.run(self._final_module, builder)
+
+
+class LinkOnly(compiler.Compiler):  # type: ignore[misc]
+    library: Any = _Unfinished
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), function.__name__)
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class Standalone(LinkOnly):
+    library = _Whole
+
+
+def entry(function: F) -> F:
+    """Like `tapewalk.jit.kernel`, for a function that is made of routines."""
+    return cast(F, Routine(function, on_disk=True, no_cpython_wrapper=False).dispatcher)
 
 
 class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
     """A function compiled for the types of its arguments; never for their values, which would multiply the work."""
 
     def __init__(self, function: Callable[..., Any], *, on_disk: bool = False, **options: Any) -> None:
-        if not on_disk:
-            options.setdefault("pipeline_class", _LinkOnly)
+        options.setdefault("pipeline_class", Standalone if on_disk else LinkOnly)
         self.dispatcher = numba.njit(**{**OPTIONS, "no_cpython_wrapper": True, **options})(_positional(function))
         self._signature = inspect.signature(function, follow_wrapped=False)
         if on_disk:

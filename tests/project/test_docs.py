@@ -1,0 +1,36 @@
+"""The Python blocks of the README and the manual run, page by page, and their links lead somewhere."""
+
+import re
+
+import pytest
+
+from tapewalk.data import synthetic_candles
+from tapewalk.research.spec import Spec
+
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    synthetic_candles(20_000).to_csv("btc.csv", index_label="time")
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), namespace)
+    assert len(namespace) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_and_whole_specs_of_a_page_hold(page, tmp_path):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    for block in blocks(page, "yaml"):
+        if block.startswith("version:") and "strategies:" in block and ".py:" not in block:
+            (tmp_path / "spec.yaml").write_text(block, encoding="utf-8")
+            assert Spec(tmp_path / "spec.yaml").strategies

@@ -1,0 +1,47 @@
+"""Running every strategy of a spec and showing them side by side."""
+
+import contextlib
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tapewalk import reports
+from tapewalk.cli import output
+from tapewalk.data import data_notice
+from tapewalk.research.provenance import changes_since_saved, resolved_spec
+from tapewalk.research.seeds import seed_section, spread
+from tapewalk.research.spec import Spec
+
+
+def _title(name: str, seed: int | None) -> str:
+    return name if seed is None else f"{name} (seed {seed})"
+
+
+def compare(
+    spec: Spec, out: Path | None, as_json: bool, notes: Sequence[str] = (), files: Mapping[str, str] | None = None
+) -> None:
+    """`notes` and `files` go into the output beside those that the spec gives."""
+    if out is not None:
+        reports.check_folder(out, ["spec.yaml", *(files or ())])
+    groups = {name: spec.seeded(name) for name in spec.strategies}
+    strategies = {_title(name, seed): each for name, group in groups.items() for seed, each in group.items()}
+    seeded = {name: [_title(name, seed) for seed in group] for name, group in groups.items() if None not in group}
+
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):  # what strategies print is not JSON
+        notes = [*notes, *changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
+        saved = {"spec.yaml": resolved_spec(spec), **(files or {})} if out else {}
+        results = {title: spec.tester.run(strategy) for title, strategy in strategies.items()}
+    for title, result in results.items():
+        output.notify(result.notices_for(title))
+
+    sections = [seed_section(name, [results[title].stats for title in titles]) for name, titles in seeded.items()]
+    if as_json:
+        values = reports.as_json(results)
+        for name, titles in seeded.items():
+            summary = values.setdefault("seeds", {})[name] = spread([values["strategies"][title] for title in titles])
+            values["strategies"][name] = summary["median"]
+        output.print_json(values | {"notes": notes})
+    else:
+        output.print_results(results, sections, notes)
+    if out is not None:
+        output.save_results(out, results, title=spec.model.title, notes=notes, sections=sections, files=saved)
