@@ -106,7 +106,9 @@ def _frames(path: Path, kind: str, options: Options) -> Iterator[pd.DataFrame]:
         elif kind == "Parquet":
             from pyarrow import parquet
 
-            batches = parquet.ParquetFile(seekable(stream), pre_buffer=False).iter_batches(_PART_ROWS)
+            batches = parquet.ParquetFile(seekable(stream), pre_buffer=False).iter_batches(
+                _PART_ROWS, use_threads=False
+            )
             yield from (batch.to_pandas() for batch in batches)
         else:
             reader = pa.ipc.open_file(seekable(stream))

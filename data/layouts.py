@@ -62,6 +62,8 @@ def candle_layout(table: Table, options: Options) -> Layout:
         roles["close"] = roles.pop("adj_close")
     elif "close" in roles:
         roles.pop("price", None)
+    if len(table.names) == 2 and 1 not in roles.values() and len(roles) < 2:  # one series, named after its asset
+        roles["close"] = 1
     missing = [role for role in PRICES if role not in roles]
     if missing and missing != ["open", "high", "low"] and not (len(missing) == 4 and "price" in roles):
         raise DataError(f"no column for {', '.join(missing)} among {table.listing()}; {_BY_NAME}")

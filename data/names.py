@@ -10,8 +10,8 @@ _NAMES = {
     "datetime transacttime tradetime gmttime localtime utctime timeutc time start ts t mts tsevent windowstart "
     "snappedat createdat fundingtime calctime czas zeit uhrzeit hora heure 时间",
     "date": "date tradedate tradingdate tradingday day dtyyyymmdd dt observationdate data datum fecha 日期 日付",
-    "open": "open opening o pxopen first otwarcie eroffnung eroffnungskurs erster ouverture ouv apertura abertura "
-    "开盘 开盘价 始値",
+    "open": "open opening o pxopen first otwarcie eroffn eroffnung eroffnungskurs erster ouverture ouv apertura "
+    "abertura 开盘 开盘价 始値",
     "high": "high highest h pxhigh max maximum najwyzszy hoch plushaut maximo maxima massimo 最高 最高价 高値",
     "low": "low lowest l pxlow min minimum najnizszy tief plusbas minimo minima 最低 最低价 安値",
     "close": "close closing closelast c pxlast last zamkniecie schluss schlusskurs zuletzt cloture dernier cierre "

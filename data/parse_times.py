@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapewalk.data.checks import Ticks
+from tapewalk.data.dates import date_fields, date_of, unclear
 from tapewalk.data.parse_numbers import cast
 from tapewalk.data.table import MISSING, Findings, Options, Table, is_text, sample
 from tapewalk.data.zones import in_zone_of, zone_named
@@ -28,8 +29,6 @@ _ZONE_IN_NAME = re.compile(r"\((CET|EET|(?:America|Europe|Asia|Australia)/\w+)\)
 _OFFSET = re.compile(r"(?:Z|GMT|UTC)?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?([eE]\+?[0-9]+)?")
 _GROUPED = re.compile("[0-9]{1,3}([., \u00a0\u202f][0-9]{3}){2,}")  # as a spreadsheet shows an epoch
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
-_MONTHS_BY_NAME = {name[:size]: n for n, name in enumerate((*_MONTHS, "november", "december"), 1) for size in (3, 4, 9)}
 _ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
 _EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _EPOCH_LIMITS = (1e11, 1e14, 1e17)  # the year 5138 in one unit, and 1973 in the next
@@ -50,7 +49,7 @@ def looks_like_times(cells: pd.Series, *, serials: bool = False) -> bool:
         first = [re.sub(r"\D", "", text) for text in first]
     if first and all(map(_NUMBER.fullmatch, first)):
         number = float(first[0].replace(",", "."))
-        is_date = 1900_01_01 <= number <= 2100_01_01 and _date([first[0][:4], first[0][4:6], first[0][6:8]], "ymd")
+        is_date = 1900_01_01 <= number <= 2100_01_01 and date_of([first[0][:4], first[0][4:6], first[0][6:8]], "ymd")
         if serials and _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1]:  # prices can be as large, but rise and fall
             days = pd.to_numeric(pd.Series(sample(cells)).str.replace(",", "."), errors="coerce")
             return days.is_monotonic_increasing or days.is_monotonic_decreasing
@@ -209,9 +208,9 @@ class Times:
 
     def _days(self, dates: Any, text: pd.Series, orders: list[str]) -> Ticks:
         """Days since 1970, in the one order of day, month and year that fits every date."""
-        fields = [_fields(date) for date in dates.dictionary.to_pylist()]
+        fields = [date_fields(date) for date in dates.dictionary.to_pylist()]
         rows = np.asarray(dates.indices)
-        readings = {order: np.array([_date(own, order) for own in fields], dtype="M8[D]") for order in orders}
+        readings = {order: np.array([date_of(own, order) for own in fields], dtype="M8[D]") for order in orders}
         fitting = {order: days for order, days in readings.items() if not np.isnat(days).any()}
         if not fitting:
             closest = min(readings.values(), key=lambda days: int(np.isnat(days).sum()))
@@ -226,7 +225,7 @@ class Times:
         elif (differs := fitting["dmy"] != fitting["mdy"]).any():
             if self._findings.date_order not in fitting:
                 row = int(differs[rows].argmax())
-                raise UnclearDates(f"{self._table.where(row)}: {_unclear(dates.dictionary[rows[row]].as_py())}")
+                raise UnclearDates(f"{self._table.where(row)}: {unclear(dates.dictionary[rows[row]].as_py())}")
             order, days = self._findings.date_order, fitting[self._findings.date_order]
         self._findings.notes["times"] = _ORDERS[order]
         return np.take(days.astype(np.int64), rows)
@@ -281,28 +280,3 @@ def _with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
         longest = clocks.str.len().max()
         clocks = clocks.str.pad(longest + longest % 2, fillchar="0")
     return days + " " + clocks
-
-
-def _fields(date: str) -> list[str]:
-    if date.isdigit():
-        return [date[:4], date[4:6], date[6:]]
-    return [*re.findall("[0-9]+|[a-z]+", date.lower()), "1"][:3]
-
-
-def _date(fields: list[str], order: str) -> datetime.date | None:
-    year, month, day = (fields[order.index(part)] for part in "ymd")
-    if not year.isdigit() or len(year) not in (2, 4):
-        return None
-    century = 0 if len(year) == 4 else 2000 if 2000 + int(year) <= datetime.date.today().year + 5 else 1900
-    try:
-        return datetime.date(century + int(year), _MONTHS_BY_NAME.get(month) or int(month), int(day))
-    except ValueError:
-        return None
-
-
-def _unclear(date: str) -> str:
-    mark, year = re.findall(r"\D+", date)[0], "%Y" if re.search(r"\d{4}", date) else "%y"
-    return (
-        f"{date!r} may be day first or month first, and no date in the file tells which; "
-        f"set `date_format` to '%d{mark}%m{mark}{year}' or '%m{mark}%d{mark}{year}'"
-    )

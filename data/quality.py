@@ -1,6 +1,7 @@
 """Gaps and suspect prices: valid candles that a backtest should still not trust blindly."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,14 +24,17 @@ _SAMPLE = 10_000
 
 def find_gaps(candles: pd.DataFrame) -> pd.DataFrame:
     """The holes in one asset's usual hours: `after` and `before` which candles, how many are `missing`, `is_large`."""
-    return _gaps(pd.DatetimeIndex(as_candles(candles).index))
+    times = pd.DatetimeIndex(as_candles(candles).index)
+    rows, missing, is_large = _gaps(times)
+    return pd.DataFrame({"after": times[rows], "before": times[rows + 1], "missing": missing, "is_large": is_large})
 
 
 def find_suspects(candles: pd.DataFrame) -> pd.DataFrame:
     """Candles that stray far further than is usual: `time`, the `field` furthest out, its `price`, the `last_close`."""
     frame = as_candles(candles)
     times = pd.DatetimeIndex(frame.index)
-    return _suspects(times, [column(frame, name) for name in PRICES])
+    rows, field, price, last_close = _suspects(times, [column(frame, name) for name in PRICES])
+    return pd.DataFrame({"time": times[rows], "field": field, "price": price, "last_close": last_close})
 
 
 def data_notice(candles: Candles) -> str | None:
@@ -38,11 +42,11 @@ def data_notice(candles: Candles) -> str | None:
     gaps, suspects = [], []
     for asset, times, prices in _assets(candles):
         prefix = f"{asset} " if asset else ""
-        found = _gaps(times)
-        for after, before, missing in found.loc[found["is_large"], ["after", "before", "missing"]].to_numpy():
-            gaps.append((missing, f"{prefix}{brief(after)} to {brief(before)}"))
-        for time, field, price, last_close in _suspects(times, prices).to_numpy():
-            text = f"{prefix}{field} {price:.6g} on {brief(time)}, after a close of {last_close:.6g}"
+        rows, missing, is_large = _gaps(times)
+        for row, count in zip(rows[is_large], missing[is_large], strict=True):
+            gaps.append((count, f"{prefix}{brief(times[row])} to {brief(times[row + 1])}"))
+        for row, field, price, last_close in zip(*_suspects(times, prices), strict=True):
+            text = f"{prefix}{field} {price:.6g} on {brief(times[row])}, after a close of {last_close:.6g}"
             suspects.append((abs(math.log(price / last_close)), text))
     parts = [
         f"{len(found):,} {noun}s (the {worst}: {max(found)[1]})" if len(found) > 1 else f"1 {noun} ({found[0][1]})"
@@ -70,7 +74,8 @@ def _assets(candles: Candles) -> list[tuple[str, pd.DatetimeIndex, list[Floats]]
     ]
 
 
-def _gaps(times: pd.DatetimeIndex) -> pd.DataFrame:
+def _gaps(times: pd.DatetimeIndex) -> tuple[Ticks, Ticks, Any]:
+    """The rows that gaps follow, how many candles each misses, and which are large."""
     rows = missing = np.zeros(0, np.int64)
     large = 0.0
     if len(times) > 2:
@@ -81,8 +86,7 @@ def _gaps(times: pd.DatetimeIndex) -> pd.DataFrame:
         if rows.size and step <= day:
             missing, large = _missing_in_hours(wall_ticks(times), rows, step, day)
     rows, missing = rows[missing > 0], missing[missing > 0]
-    is_large = missing >= max(large, _FEWEST_MISSING)
-    return pd.DataFrame({"after": times[rows], "before": times[rows + 1], "missing": missing, "is_large": is_large})
+    return rows, missing, missing >= max(large, _FEWEST_MISSING)
 
 
 def _missing_in_hours(wall: Ticks, rows: Ticks, step: int, day: int) -> tuple[Ticks, float]:
@@ -119,7 +123,8 @@ def _missing_in_hours(wall: Ticks, rows: Ticks, step: int, day: int) -> tuple[Ti
     return missing, _HOLIDAY_SESSIONS * session
 
 
-def _suspects(times: pd.DatetimeIndex, prices: list[Floats]) -> pd.DataFrame:
+def _suspects(times: pd.DatetimeIndex, prices: list[Floats]) -> tuple[Ticks, Any, Floats, Floats]:
+    """The suspect rows, the field that is furthest out in each, its price, and the last close."""
     open_, high, low, close = prices
     spans = _spans(ticks(times), high, low, close, _longest_pause(times))
     typical = np.median(spans[:: len(spans) // _SAMPLE + 1])
@@ -127,9 +132,7 @@ def _suspects(times: pd.DatetimeIndex, prices: list[Floats]) -> pd.DataFrame:
     last_close = np.where(rows > 0, close[rows - 1], open_[0])
     candidates = np.array([values[rows] for values in prices])
     furthest = np.abs(np.log(candidates / last_close)).argmax(axis=0)
-    price = candidates[furthest, np.arange(len(rows))]
-    field = np.array(PRICES)[furthest]
-    return pd.DataFrame({"time": times[rows], "field": field, "price": price, "last_close": last_close})
+    return rows, np.array(PRICES)[furthest], candidates[furthest, np.arange(len(rows))], last_close
 
 
 def _longest_pause(times: pd.DatetimeIndex) -> int:

@@ -33,16 +33,9 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
                 raise DataError(f"unpack it first: {error}") from None
             with member:
                 yield member, Path(names[0]).suffix.lower()
-    elif suffix == ".xz":
-        with lzma.open(path) as stream:
-            yield stream, Path(path.stem).suffix.lower()
     else:
-        # Left to close itself: a reader that stops early may still be reading ahead on another thread, and would
-        # take bytes from whichever file got the descriptor next.
-        yield (
-            pa.input_stream(path, _CODECS.get(suffix)),
-            Path(path.stem).suffix.lower() if suffix in _CODECS else suffix,
-        )
+        with lzma.open(path) if suffix == ".xz" else pa.input_stream(path, _CODECS.get(suffix)) as stream:
+            yield stream, Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
 
 
 def seekable(stream: IO[bytes]) -> IO[bytes]:

@@ -131,14 +131,15 @@ def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
     rows = [[cell.strip() for cell in row] for row in rows]
     values = [count_values(row) for row in rows]
-    widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count > 1)
+    fewest = 2 if max(values, default=0) > 1 else 1  # the first rows may have only their times
+    widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count >= fewest and len(row) > 1)
     if not widths:
         raise DataError("it has no rows of data: each needs a time and a number, split by commas, semicolons or tabs")
     width = max(widths, key=lambda width: (widths[width], width))
     known = [sum(role_of(cell) is not None for cell in row) if values[i] < 2 else 0 for i, row in enumerate(rows)]
     header = known.index(max(known)) if max(known) > 1 else None
     if header is None:
-        start = next(i for i, row in enumerate(rows) if len(row) == width and values[i] > 1)
+        start = next(i for i, row in enumerate(rows) if len(row) == width and values[i] >= fewest)
         if not any(_unless_numbered(rows[start])):
             return ("",) * width, start + 1
         above = (i for i in reversed(range(start)) if any(rows[i]) and not count_values(rows[i][:1]))

@@ -6,11 +6,10 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -20,7 +19,7 @@ from tapewalk.data.table import HEAD_ROWS, MISSING, Options, Table, count_values
 from tapewalk.errors import DataError
 
 _LONGEST_LINE = 1 << 16
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 23
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 
@@ -36,56 +35,71 @@ def text_parts(path: Path, options: Options, is_plain: bool) -> Iterator[Table]:
     names, start = find_header(rows)
     is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
     types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
-    skipped: list[int] = []
-    ragged: list[str] = []
-
-    def on_ragged(row: Any) -> str:
-        if count_values(_split(row.text, separator)) < 2 or row.text.startswith("#"):  # such as a vendor's footer
-            skipped.append(row.number)
-            return "skip"
-        ragged.append(f"line {row.number} has {row.actual_columns} fields, not {len(names)}: {row.text[:80]!r}")
-        return "error"
-
-    kind, line = f"text, split at {separator!r}" + ("" if any(names) else ", without a header"), start + 1
+    kind = f"text, split at {separator!r}" + ("" if any(names) else ", without a header")
+    line = 1
     try:
-        for cells in _blocks(path, options, separator, start, types, None if is_plain else on_ragged):
-            cells.index = _line_numbers(line, len(cells), skipped)
-            line = cells.index[-1] + 1
-            yield Table(cells, names, "line", kind)
+        for block in _blocks(path, options) if start < len(lines) else ():
+            cells, count = _parsed(block, separator, types, line, start if line == 1 else 0, is_plain)
+            line += count
+            if len(cells):
+                yield Table(cells, names, "line", kind)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if is_plain:
             raise NotPlain from None
-        if ragged:
-            raise DataError(ragged[0]) from None
         if "UTF8" in str(error) or isinstance(error, UnicodeError):
             raise _not_text(options) from None
-        if start < len(lines):  # otherwise, the file has no more than its header
-            raise
+        raise
 
 
-def _blocks(
-    path: Path,
-    options: Options,
-    separator: str,
-    start: int,
-    types: Sequence[Any],
-    on_ragged: Callable[[Any], str] | None,
-) -> Iterator[pd.DataFrame]:
-    names = [str(position) for position in range(len(types))]
-    reading = arrow_csv.ReadOptions(
-        use_threads=on_ragged is None,  # threads do not know a row's number
-        block_size=_BLOCK_BYTES,
-        skip_rows=start,
-        column_names=names,
-        encoding=options.encoding,
+def _blocks(path: Path, options: Options) -> Iterator[Any]:
+    """Whole lines of UTF-8. Arrow's own streaming would go on reading on other threads after an error."""
+    with opened(path) as (stream, _):
+        if options.encoding != "utf-8":
+            stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
+        rest, data = b"", stream.read(_BLOCK_BYTES)
+        while data:
+            following = stream.read(_BLOCK_BYTES)
+            cut = (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1) if following else len(data)
+            if not cut:
+                raise DataError("it has a line of many megabytes")
+            block = pa.allocate_buffer(len(rest) + cut)
+            view = memoryview(block).cast("B")
+            view[: len(rest)], view[len(rest) :] = rest, memoryview(data)[:cut]
+            yield block
+            rest, data = data[cut:], following
+
+
+def _parsed(
+    block: Any, separator: str, types: Sequence[Any], first_line: int, skip: int, is_plain: bool
+) -> tuple[pd.DataFrame, int]:
+    """A block's cells by line number, and how many lines it has."""
+    remarks: list[int] = []
+    ragged: list[str] = []
+
+    def on_ragged(row: Any) -> str:
+        line = first_line + row.number - 1
+        if count_values(_split(row.text, separator)) < 2 or row.text.startswith("#"):  # such as a vendor's footer
+            remarks.append(line)
+            return "skip"
+        ragged.append(f"line {line} has {row.actual_columns} fields, not {len(types)}: {row.text[:80]!r}")
+        return "error"
+
+    by_name = {str(position): own for position, own in enumerate(types)}
+    # Threads do not know a row's number.
+    reading = arrow_csv.ReadOptions(use_threads=is_plain, skip_rows=skip, column_names=list(by_name))
+    parsing = arrow_csv.ParseOptions(
+        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_plain else on_ragged
     )
-    parsing = arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_ragged)
-    converting = arrow_csv.ConvertOptions(
-        column_types=dict(zip(names, types, strict=True)), null_values=MISSING, strings_can_be_null=True
-    )
-    with opened(path) as (stream, _), arrow_csv.open_csv(stream, reading, parsing, converting) as batches:
-        for batch in filter(len, batches):
-            yield pd.DataFrame(dict(enumerate(map(_array, batch.columns))), copy=False)
+    converting = arrow_csv.ConvertOptions(column_types=by_name, null_values=MISSING, strings_can_be_null=True)
+    try:
+        table = arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        if ragged:
+            raise DataError(ragged[0]) from None
+        raise
+    count = skip + len(table) + len(remarks)
+    lines = pd.RangeIndex(first_line + skip, first_line + count).difference(remarks)
+    return pd.DataFrame(dict(enumerate(map(_array, table.columns))), index=lines, copy=False), count
 
 
 def _array(cells: Any) -> Any:
@@ -93,7 +107,7 @@ def _array(cells: Any) -> Any:
         return pd.array(cells, dtype="str")
     if cells.type == pa.int64() and cells.null_count:
         return pd.array(cells.to_pandas(integer_object_nulls=True), dtype="Int64")
-    return cells.to_numpy(zero_copy_only=False)
+    return cells.to_numpy()
 
 
 def _head(path: Path, options: Options) -> list[str]:
@@ -136,9 +150,12 @@ def _separator(lines: list[str]) -> str:
         head.write_text("".join(line for line in lines if any(map(str.isalnum, line))), encoding="utf-8")
         query = "select Delimiter from sniff_csv(?, header = false, all_varchar = true, null_padding = true)"
         try:
-            return str(_duckdb(os.getpid()).cursor().execute(query, [str(head)]).fetchone()[0])
+            found = str(_duckdb(os.getpid()).cursor().execute(query, [str(head)]).fetchone()[0])
         except duckdb.Error:
             raise DataError("it is not a table: no separator splits its lines alike") from None
+    # Without a header, decimal commas can split lines as evenly as the true separator does.
+    firsts = [line.split(found)[0] for line in lines if count_values([line])]
+    return next((other for other in ";\t" if firsts and all(other in first for first in firsts)), found)
 
 
 def _plain_types(rows: list[list[str]], width: int) -> list[Any]:
@@ -153,10 +170,3 @@ def _plain_types(rows: list[list[str]], width: int) -> list[Any]:
         else:
             types.append(pa.int64() if min(map(len, cells)) > 9 else pa.large_string())
     return types
-
-
-def _line_numbers(first: int, count: int, skipped: list[int]) -> pd.Index:
-    ahead = [number for number in skipped if number >= first]
-    if not ahead:
-        return pd.RangeIndex(first, first + count)
-    return pd.Index(np.setdiff1d(np.arange(first, first + count + len(ahead)), ahead, assume_unique=True)[:count])

@@ -45,10 +45,22 @@ def candles_of(layout: Layout, options: Options, findings: Findings) -> pd.DataF
         columns |= _adjusted(columns, numbers.required(roles["adj_close"]), options.adjust, where)
         findings.notes["prices"] = "adjusted by the adjusted close" if options.adjust else "not adjusted"
     columns |= other_columns(layout, numbers, taken=set(columns))
-    candles = in_order(pd.DataFrame(columns, index=times), table.where, findings)
+    if table.kind != "DataFrame" and "open" in roles:  # nothing else holds these arrays
+        candles = pd.DataFrame({name: _writable(own) for name, own in columns.items()}, index=times, copy=False)
+    else:
+        candles = pd.DataFrame(columns, index=times)
+    candles = in_order(candles, table.where, findings)
     if layout.is_inferred:
         _refuse_swapped(candles)
     return candles
+
+
+def _writable(values: Floats) -> Floats:
+    try:
+        values.setflags(write=True)
+    except ValueError:  # Arrow's memory
+        return values.copy()
+    return values
 
 
 def priced_rows(layout: Layout, options: Options, findings: Findings) -> tuple[Layout, dict[str, Floats]]:
@@ -72,7 +84,8 @@ def with_volume(layout: Layout, numbers: Numbers, price: Floats) -> tuple[Layout
     names = layout.table.names
     in_money = [is_quote_volume(name) or (key(name) == "amount" and "price" not in layout.roles) for name in names]
     read = {at: numbers.optional(at) if rank else numbers.required(at) for rank, at in enumerate(layout.volumes)}
-    volumes = {position: values for position, values in read.items() if values is not None}
+    # Interactive Brokers writes -1 throughout where it has no volume.
+    volumes = {position: own for position, own in read.items() if own is not None and not (own == -1).all()}
     traded = [position for position, values in volumes.items() if (values > 0).any()]
     # Names mislead, so a column that is another's worth in money settles it, unless the price is near 1.
     bases = (at for at in traded for other in traded if at != other and _is_worth(volumes[other], volumes[at], price))
@@ -169,12 +182,13 @@ def _adjusted(columns: dict[str, Floats], adjusted: Floats, adjust: bool, where:
 
 def in_order(frame: pd.DataFrame, where: Where, findings: Findings, noun: str = "candles") -> pd.DataFrame:
     """The frame on rising times. Of repeated rows one stays; different rows at one time are refused."""
-    steps = np.diff(ticks(frame.index))
-    if (steps > 0).all():
+    times = ticks(frame.index)
+    if (times[1:] > times[:-1]).all():
         return frame
+    steps = np.diff(times)
     if (steps < 0).any():
         findings.notes["order"] = "newest first" if (steps <= 0).all() else "unordered; now sorted"
-    order = np.argsort(ticks(frame.index), kind="stable")
+    order = np.argsort(times, kind="stable")
     frame = frame.take(order)
     repeats = np.flatnonzero(np.diff(ticks(frame.index)) == 0)
     if not repeats.size:

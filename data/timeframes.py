@@ -138,8 +138,9 @@ def _spread(result: Any, slow: pd.DataFrame, latest: Ticks, times: pd.DatetimeIn
     if isinstance(result, tuple):
         parts = [_spread(part, slow, latest, times) for part in result]
         return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
-    if isinstance(result, pd.Series | pd.DataFrame) and isinstance(result.index, pd.DatetimeIndex):
-        if not result.index.isin(slow.index).all():
+    index = result.index if isinstance(result, pd.Series | pd.DataFrame) else None
+    if isinstance(index, pd.DatetimeIndex) and not index.equals(slow.index):
+        if not index.isin(slow.index).all():
             raise SettingError("the function given to `slower` must keep the times of the candles it gets")
         is_flags = np.asarray(result).dtype == bool
         result = result.reindex(slow.index, fill_value=False if is_flags else np.nan)

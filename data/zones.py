@@ -48,8 +48,8 @@ def offsets_of(index: pd.DatetimeIndex) -> Ticks:
 
 def in_zone_of(instants: pd.DatetimeIndex, offsets: Ticks) -> pd.DatetimeIndex:
     """The instants in a zone whose clocks show what the file wrote, so that dates and weekdays stay the file's."""
-    is_by_utc_day = len(instants) > 2 and not (ticks(instants) % (86_400 * per_second(instants))).any()
-    if not offsets.any() or is_by_utc_day:
+    if not offsets.any() or (len(instants) > 2 and not (ticks(instants) % (86_400 * per_second(instants))).any()):
+        # Candles of whole UTC days keep those dates, in whatever zone they were exported.
         return instants.tz_convert("UTC")
     if (offsets == offsets[0]).all():
         return instants.tz_convert(datetime.timezone(datetime.timedelta(seconds=int(offsets[0]))))

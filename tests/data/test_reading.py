@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from tapewalk import DataError, SettingError, TapewalkWarning
-from tapewalk.data import FIELDS, as_candles, read_candles, read_series, synthetic_candles
+from tapewalk.data import FIELDS, as_candles, read_candles, read_series, synthetic_candles, text_tables
 
 VALUES = [
     [1000.5, 1100.25, 990.0, 1050.75, 1500.0],
@@ -103,6 +103,14 @@ def test_times(read, time):
         ("unix,date,open,high,low,close,Volume USD,Volume BTC", "{s},{t:%Y-%m-%d},{o},{h},{l},{c},{q},{v}"),
         ("unix,open,high,low,close,Volume BTC,Volume USD", "{s},{o},{h},{l},{c},{q},{v}"),
         ("unix,date,open,high,low,close,volume", "{s:.5E},{t:%m/%d/%Y %H:%M},{o},{h},{l},{c},{v}"),
+        (
+            "timeOpen;timeClose;timeHigh;priceOpen;priceHigh;priceLow;priceClose;volume",
+            "{s};{s};{s};{o};{h};{l};{c};{v}",
+        ),
+        (
+            "Date,Series,Prev Close,Open,High,Low,Last,Close,Deliverable Volume,Volume",
+            "{s},EQ,9,{o},{h},{l},9,{c},9,{v}",
+        ),
         ("id,open,high,low,close,vol,amount", "{s},{o},{h},{l},{c},{q},{v}"),
         ("time,open,high,low,close,tick_volume,real_volume", "{s},{o},{h},{l},{c},{v},0"),
         ("time,open,high,low,close,Volume MA,Volume", "{s},{o},{h},{l},{c},7,{v}"),
@@ -134,6 +142,7 @@ def test_layouts(read, header, row):
         lambda own: own + "Total,1,2,3,4,5\n",
         lambda own: own + '"Downloaded from a vendor as of 01-15-2024 09:00am CST"\n',
         lambda own: own + own,
+        lambda own: own.replace("volume\n", "volume\n" + "2023-01-01 00:00,,,,,\n" * 200),
         lambda own: own + "2024-01-15 13:30,null,null,null,null,null\n",
         lambda own: "\n".join([HEADER, *reversed(own.splitlines()[1:])]),
         lambda own: "sep=;\n" + own.replace(",", ";").replace(".", ",").replace(";1050", ";1.050"),
@@ -241,13 +250,14 @@ def test_epochs_may_change_unit_midway_or_lie_near_1970(read):
     assert [time.year for time in candles.index] == [1969, 1970, 2001]
 
 
-def test_an_irregular_line_far_down_is_read_or_named(read):
-    candles = synthetic_candles(100_000)
+def test_an_irregular_line_far_down_is_read_or_named(read, monkeypatch):
+    monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 50_000)
+    candles = synthetic_candles(3000)
     rows = candles.to_csv().splitlines()
     assert np.array_equal(read("\n".join([*rows[:300], "  ", *rows[300:], "End of report"])), candles)
-    with pytest.raises(DataError, match=r"line 100003 has 3 fields, not 6"):
+    with pytest.raises(DataError, match=r"line 3003 has 3 fields, not 6"):
         read("\n".join([*rows[:300], "  ", *rows[300:], "2030-01-01,1.5,2.5"]))
-    with pytest.raises(DataError, match=r"line 100003 \(2030.*high 1 is below"):
+    with pytest.raises(DataError, match=r"line 3003 \(2030.*high 1 is below"):
         read("\n".join([*rows[:300], "  ", *rows[300:], "2030-01-01 00:00:00+00:00,1,1,2,1,1"]))
 
 
@@ -353,6 +363,9 @@ def test_closes_only_and_no_volume(read):
     candles = read("observation_date,Price\n2024-01-02,5\n2024-01-03,.\n2024-01-04,6\n")
     np.testing.assert_array_equal(candles, [[5, 5, 5, 5, np.nan], [6, 6, 6, 6, np.nan]])
     assert read(text(HEADER.replace("volume", "Volume USD")))["volume"].isna().all()
+    assert read(text(row="{s},{o},{h},{l},{c},-1"))["volume"].isna().all()
+    assert read("observation_date,SP500\n2024-01-02,4742.83\n")["close"].tolist() == [4742.83]
+    assert read("1704067200;5,5;1,5\n1704067201;6,5;2,5\n", interval="1m")["volume"].tolist() == [4]
     assert_expected(read(text(HEADER.replace("volume", "Volume USD")), columns={"volume": "Volume USD"}))
     assert read(text("date,price,mood", "{s},{c},{n}"), interval="1d")["mood"].tolist() == [0, 1, 2]
 
