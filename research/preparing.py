@@ -66,7 +66,11 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
                 doubtful.add(path)
         elif is_new and not check and _FEWEST_TO_JUDGE_BY_LENGTH <= feed.length // 2 < rows < 2 * feed.length:
             raise wrong_length(path, rows, feed)
-    if check and prepares and constants is None:
+    # A proof is of no use if a series lost its one row per candle, as the cumulative sum of a table's array does.
+    is_proven = constants is not None and all(
+        path in series or path[0] in constants or length_of(value) is None for path, value in stored.items()
+    )
+    if check and prepares and not is_proven:
         checker = LookAheadCheck(fitted, stored, set(series), feed)
         checker.run(thorough=check == "thorough")
         doubtful |= {path for path in checker.fixed_length if not is_time_indexed(series[path])}

@@ -63,7 +63,7 @@ class _Unproven(BaseException):
 
 
 class _Opaque:
-    """Refuses all but what a subclass allows, `isinstance` included. `doubts` is shared by all stand-ins of one proof."""
+    """Refuses all but what a subclass allows, `isinstance` included. The stand-ins of a proof share `doubts`."""
 
     def __init__(self, doubts: list[bool]) -> None:
         vars(self)["_doubts"] = doubts

@@ -54,7 +54,7 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code with all its routines linked in. Once they are private to it, one optimisation does more than Numba's two."""
+    """Code with all its routines linked in. With those private to it, one optimisation beats Numba's two."""
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:

@@ -11,7 +11,7 @@ SCRIPT = "from pack.age.outer import f; print(f(2), sum(f.stats.cache_hits.value
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts a process that calls a kernel, which calls one in another file; it prints the result and its cache hits."""
+    """Starts a process whose kernel calls one in another file. It prints the result and its cache hits."""
     package = tmp_path / "pack" / "age"
     package.mkdir(parents=True)
     (package / "inner.py").write_text("from tapewalk.jit import helper\n@helper\ndef g(x):\n    return x + 1\n")

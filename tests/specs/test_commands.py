@@ -39,7 +39,7 @@ def test_help_imports_nothing_heavy(tmp_path):
 
 def test_what_new_writes_passes_its_tests_and_checks(project):
     assert "2 passed" in python("-m", "pytest", "-q", "test_my_idea.py", cwd=project).stdout
-    assert tapewalk("check", "my_idea.yaml", cwd=project).stdout.count("ok ") == 6
+    assert tapewalk("check", "my_idea.yaml", cwd=project).stdout.count("ok   ") == 6
 
 
 def test_new_overwrites_nothing_and_shadows_no_module(project):

@@ -1,13 +1,17 @@
 """Planted leaks are caught by default, and honest code is not accused."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 import talib
 from scipy.signal import fftconvolve, savgol_filter
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from tapewalk import LookAheadError, Strategy, backtest, read_candles
+import tapewalk
+from tapewalk import LookAheadError, Strategy, read_candles
 from tapewalk.data import slower, synthetic_candles
 from tapewalk.indicators import ema, macd, rsi, sma
 from tapewalk.testing import assert_no_lookahead
@@ -30,6 +34,13 @@ def tomorrow(c):
 def second_draw(c):
     generator = np.random.default_rng(1)
     return generator.random(len(c)) + generator.random(len(c)) + c.close
+
+
+def swallowing(c):
+    try:
+        return c.close / c.close.max()
+    except BaseException:
+        return c.close
 
 
 LEAKS = {
@@ -75,6 +86,12 @@ LEAKS = {
     "inside a dict": lambda c: {"fine": c.close, "ahead": (1, c.close.shift(-1))},
     "as a list": lambda c: c.close.shift(-2).tolist(),
     "as labels": lambda c: np.where(c.close.shift(-1) > c.close, "up", "down"),
+    "negative difference": lambda c: sma(c.close.diff(periods=-2), 3),
+    "centred by position": lambda c: c.close.rolling(5, 1, True).mean(),
+    "behind a type test": lambda c: c.close.shift(-1) if isinstance(c.close, pd.Series) else c.close,
+    "behind an except": swallowing,
+    "inside an object": lambda c: SimpleNamespace(average=sma(c.close, 5)),
+    "a ufunc's reduction": lambda c: c.close / np.maximum.reduce(c.close.to_numpy()),
     "last close": lambda c: c.close.iloc[-1],
 }
 
@@ -113,14 +130,19 @@ HONEST = {
 }
 
 
-class Stores(Strategy):
-    make: object
+def stores(make):
+    class Stores(Strategy):
+        def prepare(self, candles):
+            self.value = make(candles)
 
-    def prepare(self, candles):
-        self.value = self.make(candles)
+        def on_candle(self, market):
+            pass
 
-    def on_candle(self, market):
-        pass
+    return Stores()
+
+
+def backtest(strategy, candles, **settings):
+    return tapewalk.backtest(strategy, candles, compiled=False, **settings)
 
 
 @pytest.fixture(scope="module", params=["synthetic", "real"])
@@ -135,29 +157,30 @@ def candles(request):
 @pytest.mark.parametrize("name", LEAKS)
 def test_a_leak_is_caught(name, candles):
     with pytest.raises(LookAheadError, match=r"self\.value"):
-        backtest(Stores(LEAKS[name]), candles)
+        backtest(stores(LEAKS[name]), candles)
 
 
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_code_passes(name, candles):
-    assert len(backtest(Stores(HONEST[name]), candles).equity) == len(candles)
+    assert len(backtest(stores(HONEST[name]), candles).equity) == len(candles)
 
 
 def test_the_error_points_to_fit_and_the_check_can_be_switched_off():
     candles = synthetic_candles(500)
     with pytest.raises(LookAheadError, match=r"fit\(self, candles\)"):
-        backtest(Stores(LEAKS["fitted model"]), candles)
-    assert len(backtest(Stores(LEAKS["next close"]), candles, check=False).equity) == 500
+        backtest(stores(LEAKS["fitted model"]), candles)
+    assert len(backtest(stores(LEAKS["next close"]), candles, check=False).equity) == 500
 
 
 @pytest.mark.parametrize(
     "make",
     [
         lambda c: c.close.bfill(),
+        lambda c: c.close.fillna(0).to_numpy().cumsum(),
         lambda c: c.close.pct_change().shift(-1).rank(axis=1),
         lambda c: c.close.iloc[-1].notna().to_numpy(),
     ],
-    ids=["backward fill", "next returns", "survivors"],
+    ids=["backward fill", "flattened", "next returns", "survivors"],
 )
 def test_a_portfolios_leak_is_caught(make):
     assets = {
@@ -166,8 +189,8 @@ def test_a_portfolios_leak_is_caught(make):
         "C": synthetic_candles(2500, seed=2),
     }
     with pytest.raises(LookAheadError):
-        backtest(Stores(make), assets)
-    assert backtest(Stores(lambda c: sma(c.close, 20).rank(axis=1)), assets).fills.empty
+        backtest(stores(make), assets)
+    assert backtest(stores(lambda c: sma(c.close, 20).rank(axis=1)), assets).fills.empty
 
 
 def test_the_end_to_end_check_catches_what_hides_in_a_closure():
@@ -181,3 +204,18 @@ def test_the_end_to_end_check_catches_what_hides_in_a_closure():
 
     with pytest.raises(AssertionError, match="Hides looks ahead"):
         assert_no_lookahead(Hides(), synthetic_candles(300, price=100))
+
+
+@pytest.mark.parametrize(
+    ("make", "is_proven"),
+    [
+        (lambda c: (macd(c.close), rsi(c["close"], 14) > 70, np.zeros(3)), True),
+        (lambda c: np.where(c.close > c.high.rolling(20).max().shift(1), np.log(c.volume + 1), 0), True),
+        (lambda c: c.close.ewm(span=9, adjust=False).mean().pct_change(2).fillna(0).cumsum(), True),
+        (lambda c: c.close.groupby(c.index.hour).cumsum(), False),
+    ],
+)
+def test_causal_operations_are_proved_so_and_need_no_reruns(make, is_proven):
+    calls = []
+    backtest(stores(lambda c: calls.append(1) or make(c)), synthetic_candles(500))
+    assert (len(calls) == 2) == is_proven  # once on stand-ins, and once on the candles
