@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from harness import SHARED, Row, best, compare, timed
+from workloads import FEE, random_walk
 
 from tapewalk import Market, Strategy, backtest, read_candles, sweep, walk_forward
-from tapewalk.data import synthetic_candles
 from tapewalk.indicators import sma
 
 GRID = {"fast": range(5, 45), "slow": range(50, 171, 5)}
 PAIRS = list(itertools.product(*GRID.values()))
-SETTINGS: dict[str, Any] = {"cash": 1_000_000, "fee": 0.001}
+SETTINGS: dict[str, Any] = {"cash": 10_000_000, "fee": FEE}
 UNITS = 4
 REAL = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
 
@@ -37,7 +37,7 @@ class Crossover(Strategy):
 
 
 def workload() -> pd.DataFrame:
-    return synthetic_candles(100_000, price=100, volatility=0.1)
+    return random_walk(100_000)
 
 
 def means(candles: pd.DataFrame) -> dict[int, np.ndarray]:
@@ -73,6 +73,7 @@ def vectorbt_part(candles: pd.DataFrame, pairs: list[tuple[int, int]]) -> list[f
     import vectorbt
 
     average, found = means(candles), []
+    candles = candles.tz_localize(None)  # a zone makes it several times slower
     for first in range(0, len(pairs), 20):
         above = np.zeros((len(candles), len(pairs[first : first + 20])), bool)
         for column, (fast, slow) in enumerate(pairs[first : first + 20]):
@@ -91,11 +92,11 @@ def vectorbt_part(candles: pd.DataFrame, pairs: list[tuple[int, int]]) -> list[f
     return found
 
 
-def with_vectorbt(candles: pd.DataFrame) -> list[float]:
+def with_vectorbt(candles: pd.DataFrame, pairs: list[tuple[int, int]]) -> list[float]:
     """On two processes, which stay warm between calls."""
     from joblib import Parallel, delayed
 
-    halves = PAIRS[: len(PAIRS) // 2], PAIRS[len(PAIRS) // 2 :]
+    halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
     return [*itertools.chain(*Parallel(2)(delayed(vectorbt_part)(candles, half) for half in halves))]
 
 
@@ -113,12 +114,12 @@ def crossover_pairs() -> Row:
     candles = workload()
     ours = partial(sweep, Crossover, candles, GRID, **SETTINGS)
     first, table, theirs = timed(ours), ours(), {}
-    times = {
-        "raptorbt": best(lambda: theirs.update(raptorbt=with_raptorbt(candles))),
-        "vectorbt": best(lambda: theirs.update(vectorbt=with_vectorbt(candles))),
-    }
+    times = {"raptorbt": best(lambda: theirs.update(raptorbt=with_raptorbt(candles)))}
+    with_vectorbt(candles, PAIRS[:4])
+    times["vectorbt"] = timed(lambda: theirs.update(vectorbt=with_vectorbt(candles, PAIRS)))
     np.testing.assert_allclose(table["total_return"], [gain for _, gain in theirs["raptorbt"]], atol=1e-7)
     np.testing.assert_allclose(table["sharpe"], theirs["vectorbt"], atol=1e-3)
+    print({name: round(seconds, 2) for name, seconds in times.items()}, file=sys.stderr)
     peer, work = min(times, key=times.__getitem__), "Sweep of 1,000 crossover pairs (MB: whole process)"
     return Row(work, "100,000 candles", best(ours, 2), peer, times[peer], 8, first, process_peak_mb("pairs"))
 
@@ -127,7 +128,7 @@ def small_trials() -> Row:
     candles = workload().iloc[:1000]
     few = best(partial(many, 2000, candles))
     grown = process_peak_mb("100000") - process_peak_mb("2000")
-    work = "Sweep of 100,000 trials (MB: beyond 2,000 trials)"
+    work = "Sweep of 100,000 trials (MB: main process, beyond 2,000 trials)"
     seconds = timed(partial(many, 100_000, candles))
     return Row(work, "1,000 candles", seconds, "50 sweeps of 2,000 trials", 50 * few, 0.9, peak_mb=grown)
 

@@ -60,7 +60,9 @@ def sweep(
     if not found.verdict.trials:
         raise StrategyError("every trial failed")
     if as_json:
-        output.print_json(reports.as_json(winner_of(found)) | sweep_output.sweep_json(table) | {"notes": notes})
+        values = reports.as_json(winner_of(found))
+        del values["luck"]  # which takes the winner for the only trial
+        output.print_json(values | sweep_output.sweep_json(table) | {"notes": notes})
     else:
         best = table.top(top)
         brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]

@@ -176,6 +176,7 @@ def _judge(findings: Findings, trials: Trials, result: Result, sharpes: np.ndarr
         )
         findings.halves = sharpe_of(halves.T, count / 2) * scale
     findings.verdict = judge_winner(moments, sharpes[rows] / scale, pbo, track.calendar.periods_per_year)
+    vars(result)["sweep_verdict"] = findings.verdict  # for views of the winner, which was not the only trial
 
 
 def _notices(study: Study, trials: Trials, table: Sweep) -> list[str]:

@@ -91,7 +91,7 @@ def _listed(name: str, values: Any) -> Sequence[Any]:
         values = list(itertools.islice(values, MOST_TRIALS + 1))
         if len(values) > MOST_TRIALS:
             raise SettingError(f"{name} has more than {MOST_TRIALS:,} values; give a Range, and draw `samples` from it")
-        values = list({_key(value): value for value in map(_plain, values)}.values())
+        values = list({key_of(value): value for value in map(_plain, values)}.values())
     if not values:
         raise SettingError(f"{name} has no values to try")
     return values  # type: ignore[no-any-return]
@@ -101,8 +101,8 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def _key(value: Any) -> Any:
-    """Equal for a value that is given twice, which would otherwise count as two trials."""
+def key_of(value: Any) -> Any:
+    """Equal for equal numbers or texts of one type, and otherwise only for the very same object."""
     return (type(value), value) if isinstance(value, int | float | str) else id(value)
 
 

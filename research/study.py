@@ -28,7 +28,7 @@ from tapewalk.research.resuming import Journal
 from tapewalk.research.shipping import CannotShipError
 from tapewalk.research.space import Grid, Points, Space, checked_not_empty
 from tapewalk.research.spot_checks import covering
-from tapewalk.research.trials import Lab, Objective, Window, check_judging
+from tapewalk.research.trials import Lab, Objective, Window
 
 _RUNNERS_UP = 2  # checked for look-ahead beside the winner
 
@@ -119,7 +119,6 @@ class Study:
         self.count = len(self._points) if self._points else options.samples or 0
         settings = {name: value for name, value in keywords.items() if name not in OPTIONS}
         self.tester = Backtester(candles, **settings)
-        check_judging(self.tester)
         statistics = [options.statistics] if isinstance(options.statistics, str) else list(options.statistics)
         self.lab = Lab(recipe, self.tester, settings, options.maximize, statistics, options.resume is not False)
         values = [axis.span or axis.listed for axis in self.space.axes]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Figure = dict[str, Any]
 _BLUE, _ORANGE, _GREY = "#2563eb", "#ea7317", "#98a2b3"
 _DIVERGING = [[0, "#c2410c"], [0.5, "#f8fafc"], [1, "#1d4ed8"]]
-_MOST_CELLS, _MOST_MAPS, _BEST_ROWS = 60, 6, 20
+_MOST_CELLS, _MOST_BARS, _MOST_MAPS, _BEST_ROWS = 60, 200, 6, 20
 _WRITERS = {figure.name: figure.write for group in wording.GROUPS.values() for figure in group} | {
     "fills": wording.count,
     "rejections": wording.count,
@@ -119,20 +119,23 @@ def _timeline(folds: pd.DataFrame) -> Figure:
     return {"data": data, "layout": {"yaxis": axis, "height": min(120 + 24 * len(folds), 400)}}
 
 
-def _cells(values: "pd.Series[Any]") -> tuple[np.ndarray, list[str]]:
+def _cells(values: "pd.Series[Any]", is_alone: bool) -> tuple[np.ndarray, list[str]]:
     """Each row's cell along an axis, and the cells' names. Many numbers are grouped, each group named by its lowest."""
     if values.dtype.kind not in "fiu":
         codes, names = pd.factorize(np.array([shown(value) for value in values], object))
         return np.where(codes < _MOST_CELLS, codes, -1), [label(name) for name in names[:_MOST_CELLS]]
     codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
-    groups = len(distinct) if len(distinct) <= _MOST_CELLS else min(max(round(len(values) ** 0.5 / 2), 5), _MOST_CELLS)
+    groups = len(distinct)
+    if groups > (_MOST_BARS if is_alone else _MOST_CELLS):
+        groups = _MOST_CELLS if is_alone else min(max(round(len(values) ** 0.5 / 2), 5), _MOST_CELLS)
     firsts = -(-np.arange(groups) * len(distinct) // groups)
     prefix = "" if groups == len(distinct) else "from "
     return codes * groups // len(distinct), [prefix + shown(value) for value in distinct[firsts].tolist()]
 
 
 def _maps(table: pd.DataFrame, found: "Findings", how: str, winners: list[Any], suffix: str = "") -> list[Section]:
-    cells = {name: cut for name in found.parameters if name in table and len((cut := _cells(table[name]))[1]) > 1}
+    cuts = {name: _cells(table[name], len(found.parameters) == 1) for name in found.parameters if name in table}
+    cells = {name: cut for name, cut in cuts.items() if len(cut[1]) > 1}
     if not cells:
         return []
     score = table[found.ranked_by].where(np.isfinite(table[found.ranked_by]))
@@ -157,8 +160,9 @@ def _maps(table: pd.DataFrame, found: "Findings", how: str, winners: list[Any], 
         marker = {"color": "#fbbf24", "size": 14, "symbol": "star", "line": {"color": "#182230", "width": 1}}
         figures.append({"data": [main, _points(stars, "winner", marker)], "layout": layout | {"showlegend": False}})
     among = "the median over the training windows" if how == "median" else "the best of the trials that share it"
+    mark, whose = "cell" if len(cells) > 1 else "bar", "each" if how == "median" else "the"
     text = (
-        f"A cell shows {found.ranked_by}: {among}. A star marks {'each' if how == 'median' else 'the'} winner. "
+        f"A {mark} shows {found.ranked_by}: {among}. A star marks {whose} winner. "
         "A broad plateau deserves more trust than a lone peak."
     )
     return [Section(f"Parameters{suffix}", text, figures)]

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from tapewalk import indicators, reports
 from tapewalk.engine.broker import suggest
@@ -26,10 +25,12 @@ from tapewalk.research.playing import Leg
 from tapewalk.research.recipes import Recipe
 from tapewalk.research.result import Result
 from tapewalk.research.resuming import files_read
+from tapewalk.research.space import key_of
 
 Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
 COUNTS = ("fills", "rejections")
 _LONGEST_BATCH = 0.5  # seconds, so that an interruption loses little
+_KEPT_BROKERS = 256
 _PROBES = 3  # trials after which the user's globals are compared
 _SHARED_COLUMNS = 128  # indicators kept for other trials, each as large as one field of the candles
 
@@ -82,9 +83,10 @@ class Lab:
         self._probes, self._globals = 0, ""
         self._turn = threading.RLock()
         self._testers: dict[Window, tuple[Backtester, Calendar]] = {}
+        self._brokers: dict[tuple[Any, ...], Backtester] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_testers")}
+        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_testers", "_brokers")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -141,8 +143,7 @@ class Lab:
     def _attempt(self, point: Point, tester: Backtester, window: Window, checked: bool) -> Result | str:
         try:
             if self.recipe.settings:
-                changes = self.recipe.broker_settings(point) | {"start": window.first}
-                tester = Backtester(tester.feed, **self.settings | changes)
+                tester = self._with_broker(tester, window, self.recipe.broker_settings(point))
             leg = self._leg(tester, self.recipe.strategy(point), window)
             return tester.run_legs([leg], tester.check if checked else False)
         except LookAheadError as error:
@@ -152,6 +153,13 @@ class Lab:
             raise LookAheadError(f"with {describe(point)}: {error}") from None
         except (Exception, SystemExit) as error:
             return _message(error)
+
+    def _with_broker(self, tester: Backtester, window: Window, changes: dict[str, Any]) -> Backtester:
+        key = (window, *map(key_of, changes.values()))  # a kept backtester keeps the objects in its key alive
+        if (found := self._brokers.get(key)) is None:
+            found = Backtester(tester.feed, **self.settings | changes | {"start": window.first})
+            self._brokers = {**(self._brokers if len(self._brokers) < _KEPT_BROKERS else {}), key: found}
+        return found
 
     @contextlib.contextmanager
     def _probing(self) -> Iterator[None]:
@@ -178,7 +186,7 @@ class Lab:
 
     def _fill(self, record: Any, result: Result, calendar: Calendar) -> str:
         """Write a trial's record, or say what went wrong."""
-        equity, risk_free = frozen(result.equity_values), result.judging.get("risk_free", 0.0)
+        equity, risk_free = frozen(result.equity_values), result.judging.get("risk_free") or 0.0
         returns = None if result.returns_follow_equity else frozen(result.return_values)
         figures = [*reports.main_figures(equity, result.capital, calendar, risk_free, returns).values()]
         figures += result.fill_count, result.rejection_count
@@ -200,12 +208,6 @@ class Lab:
         """What the sweep maximises, for rows of figures. A trial that failed or lost everything has -inf."""
         scores = self.sign * figures[:, self.columns.index(self.ranked_by)]
         return np.where(np.isnan(scores) | ~(figures[:, self.columns.index("total_return")] > -1), -math.inf, scores)
-
-
-def check_judging(tester: Backtester) -> None:
-    """Refuse a bad `risk_free` or `periods_per_year` once, as the statistics of a single backtest would."""
-    rates = {name: value for name, value in tester.judging.items() if name != "benchmark"}
-    reports.statistics(pd.Series(1.0, tester.feed.times[:2]), **rates)
 
 
 def _message(error: BaseException) -> str:
