@@ -14,7 +14,7 @@ from tapewalk.reports import MAIN_FIGURES
 
 SIGNALS = {
     Momentum: {"raptorbt, signals": peers.raptor_momentum, "vectorbt, signals": peers.vectorbt_momentum},
-    Bracket: {"raptorbt, signals": peers.raptor_bracket, "vectorbt, signals": peers.vectorbt_bracket},
+    Bracket: {"vectorbt, signals": peers.vectorbt_bracket},  # raptorbt's signals do not enter again after a stop
     Reversion: {"vectorbt, from_orders": peers.vectorbt_reversion},
 }
 EVENTS = {

@@ -52,13 +52,6 @@ def raptor_momentum(candles):
     return _raptor_signals(candles, above, ~above, raptorbt.InstrumentConfig(lot_size=4))[1]
 
 
-def raptor_bracket(candles):
-    instrument = raptorbt.InstrumentConfig(lot_size=4)
-    instrument.set_fixed_stop(0.02)
-    instrument.set_fixed_target(0.04)
-    return _raptor_signals(candles, _crossings(candles), np.zeros(len(candles), bool), instrument)[1]
-
-
 class _RaptorMomentum(raptorbt.Strategy):
     def on_start(self, ctx):
         self.closes, self.average = ctx.close.tolist(), talib.SMA(ctx.close, 30).tolist()
@@ -84,7 +77,13 @@ def _judged(portfolio):
     return portfolio.final_value()
 
 
+def _naive(candles):
+    """vectorbt is many times slower on times with a zone."""
+    return candles.tz_localize(None)
+
+
 def _vectorbt_signals(candles, entries, **options):
+    candles = _naive(candles)
     prices = {name: candles[name] for name in ("open", "high", "low")}
     return _judged(
         vbt.Portfolio.from_signals(
@@ -119,6 +118,7 @@ def vectorbt_reversion(candles):
 
 
 def _vectorbt_weights(close, price, size, **options):
+    close, price = _naive(close), _naive(price)
     options |= {"size_type": "targetpercent", "init_cash": CASH, "fees": FEE, "freq": "15min"}
     return _judged(vbt.Portfolio.from_orders(close, size, price=price, val_price=price, **options))
 
@@ -153,7 +153,9 @@ def _bracket_order(c, opens, highs, lows, crossings, entry):
 
 
 def _vectorbt_events(candles, decide, *arrays):
-    return _judged(vbt.Portfolio.from_order_func(candles["close"], decide, *arrays, init_cash=CASH, freq="15min"))
+    return _judged(
+        vbt.Portfolio.from_order_func(_naive(candles["close"]), decide, *arrays, init_cash=CASH, freq="15min")
+    )
 
 
 def vectorbt_events_momentum(candles):

@@ -73,7 +73,7 @@ def new(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as breako
         raise SettingError(f"{name!r} cannot name a Python file and class; use letters, digits and underscores")
     texts = {f"{module}.py": _STRATEGY, f"{module}.yaml": _SPEC, f"test_{module}.py": _TEST}
     candles = Path(f"{module}_synthetic.csv")
-    if taken := [str(file) for file in (*texts, candles) if Path(file).exists()]:
+    if taken := [file for file in (*texts, candles.name) if Path(file).exists()]:
         raise SettingError(f"{', '.join(taken)} would be overwritten; choose another name")
     if importlib.util.find_spec(module) or module in ("strategy", "market", "hold"):
         raise SettingError(f"the name {module} is taken; choose another, such as my_{module}")

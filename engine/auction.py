@@ -3,7 +3,7 @@
 import math
 
 from tapewalk.engine.books import head, pop, push, rest, take
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.execution import (
     enforce_margin,
@@ -13,6 +13,7 @@ from tapewalk.engine.execution import (
     reduce_position,
     remainder,
 )
+from tapewalk.engine.guards import is_guarded
 from tapewalk.engine.ledger import revalue
 from tapewalk.engine.prices import crosses, touches
 from tapewalk.engine.sizing import size_weights
@@ -44,6 +45,20 @@ def rest_remainder(state: State, order_id: int) -> None:
 
 
 @routine
+def _make_due(state: State, order_id: int) -> None:
+    ticket = append(state.due)
+    ticket.priority, ticket.order = state.orders[order_id].placed, order_id
+
+
+@outlined
+def _sort_due(state: State) -> None:
+    for turn in range(state.due.count):
+        push(state.queue, state.due[turn].priority, state.due[turn].order)
+    for turn in range(state.due.count):
+        state.due[turn].order = pop(state.queue)
+
+
+@outlined
 def _call_book(state: State, asset: Asset, kind: int, side: float) -> None:
     """Queue the orders of one book that the present price sets off, as far as the volume cap could fill them."""
     room = math.inf if kind == STOP else liquidity(state, asset)  # a stop triggers whether or not it can fill
@@ -60,21 +75,21 @@ def _call_book(state: State, asset: Asset, kind: int, side: float) -> None:
         if kind == STOP and order.limit > 0:
             rest_remainder(state, order_id)  # a limit from now on; that book is called next
         else:
-            push(state.queue, float(order.placed), order_id)
+            _make_due(state, order_id)
             room -= order.units
 
 
-@routine
+@inlined
 def _call_orders(state: State, moment: int) -> bool:
     """Fill `state.due`, in the order of placing. Says whether any is a weight."""
-    weights = False
+    weights, state.due.count = False, 0
     for number in range(state.assets.count):
         asset, target = state.assets[number], state.orders[number]
         asset.held_back = False
         if math.isnan(asset.close[state.now]):
             continue
         if target.status == OPEN and moment != AT_THE_CLOSE:
-            push(state.queue, float(target.placed), number)
+            _make_due(state, number)
             weights |= target.kind == WEIGHT
         if asset.tickets > 0:
             for side in (1.0, -1.0):
@@ -82,13 +97,14 @@ def _call_orders(state: State, moment: int) -> bool:
                 if moment == AT_THE_OPEN:
                     _call_book(state, asset, STOP, side)
                     _call_book(state, asset, LIMIT, side)
-    state.due.count = 0
-    while state.queue.count > 0:
-        append(state.due).order = pop(state.queue)
+    for turn in range(1, state.due.count):
+        if state.due[turn].priority < state.due[turn - 1].priority:
+            _sort_due(state)
+            break
     return weights
 
 
-@routine
+@inlined
 def _reduce_at_market(state: State, weights: bool) -> None:
     """Fill the reducing part of the weights, or of the other market orders."""
     for turn in range(state.due.count):
@@ -105,7 +121,7 @@ def _reduce_at_market(state: State, weights: bool) -> None:
             order.status = FILLED if remainder(asset, order) == 0 and not asset.held_back else OPEN
 
 
-@routine
+@inlined
 def hold_auction(state: State, moment: int) -> None:
     """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     revalue(state, moment == AT_THE_OPEN)
@@ -118,7 +134,7 @@ def hold_auction(state: State, moment: int) -> None:
     if moment == AT_THE_OPEN:
         for number in range(state.assets.count):
             asset = state.assets[number]
-            if asset.position != 0 and not math.isnan(asset.close[state.now]):
+            if is_guarded(asset.guard) and not math.isnan(asset.close[state.now]):
                 leave_if_past_exit(state, asset)
         for turn in range(state.due.count):
             if LIMIT <= state.orders[state.due[turn].order].kind <= STOP:
@@ -127,5 +143,7 @@ def hold_auction(state: State, moment: int) -> None:
     if weights and state.journal.fills.count > fills:
         size_weights(state)
     for turn in range(state.due.count):
-        execute(state, state.due[turn].order, False)
-        rest_remainder(state, state.due[turn].order)
+        order_id = state.due[turn].order
+        if state.orders[order_id].status == OPEN:
+            execute(state, order_id, False)
+            rest_remainder(state, order_id)

@@ -3,7 +3,7 @@
 A cancelled or expired order keeps its ticket until that comes to the top.
 """
 
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.compiler.structs import Vector, append
 from tapewalk.engine.state import AT_CLOSE, BOOKS, LIMIT, MARKET, NO_ORDER, OPEN, STOP, Asset, Order, State, Ticket
 
@@ -59,7 +59,7 @@ def _book(state: State, asset: Asset, kind: int, side: float) -> Vector[Ticket]:
     return state.books[BOOKS * asset.number + 2 * kind + (side < 0)].tickets
 
 
-@routine
+@outlined
 def rest(state: State, order_id: int) -> None:
     """Put an order in its book, behind those that a moving price meets first."""
     order = state.orders[order_id]
@@ -71,7 +71,7 @@ def rest(state: State, order_id: int) -> None:
     state.closing |= order.kind == AT_CLOSE
 
 
-@routine
+@outlined
 def take(state: State, asset: Asset, kind: int, side: float) -> int:
     """Remove the order at the head of a book."""
     asset.tickets -= 1
@@ -79,7 +79,7 @@ def take(state: State, asset: Asset, kind: int, side: float) -> int:
     return pop(_book(state, asset, kind, side))
 
 
-@routine
+@outlined
 def head(state: State, asset: Asset, kind: int, side: float) -> int:
     """The first open order of a book, or NO_ORDER."""
     book = _book(state, asset, kind, side)

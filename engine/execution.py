@@ -2,10 +2,10 @@
 
 import math
 
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.costs import slipped, unit_cost, unit_fee
-from tapewalk.engine.guards import apply_exits, drop_exits, own_stop
+from tapewalk.engine.guards import apply_exits, drop_exits, is_guarded, own_stop
 from tapewalk.engine.ledger import book_fill, buying_power
 from tapewalk.engine.prices import crosses, same, side_of, touches, whole_lots
 from tapewalk.engine.state import (
@@ -46,14 +46,14 @@ def remainder(asset: Asset, order: Order) -> float:
     return 0.0 if same(order.units, asset.position) else order.units - asset.position
 
 
-@routine
+@outlined
 def reject(state: State, order: Order, units: float, reason: int) -> None:
     order.status = REJECTED
     row = append(state.journal.rejections)
     row.candle, row.asset, row.units, row.reason = state.now, order.asset, units, reason
 
 
-@routine
+@outlined
 def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) -> float:
     """Fill signed units of an order, and return the price."""
     order = state.orders[order_id]
@@ -81,7 +81,7 @@ def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) 
     return price
 
 
-@routine
+@outlined
 def leave(state: State, asset: Asset, reason: int, maker: bool) -> None:
     """Close the position without an order. Only the strategy's own exits heed the volume cap."""
     units, side = abs(asset.position), -side_of(asset.position)
@@ -131,13 +131,15 @@ def _affordable(state: State, asset: Asset, order: Order, side: float, maker: bo
     return room / max(asset.price * asset.multiplier + leverage * cost, 0.0)
 
 
-@routine
+@outlined
 def execute(state: State, order_id: int, maker: bool) -> bool:
     """Fill an order as far as the account and the volume cap allow. Says whether it added to the position."""
-    reduce_position(state, order_id, maker)
     order = state.orders[order_id]
     asset = state.assets[order.asset]
     wanted = remainder(asset, order)
+    if wanted * asset.position < 0:
+        reduce_position(state, order_id, maker)
+        wanted = remainder(asset, order)
     if order.status != OPEN or wanted * asset.position < 0:
         return False
     if wanted == 0:
@@ -148,7 +150,7 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
         return False
 
     affordable = _affordable(state, asset, order, side, maker)
-    slack = EPSILON * (units + state.account.gross / (asset.price * asset.multiplier))
+    slack = 0.0 if units <= affordable else EPSILON * (units + state.account.gross / (asset.price * asset.multiplier))
     if units > affordable + slack:
         if order.kind != WEIGHT:
             reject(state, order, wanted, UNAFFORDABLE)
@@ -159,11 +161,12 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
             return False
     price = _fill(state, asset, order_id, side * units, maker)
     apply_exits(asset, order.exits, price)
-    leave_if_past_exit(state, asset)
+    if is_guarded(asset.guard):
+        leave_if_past_exit(state, asset)
     return True
 
 
-@routine
+@outlined
 def close_everything(state: State, reason: int, tradable_only: bool) -> None:
     for number in range(state.assets.count):
         asset = state.assets[number]

@@ -1,5 +1,6 @@
 """Checked candles, in the arrays that the loop reads."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -26,7 +27,7 @@ class Feed:
         self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
         self.length = len(self.times)
         self.is_portfolio = isinstance(frame.columns, pd.MultiIndex)
-        self.ticks: np.ndarray = np.ascontiguousarray(self.times.asi8)  # type: ignore[attr-defined]
+        self.ticks: np.ndarray = np.ascontiguousarray(self.times.asi8)
         self.ticks_a_second = _TICKS_A_SECOND[self.times.unit]
         self.is_utc = str(self.times.tz) == "UTC"
         self.names: tuple[str, ...] = (SOLE_ASSET,)
@@ -40,7 +41,8 @@ class Feed:
 
     @classmethod
     def of(cls, candles: Candles) -> "Feed":
-        return cls(as_panel(candles) if is_portfolio(candles) else as_candles(candles))  # type: ignore[arg-type]
+        frame = as_panel(candles) if is_portfolio(candles) else as_candles(candles)  # type: ignore[arg-type]
+        return cls(frame.copy(deep=False))  # so that pandas copies before the caller writes to theirs
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""
@@ -51,7 +53,7 @@ class Feed:
 
     def moment(self, when: Any) -> pd.Timestamp:
         """A time as users write it. Without a zone it is in the candles' zone."""
-        time = pd.Timestamp(when)
+        time: pd.Timestamp = pd.Timestamp(when)
         if time.tz is None:
             return time.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
         return time
@@ -60,14 +62,14 @@ class Feed:
         """For each time, the first candle that opens at or after it."""
         if times.tz is None:
             times = times.tz_localize(self.times.tz, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
-        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.times.unit).as_unit(self.times.unit).asi8)  # type: ignore[attr-defined, no-any-return]
+        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.times.unit).as_unit(self.times.unit).asi8)
 
     @cached_property
     def local_ticks(self) -> np.ndarray:
         """The clock on the wall in the candles' zone."""
         if self.is_utc:
             return self.ticks
-        return np.ascontiguousarray(self.times.tz_localize(None).asi8)  # type: ignore[attr-defined]
+        return np.ascontiguousarray(self.times.tz_localize(None).asi8)
 
     @cached_property
     def columns(self) -> list[int]:
@@ -84,7 +86,7 @@ class Feed:
         """Each asset's last row; -1 if it has none."""
         closes = (prices[CLOSES] for prices in self.prices)
         return [
-            int(np.flatnonzero(close == close).max(initial=-1)) if np.isnan(close[-1]) else self.length - 1
+            int(np.flatnonzero(close == close).max(initial=-1)) if math.isnan(close[-1]) else self.length - 1
             for close in closes
         ]
 

@@ -30,6 +30,11 @@ def apply_exits(asset: Asset, exits: Exits, price: float) -> None:
 
 
 @routine
+def is_guarded(guard: Guard) -> bool:
+    return guard.stop_loss + guard.take_profit + guard.trail_pct > 0
+
+
+@routine
 def drop_exits(guard: Guard) -> None:
     guard.stop_loss = guard.take_profit = guard.trail_pct = guard.peak = 0.0
     guard.leaving = 0

@@ -5,7 +5,7 @@ The price is taken to go first to the side that hurts the position (down, when f
 
 from tapewalk.engine.auction import rest_remainder
 from tapewalk.engine.books import nearest_level, take
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.execution import execute, leave, liquidity
 from tapewalk.engine.guards import nearer, raise_peak, tightest_stop
@@ -59,7 +59,7 @@ def _order_reached(state: State, asset: Asset, direction: float) -> tuple[float,
     return level, STOP if level == stop else LIMIT
 
 
-@routine
+@outlined
 def _enter(state: State, asset: Asset, order_id: int, level: float, by_limit: bool) -> None:
     """Fill a resting order at a level, and note what the candle can prove about the exits that come with it."""
     order, guard, was_flat = state.orders[order_id], asset.guard, asset.position * state.orders[order_id].side <= 0
@@ -80,7 +80,7 @@ def _enter(state: State, asset: Asset, order_id: int, level: float, by_limit: bo
     rest_remainder(state, order_id)
 
 
-@routine
+@outlined
 def _walk(state: State, asset: Asset, direction: float, orders: bool) -> None:
     """Meet the exits, and the orders if asked, that the candle reaches in one direction, nearest first."""
     while True:
@@ -138,18 +138,21 @@ def _trail(state: State, asset: Asset, hurt: float) -> None:
             _count_ambiguous(state)
 
 
-@routine
+@outlined
 def walk_candle(state: State, asset: Asset) -> None:
     guard, power, first = asset.guard, buying_power(state), -side_of(asset.position)
-    state.due.count = 0
+    fills, state.due.count = state.journal.fills.count, 0
     if _reaches_anything(state, asset, first):
         could_rise = guard.trail_pct > 0 and first * (_extreme(state, asset, -first) - guard.peak) < 0
         if could_rise or _reaches_anything(state, asset, -first):
             _count_ambiguous(state)
         _walk(state, asset, first, True)
-    _walk(state, asset, -first, True)
+    if _reaches_anything(state, asset, -first):
+        _walk(state, asset, -first, True)
     _settle_stop_limits(state, asset)
-    if asset.traded_at == state.now:  # the exits of an entry are live on its candle, whichever way it came
+    if (
+        state.journal.fills.count > fills and asset.position != 0
+    ):  # the exits of an entry are live on its candle, whichever way it came
         _walk(state, asset, -side_of(asset.position), False)
         _walk(state, asset, side_of(asset.position), False)
     _trail(state, asset, -side_of(asset.position))

@@ -1,6 +1,6 @@
 """The books of the account. Nothing else changes cash or a position."""
 
-from tapewalk.engine.compiler.routines import inlined, routine
+from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
 from tapewalk.engine.state import Account, Asset, FillRow, State
@@ -9,17 +9,13 @@ SECONDS_A_YEAR = 365.25 * 24 * 3600
 
 
 @inlined
-def mark_at_close(state: State) -> None:
-    """Value every position at this candle's close, or at its last one, and count the candle."""
-    equity = state.account.cash
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        close = asset.close[state.now]
-        if close == close:
-            asset.price = close
-            asset.seen += 1
-        equity += asset.position * asset.multiplier * asset.price
-    state.account.equity = equity
+def mark_at_close(asset: Asset, candle: int) -> float:
+    """Count a candle, and return the position's value at its close; or at the last one, if the asset has none."""
+    close = asset.close[candle]
+    if close == close:
+        asset.price = close
+        asset.seen += 1
+    return asset.position * asset.multiplier * asset.price
 
 
 @routine
@@ -52,7 +48,7 @@ def buying_power(state: State) -> float:
     return state.rules.leverage * state.account.equity - state.account.gross - state.account.withheld
 
 
-@routine
+@inlined
 def book_fill(state: State, asset: Asset, units: float, price: float, fee: float) -> FillRow:
     """Trade signed units, which must not take the position through zero. The quote is the asset's present price."""
     before = asset.position
@@ -79,7 +75,7 @@ def book_fill(state: State, asset: Asset, units: float, price: float, fee: float
     return fill
 
 
-@routine
+@outlined
 def charge_financing(state: State) -> None:
     """Charge interest and funding on what was held since the last close. Longs share the interest on cash."""
     ticks = state.clock.ticks[state.now] - state.clock.ticks[state.now - 1]

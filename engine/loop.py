@@ -5,10 +5,10 @@ import math
 from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, hold_auction
 from tapewalk.engine.books import head, nearest_level, rest
 from tapewalk.engine.compiler.calls import call_hook
-from tapewalk.engine.compiler.routines import entry, inlined, routine
-from tapewalk.engine.compiler.structs import append, free
+from tapewalk.engine.compiler.routines import entry, inlined, outlined, routine
+from tapewalk.engine.compiler.structs import after, append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
-from tapewalk.engine.guards import log_levels, nearer, own_stop
+from tapewalk.engine.guards import is_guarded, log_levels, nearer, own_stop
 from tapewalk.engine.inside import walk_candle
 from tapewalk.engine.ledger import charge_financing, deposit, mark_at_close, revalue
 from tapewalk.engine.prices import whole_lots
@@ -38,28 +38,30 @@ REACHED, ON_FILL, ON_CANDLE = range(3)
 @routine
 def _watch(state: State, asset: Asset) -> None:
     """Find the band of prices inside which a candle changes nothing for this asset."""
+    guard = asset.guard
+    asset.unsettled = asset.waiting > 0 or state.orders[asset.number].status == OPEN
     below = above = 0.0
     if asset.tickets > 0:
         below = nearer(nearest_level(state, asset, LIMIT, 1.0), nearest_level(state, asset, STOP, -1.0), -1.0)
         above = nearer(nearest_level(state, asset, LIMIT, -1.0), nearest_level(state, asset, STOP, 1.0), 1.0)
-    guard = asset.guard
-    if asset.position > 0:
+    guarded = is_guarded(guard)
+    if guarded and asset.position > 0:
         below = nearer(below, own_stop(asset), -1.0)
         above = nearer(above, nearer(guard.take_profit, guard.peak, 1.0), 1.0)
-    elif asset.position < 0:
+    elif guarded:
         below = nearer(below, nearer(guard.take_profit, guard.peak, -1.0), -1.0)
         above = nearer(above, own_stop(asset), 1.0)
     asset.floor = below * (1 + 2 * EPSILON)
     asset.ceiling = above * (1 - 2 * EPSILON) if above > 0 else math.inf
     margined = state.rules.maintenance_margin > 0 and asset.position != 0
-    asset.unsettled = asset.waiting > 0 or state.orders[asset.number].status == OPEN
     if asset.unsettled or guard.leaving or margined:
         asset.floor = math.inf
     asset.watched = asset.floor > 0 or above > 0
-    log_levels(state, asset)
+    if guarded or guard.logged_stop > 0 or guard.logged_take_profit > 0:
+        log_levels(state, asset)
 
 
-@routine
+@outlined
 def _watch_all(state: State) -> None:
     state.watched = False
     for number in range(state.assets.count):
@@ -67,24 +69,19 @@ def _watch_all(state: State) -> None:
         state.watched |= state.assets[number].watched
 
 
-@inlined
-def _is_stirred(state: State, asset: Asset) -> bool:
-    return asset.watched and (asset.low[state.now] <= asset.floor or asset.high[state.now] >= asset.ceiling)
-
-
-@routine
+@outlined
 def _match(state: State) -> None:
     hold_auction(state, AT_THE_OPEN)
     for number in range(state.assets.count):
         asset = state.assets[number]
-        has_levels = asset.tickets > 0 or own_stop(asset) > 0 or asset.guard.take_profit > 0
+        has_levels = asset.tickets > 0 or is_guarded(asset.guard)
         if (has_levels or state.rules.maintenance_margin > 0) and not math.isnan(asset.close[state.now]):
             walk_candle(state, asset)
     state.account.withheld = 0.0
     _watch_all(state)
 
 
-@routine
+@outlined
 def _match_at_close(state: State) -> None:
     if state.closing:
         hold_auction(state, AT_THE_CLOSE)
@@ -99,24 +96,41 @@ def _match_at_close(state: State) -> None:
 
 
 @inlined
-def _play_candle(state: State) -> None:
+def _is_stirred(first: Asset, count: int, now: int) -> bool:
+    for number in range(count):
+        asset = after(first, number)
+        if asset.watched and (asset.low[now] <= asset.floor or asset.high[now] >= asset.ceiling):
+            return True
+    return False
+
+
+@inlined
+def _mark(state: State, first: Asset, count: int, now: int) -> float:
+    equity = state.account.cash + mark_at_close(first, now)
+    for number in range(1, count):
+        equity += mark_at_close(after(first, number), now)
+    state.account.equity = equity
+    return equity
+
+
+@outlined
+def _play_whole_candle(state: State) -> float:
+    """With all that only some runs have: financing, a margin, at-the-close orders and deposits. Returns the equity."""
+    first, count = state.assets[0], state.assets.count
     if state.rules.financed and state.now > state.first:
         charge_financing(state)
-    if state.watched:
-        for number in range(state.assets.count):
-            if _is_stirred(state, state.assets[number]):
-                _match(state)
-                break
+    if _is_stirred(first, count, state.now):
+        _match(state)
     if state.closing or state.rules.maintenance_margin > 0:
         _match_at_close(state)
-    mark_at_close(state)
-    if state.rules.deposited and state.account.equity > 0:
+    if _mark(state, first, count, state.now) > 0 and state.rules.deposited:
         deposit(state.account, state.deposits[state.now])
         if state.account.equity <= 0:
             raise SettingError("a withdrawal takes all of the account's equity, or more")
+    return state.account.equity
 
 
-@routine
+@outlined
 def _admit(state: State) -> None:
     """Take in what the hooks asked for."""
     for order_id in range(state.admitted, state.orders.count):
@@ -135,7 +149,7 @@ def _admit(state: State) -> None:
     _watch_all(state)
 
 
-@routine
+@outlined
 def _delist(state: State) -> None:
     state.next_delisting = NEVER
     for number in range(state.assets.count):
@@ -148,7 +162,7 @@ def _delist(state: State) -> None:
     _watch_all(state)
 
 
-@routine
+@outlined
 def _end_in_ruin(state: State) -> None:
     close_everything(state, RUIN, False)
     _watch_all(state)
@@ -156,7 +170,6 @@ def _end_in_ruin(state: State) -> None:
     state.journal.ruined_at = state.now
     for candle in range(state.now, state.length):
         state.journal.equity[candle - state.first] = state.account.cash
-    state.now = state.length
 
 
 @entry
@@ -170,32 +183,43 @@ def begin(state: State) -> None:
 @entry
 def advance(state: State, until: int) -> int:
     """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
-    hooks = state.hooks
-    while state.now < until:
-        if state.phase == MATCHING:
-            _play_candle(state)
-            state.phase = REPORTING
-        if state.phase == REPORTING and state.account.equity > 0:
+    hooks, rules, first, count, now = state.hooks, state.rules, state.assets[0], state.assets.count, state.now
+    equities, start, phase = state.journal.equity, state.first, state.phase
+    is_simple = not (rules.financed or rules.deposited or rules.maintenance_margin > 0)
+    while now < until:
+        if phase != MATCHING:
+            equity = state.account.equity
+        elif is_simple and not state.closing:
+            if state.watched and _is_stirred(first, count, now):
+                _match(state)
+            equity = _mark(state, first, count, now)
+        else:
+            equity = _play_whole_candle(state)
+        if phase != CONCLUDING and equity > 0:
             while hooks.wants_fills and hooks.reported < state.journal.fills.count:
                 hooks.reported += 1
                 if hooks.on_fill == 0:
+                    state.phase = REPORTING
                     return ON_FILL
                 call_hook(hooks.on_fill, hooks.strategy, state)
-            if state.now >= hooks.first_candle:
+            if now >= hooks.first_candle:
                 if hooks.on_candle == 0:
                     state.phase = CONCLUDING
                     return ON_CANDLE
                 call_hook(hooks.on_candle, hooks.strategy, state)
         if state.requested:
             _admit(state)
-        if state.now == state.next_delisting:
+        if now == state.next_delisting:
             _delist(state)
-        state.phase = MATCHING
+        phase = MATCHING
         if state.account.equity > 0:
-            state.journal.equity[state.now - state.first] = state.account.equity
-            state.now += 1
+            equities[now - start] = state.account.equity
+            now += 1
         else:
             _end_in_ruin(state)
+            now = state.length
+        state.now = now
+    state.phase = phase
     return REACHED
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tapewalk.engine.compiler.values import rebuilt
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.series import Series
+from tapewalk.engine.series import Series, Table
 from tapewalk.engine.state import State
 from tapewalk.engine.strategy import CONTEXT, Strategy
 from tapewalk.errors import LookAheadError
@@ -96,7 +96,8 @@ def as_array(value: Any) -> np.ndarray:
 
 def _view(value: Any, state: State) -> Series:
     columns = {name: place for place, name in enumerate(value.columns)} if isinstance(value, pd.DataFrame) else None
-    return Series(as_array(value), state, columns)
+    array = as_array(value)
+    return (Table if array.ndim == 2 else Series)(array, state, columns)
 
 
 def _swapped(value: Any, path: Path, swaps: dict[Path, Any]) -> Any:

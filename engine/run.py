@@ -1,6 +1,5 @@
 """One pass of the loop over some candles, driven from Python."""
 
-import ctypes
 import math
 import threading
 import time
@@ -13,7 +12,7 @@ import numpy as np
 from tapewalk.data import FIELDS
 from tapewalk.engine import loop
 from tapewalk.engine.broker import Broker, PerAsset, suggest
-from tapewalk.engine.compiler.structs import address_of, entry_point, point
+from tapewalk.engine.compiler.structs import address_of, allocate, entry_point, point
 from tapewalk.engine.feed import CLOSES, VOLUMES, Feed
 from tapewalk.engine.market import Fill, Market, last_reported_fill, market_of
 from tapewalk.engine.notes import name_key
@@ -26,11 +25,16 @@ _FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 4096, 0.01
 _THREAD_CHUNK = 1 << 20  # only the main thread gets Ctrl-C, and the others do well to stay away from the GIL
 
 
+# glibc hands freed memory back to the system, and taking it again costs a run of a million candles a third of its time.
+# Once it has seen a block this large freed, it keeps twice as much. The block is never touched, so this costs nothing.
+np.empty(31 << 20, np.uint8)
+
+
 class _Buffers:
     """Frees what the loop allocated, once nothing refers to the state."""
 
     def __init__(self, memory: Any, books: Any) -> None:
-        self._owned, self._address = (memory, books), ctypes.addressof(memory)
+        self._owned, self._address = (memory, books), address_of(memory)
         self._release = entry_point(loop.release, State)
 
     def __del__(self) -> None:
@@ -45,8 +49,9 @@ class Run:
         self.equity = np.empty(feed.length - first)  # filled as the candles pass
         self.deposits = None if broker.deposits is None else deposit_amounts(broker.deposits, feed, first)
         count = len(feed.names)
-        memory, assets, books = (ctypes.c_char * ctypes.sizeof(State))(), (Asset * count)(), (Book * (BOOKS * count))()
-        state = self.state = State.from_buffer(memory)  # type: ignore[attr-defined]
+        memory, assets, books = allocate(State, 1), allocate(Asset, count), allocate(Book, BOOKS * count)
+        state: State = memory[0]
+        self.state = state
         funding = {} if broker.funding is None else funding_rates(broker.funding, feed, first)
         vars(state).update(feed=feed, owns=(_Buffers(memory, books), assets, funding, self.equity, self.deposits))
         self._address = address_of(state)
@@ -129,7 +134,7 @@ class Run:
 
     def decide(self) -> bool:
         """Go on to the next close at which a strategy would decide. False once the candles are over, or after ruin."""
-        return self._advance(self._address, self.feed.length) == loop.ON_CANDLE
+        return bool(self._advance(self._address, self.feed.length) == loop.ON_CANDLE)
 
     def _set_hooks(self, on_candle: int, on_fill: int, wants_fills: bool, warmup: int) -> None:
         hooks = self.state.hooks

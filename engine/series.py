@@ -66,7 +66,7 @@ class Series:
         try:
             if key < 0 and (row := self._state.now + 1 + key) >= 0:
                 return self._cells[row]
-        except (TypeError, NotImplementedError):  # a slice, a column, or the row of a table
+        except (TypeError, NotImplementedError):  # not one row, or not one value
             pass
         return self._read(*key) if isinstance(key, tuple) else self._read(key)
 
@@ -104,14 +104,31 @@ class Series:
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise StrategyError("a series is read-only; to plot a value of your own, use market.record(name, value)")
 
-    def __getattr__(self, name: str) -> "Series":
-        if name.startswith("_") or name not in self._columns:
-            raise AttributeError(f"a series has no {name!r}: in hooks, read it as x[-1], or take a window, x[-20:]")
-        return self[name]
-
     __bool__ = __iter__ = __array__ = __float__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"<series ending in {self[-min(len(self), 3) :]}>"
+
+
+# What users reach for from NumPy and pandas. A `__getattr__` would do it too, but slows every read down.
+for _name in {*dir(np.ndarray), "iloc", "loc", "values", "index", "rolling", "shift", "diff", "median", "to_numpy"}:
+    if not _name.startswith("_"):
+        setattr(Series, _name, property(Series._refuse))
+
+
+class Table(Series):
+    """A series with named columns, which are series too: `x["close"]`, `x.close`, `x[-1, "close"]`."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is tuple and type(key[0]) is int and type(key[1]) is int and -len(self) <= key[0] < 0:
+            return self._cells[self._state.now + 1 + key[0], key[1]]
+        return self._read(*key) if isinstance(key, tuple) else self._read(key)
+
+    def __getattr__(self, name: str) -> Series:
+        if name.startswith("_") or name not in self._columns:
+            raise AttributeError(f"this table has no column {name!r}")
+        return Series(self._values[:, self._columns[name]], self._state)

@@ -1,6 +1,6 @@
 """Turning the weights that are due at one price into units, together."""
 
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.costs import slipped, unit_cost
 from tapewalk.engine.execution import remainder
 from tapewalk.engine.prices import side_of, whole_lots
@@ -32,7 +32,7 @@ def _size_on(state: State, base: float) -> float:
     return total
 
 
-@routine
+@outlined
 def size_weights(state: State) -> None:
     """Size on the equity that is left after the costs of that very sizing, cutting all weights alike to fit."""
     equity, asked, held = state.account.equity, 0.0, 0.0

@@ -114,8 +114,12 @@ def _is_stateful(value: Any) -> bool:
     return type(value) not in _IMMUTABLE and not callable(value) and not hasattr(type(value), "__get__")
 
 
-@functools.lru_cache(maxsize=1024)
 def parameter_names(cls: type) -> tuple[str, ...]:
+    return _parameter_names(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameter_names(cls: type) -> tuple[str, ...]:
     annotations: dict[str, Any] = {}
     for base in _own_classes(cls):
         annotations |= inspect.get_annotations(base)

@@ -2,7 +2,7 @@
 version: 1
 data: {assets: stocks/*.csv}
 split: 2012-09-04
-end: 2017-09-02
+end: 2017-09-01
 broker: {cash: 100000, fee: 0.0005, lot: 1, borrow_rate: 0.005}
 strategies:
   rebalance: {use: rebalance.py:Rebalance}

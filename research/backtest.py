@@ -45,8 +45,8 @@ def backtest(
 ) -> Result:
     """Run a strategy on one asset's candles, or on a dict of them by name.
 
-    Candles before `start` feed `fit` and warm indicators up; those from `end` on are left out. Each is a time, a share
-    of the candles (0.7) or a row number. `compiled=True` insists on compiled hooks, and False runs them as Python.
+    Candles before `start` feed `fit` and warm indicators up; those after `end` are left out. Each is a time, a share
+    of the candles (0.7) or a number of them. `compiled=True` insists on compiled hooks, and False runs them as Python.
     `check=False` skips the look-ahead check. `settings` are the other fields of `Broker`, and for the statistics
     `risk_free`, `periods_per_year` and `benchmark`.
     """
@@ -67,7 +67,7 @@ def warn(message: str) -> None:
 
 
 def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
-    """The first row at or after a time, a share of the candles or a row number."""
+    """How many candles precede a time, or make up a share. As in pandas, an `end` takes in its own time or day."""
     if moment is None:
         return default
     if isinstance(moment, numbers.Integral) and not isinstance(moment, bool) and 0 <= int(moment) <= feed.length:
@@ -78,6 +78,10 @@ def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
         raise SettingError(f"{name} {moment!r} could put the day or the month first; write the year first: 2020-01-31")
     try:
         if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
+            if name == "end":
+                is_period = isinstance(moment, str) or type(moment) is datetime.date
+                last = pd.Period(str(moment)).end_time if is_period and pd.Timestamp(moment).tz is None else time
+                time = feed.moment(last).tz_convert("UTC").floor("us") + pd.Timedelta(1, "us")
             return int(feed.rows(pd.DatetimeIndex([time]))[0])
     except (ValueError, OverflowError):
         pass

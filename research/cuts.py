@@ -81,7 +81,7 @@ def _holes(feed: Feed) -> list[int]:
 def _next_day(feed: Feed, row: int) -> int:
     """The first row of the day after a row's, in the data's zone."""
     day = 86_400 * feed.ticks_a_second
-    local = feed.ticks if feed.is_utc else feed.times[: row + 2000].tz_localize(None).asi8  # type: ignore[attr-defined]
+    local = feed.ticks if feed.is_utc else feed.times[: row + 2000].tz_localize(None).asi8
     return int(local.searchsorted((local[row] // day + 1) * day))
 
 

@@ -27,7 +27,7 @@ for _tag, _pattern in {
     "float": r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)([eE][-+]?\d{1,3})?",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None)
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
@@ -47,7 +47,7 @@ class _Dumper(yaml.SafeDumper):
     """Quotes text that either kind of loader would take for something else."""
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _Loader.yaml_implicit_resolvers[None][2][1], None)  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _Loader.yaml_implicit_resolvers[None][2][1], None)
 
 
 def as_yaml(values: Any) -> str:

@@ -32,13 +32,13 @@ def first_difference(one: Any, other: Any) -> int | None:
         return None
     if object in (earlier.dtype, later.dtype):
         blanks = pd.isna(earlier), pd.isna(later)
-        differs = (blanks[0] != blanks[1]) | (np.where(blanks[0], None, earlier) != np.where(blanks[1], None, later))
+        differs = (blanks[0] != blanks[1]) | (np.where(blanks[0], 0, earlier) != np.where(blanks[1], 0, later))
     else:
         earlier, later = earlier.astype(float), later.astype(float)
         rounding = _SINGLE_ROUNDING if getattr(one, "dtype", None) == np.float32 else _ROUNDING
         scale = np.abs(earlier[np.isfinite(earlier)]).max(initial=0)
         differs = ~np.isclose(earlier, later, rounding, rounding * scale, equal_nan=True)
-    rows = np.flatnonzero(differs.reshape(len(later), -1).any(axis=1)) if differs.size else ()
+    rows = np.flatnonzero(differs.reshape(len(later), -1).any(axis=1)) if differs.size else differs.ravel()
     return int(rows[0]) if len(rows) else None
 
 

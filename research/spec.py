@@ -104,7 +104,7 @@ class SpecModel(Section):
     title: str | None = None
     data: DataSpec | None = None
     split: str | float | None = Field(None, description="A time or a share of the candles: fit before it, trade after")
-    end: str | float | None = Field(None, description="A time or a share of the candles: leave out those from it on")
+    end: str | float | None = Field(None, description="A time or a share of the candles: leave out those after it")
     broker: BrokerSpec = BrokerSpec()
     returns: Literal["equity", "per_unit"] = "equity"
     risk_free: float = Field(0.0, gt=-1, lt=1)
@@ -150,7 +150,7 @@ class Spec:
         source = self.model.data
         if file is not None:
             path = str(Path(file).expanduser().absolute())
-            return source.with_file(path) if source else DataSpec(path=path)
+            return source.with_file(path) if source else DataSpec.model_validate({"path": path})
         if source is None:
             raise self.document.error((), "the key 'data' is missing; add it, or pass --data FILE")
         return source

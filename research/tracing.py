@@ -80,7 +80,7 @@ class _Opaque:
             self._refuse()
         return _Causal(self._doubts)
 
-    __class__ = property(_refuse)  # type: ignore[assignment]
+    __class__ = property(_refuse)
     __setattr__ = __getitem__ = _refuse
 
 

@@ -44,7 +44,7 @@ def _shift(number: int, bits: int) -> int:
     return number << bits
 
 
-def _rounded(number: float, digits: int) -> float:
+def _rounded(number: float, digits: int) -> Any:
     """Python rounds the exact value, so a product that merely rounds to a tie is not one."""
     scale = 10.0 ** float(digits)
     scaled = number * scale

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _GONE = object()
+_MOST_ITEMS = 1000  # of a list; far more than compiled code takes
 
 
 class Pins:
@@ -31,21 +32,16 @@ def _snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return copy.copy(value)
     if type(value) is list or isinstance(value, tuple):
-        return _Items(type(value), [_snapshot(item) for item in value[:1000]])
+        return [_snapshot(item) for item in value[:_MOST_ITEMS]]
     return value
-
-
-class _Items:
-    def __init__(self, kind: type, items: list[Any]) -> None:
-        self.kind, self.items = kind, items
 
 
 def _unchanged(value: Any, frozen: Any) -> bool:
     if value is frozen:
         return True
-    if isinstance(frozen, _Items):
-        same_size = type(value) is frozen.kind and len(value[:1000]) == len(frozen.items)
-        return same_size and all(map(_unchanged, value, frozen.items))
+    if type(frozen) is list:
+        same_size = isinstance(value, tuple | list) and min(len(value), _MOST_ITEMS) == len(frozen)
+        return same_size and all(map(_unchanged, value, frozen))
     if type(value) is not type(frozen):
         return False
     if isinstance(value, np.ndarray):

@@ -18,7 +18,7 @@ _LANES, _BLOCK = 8, 128
 
 
 @helper
-def _pairwise(values: Any, start: int, count: int) -> Any:
+def _pairwise(values: Any, start: Any, count: int) -> Any:
     """NumPy halves a sum down to blocks, and adds each block in eight interleaved lanes."""
     if count <= _BLOCK:
         total, whole = 0.0, count - count % _LANES

@@ -139,7 +139,7 @@ class Rewriter:
                 parents[name] = outside[value.args[0].name] if value.args else cells["__class__"].cell_contents
                 assignment.value = ir.Const(None, value.loc)
             elif value.op == "getattr" and value.value.name in parents:
-                parent = super(parents[value.value.name], self._owner)  # type: ignore[arg-type]
+                parent = super(parents[value.value.name], self._owner)
                 self._pins.pin(partial(getattr, parent, value.attr))
                 assignment.value = ir.Global(value.attr, getattr(parent, value.attr), value.loc)
                 methods.add(name)

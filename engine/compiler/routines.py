@@ -6,7 +6,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite.binding import Linkage
+from llvmlite import binding as llvm
 from numba.core import codegen, compiler, errors, ir, types
 from numba.core.imputils import lower_builtin, lower_constant
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -53,14 +53,26 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
+class _Outlined(_Unfinished):
+    def _optimize_functions(self, module: Any) -> None:
+        super()._optimize_functions(module)
+        for function in module.functions:
+            if not function.is_declaration:
+                function.add_function_attribute("noinline")
+
+
 class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Code with all its routines linked in. With those private to it, one optimisation beats Numba's two."""
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr and not function.name.startswith("NRT_"):
+            if function.linkage == llvm.Linkage.linkonce_odr and not function.name.startswith("NRT_"):
                 function.linkage = "internal"
-        passes, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False, slp_vectorize=False)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False  # our loops are short
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
         passes.run(self._final_module, builder)
 
 
@@ -77,6 +89,10 @@ class Standalone(LinkOnly):
     library = _Whole
 
 
+class _NeverInlined(LinkOnly):
+    library = _Outlined
+
+
 def entry(function: F) -> F:
     """Like `tapewalk.jit.kernel`, for a function that is made of routines."""
     return cast(F, Routine(function, on_disk=True, no_cpython_wrapper=False).dispatcher)
@@ -86,6 +102,7 @@ class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
     """A function compiled for the types of its arguments; never for their values, which would multiply the work."""
 
     def __init__(self, function: Callable[..., Any], *, on_disk: bool = False, **options: Any) -> None:
+        options.setdefault("forceinline", False)  # or it would take after its first caller
         options.setdefault("pipeline_class", Standalone if on_disk else LinkOnly)
         self.dispatcher = numba.njit(**{**OPTIONS, "no_cpython_wrapper": True, **options})(_positional(function))
         self._signature = inspect.signature(function, follow_wrapped=False)
@@ -172,6 +189,11 @@ def routine(function: F) -> F:
 def inlined(function: F) -> F:
     """A `routine` that is always inlined, for the few that run on every candle."""
     return compiled_as(function, forceinline=True)(function)
+
+
+def outlined(function: F) -> F:
+    """A `routine` that is never inlined, so that its callers stay small and quick where they do not need it."""
+    return compiled_as(function, pipeline_class=_NeverInlined)(function)
 
 
 def primitive(function: Callable[..., Any]) -> Callable[[F], F]:

@@ -16,7 +16,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, lower_setattr_generic, models, register_model, unbox
 
-from tapewalk.engine.compiler.routines import inlined, primitive, routine
+from tapewalk.engine.compiler.routines import inlined, outlined, primitive
 
 T = TypeVar("T")
 
@@ -96,6 +96,11 @@ else:
             return _define(f"Vector[{item.__name__}]", {"address": int, "count": int, "capacity": int}, namespace)
 
 
+def allocate(kind: type[T], count: int) -> Any:
+    """An array of structs, all zeros."""
+    return (cast(Any, kind) * count)()
+
+
 def address_of(value: Any) -> int:
     return ctypes.addressof(value)
 
@@ -111,7 +116,7 @@ def as_records(vector: Any) -> np.ndarray:
     if vector.count == 0:
         return np.empty(0, np.dtype(vector.item))
     memory = (ctypes.c_char * (vector.count * ctypes.sizeof(vector.item))).from_address(vector.address)
-    return np.frombuffer(memory, np.uint8).copy().view(np.dtype(vector.item))
+    return cast(np.ndarray, np.frombuffer(memory, np.uint8).copy().view(np.dtype(vector.item)))
 
 
 @functools.cache
@@ -132,11 +137,16 @@ def item_size(vector: Any) -> int:
     return ctypes.sizeof(vector.item)
 
 
+def after(item: T, places: int) -> T:
+    """The struct that lies so many places after this one in its vector."""
+    return cast(T, type(cast(Any, item)).from_address(address_of(item) + places * ctypes.sizeof(cast(Any, item))))
+
+
 def clear(item: Any) -> None:
-    ctypes.memset(ctypes.addressof(item), 0, ctypes.sizeof(item))
+    memoryview(item).cast("B")[:] = bytes(ctypes.sizeof(item))
 
 
-@routine
+@outlined
 def grow(vector: Vector[T]) -> None:
     capacity = max(_FIRST_CAPACITY, 2 * vector.capacity)
     address = reallocate(vector.address, capacity * item_size(vector))
@@ -208,6 +218,12 @@ def _item(vector: Any, index: Any) -> Any:
         return builder.gep(start, [builder.mul(row, _INT64(ctypes.sizeof(_item_class(vector))))], inbounds=True)
 
     return numba_type(_item_class(vector)), generate
+
+
+@primitive(after)
+def _after(item: Any, _: Any) -> Any:
+    size = _INT64(ctypes.sizeof(_STRUCTS[item.name]))
+    return item, lambda _, builder, pointer, places: builder.gep(pointer, [builder.mul(places, size)], inbounds=True)
 
 
 @primitive(item_size)

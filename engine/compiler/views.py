@@ -29,6 +29,13 @@ class SeriesType(types.Type):  # type: ignore[misc]
         super().__init__(f"series({dtype}, {ndim}d)")
 
 
+_TYPES = {
+    (flags, ndim): SeriesType(types.boolean if flags else types.float64, ndim)
+    for flags in (False, True)
+    for ndim in (1, 2)
+}
+
+
 @register_model(SeriesType)
 class _SeriesModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
@@ -50,7 +57,7 @@ def native_series(series: Series) -> tuple[SeriesType, tuple[int, int, int, np.n
         return None
     flags = values.dtype == bool
     values = np.asfortranarray(values, bool if flags else float)  # integers too, to hold NaN before the first candle
-    kind = SeriesType(types.boolean if flags else types.float64, values.ndim)
+    kind = _TYPES[flags, values.ndim]
     return kind, (values.ctypes.data, values.shape[-1], address_of(series._state), values)
 
 

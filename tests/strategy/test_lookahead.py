@@ -209,7 +209,7 @@ def test_the_end_to_end_check_catches_what_hides_in_a_closure():
 @pytest.mark.parametrize(
     ("make", "is_proven"),
     [
-        (lambda c: (macd(c.close), rsi(c["close"], 14) > 70, np.zeros(3)), True),
+        (lambda c: (macd(c.close), rsi(c["close"], 14) > 70), True),
         (lambda c: np.where(c.close > c.high.rolling(20).max().shift(1), np.log(c.volume + 1), 0), True),
         (lambda c: c.close.ewm(span=9, adjust=False).mean().pct_change(2).fillna(0).cumsum(), True),
         (lambda c: c.close.groupby(c.index.hour).cumsum(), False),

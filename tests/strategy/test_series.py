@@ -110,7 +110,7 @@ def test_fit_sees_only_what_precedes_the_start_and_warmup_delays_the_first_decis
 
     result = backtest(Learns(), CANDLES, start="2024-01-03", fill="close")
     assert result.position.tolist() == [0, 3, 3]
-    assert backtest(Learns(), CANDLES, start=0.25, end="2024-01-05", fill="close").position.tolist() == [0, 0, 1]
+    assert backtest(Learns(), CANDLES, start=0.25, end="2024-01-04", fill="close").position.tolist() == [0, 0, 1]
 
 
 class Calendar(Strategy):
@@ -139,3 +139,18 @@ def test_the_calendar_is_that_of_the_datas_zone(zone, unit, compiled):
         == ((day != day.shift()) + 2 * (week != week.shift()) + 4 * (month != month.shift())).tolist()
     )
     assert found["left"].tolist() == (left + 0.5 * (left == 0)).tolist()
+
+
+@pytest.mark.parametrize(
+    "end", ["2024-01-02", "2024-01", "2024-01-02 05:00", pd.Timestamp("2024-01-03", tz="Asia/Tokyo")]
+)
+def test_an_end_is_read_as_pandas_reads_it(end):
+    candles = candle_table(*[1] * 2000, interval="30m").tz_convert("Asia/Tokyo")
+    assert backtest(Calendar(), candles, end=end).equity.index.equals(candles.loc[:end].index)
+
+
+def test_a_result_does_not_change_with_the_callers_candles():
+    candles = candle_table(1, 2, 3)
+    result = backtest(Calendar(), candles)
+    candles.iloc[:, 3] = 9.0
+    assert result.candles.close.tolist() == [1, 2, 3]
