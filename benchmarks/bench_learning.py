@@ -107,4 +107,10 @@ def rows() -> Iterator[Row]:
 
     env = TradingEnv(candles[:TRAINING], fee=0.001)
     seconds = best(lambda: play(env, 100))
-    yield Row("Step the Gymnasium environment", "100 episodes", seconds, "A2C training on as many, in NumPy environments", a2c * 100)
+    yield Row(
+        "Step the Gymnasium environment",
+        "100 episodes",
+        seconds,
+        "A2C training on as many, in NumPy environments",
+        a2c * 100,
+    )
