@@ -1,6 +1,7 @@
 """Showing results: tables on standard output, notices on standard error, files in a folder."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -59,8 +60,9 @@ def save_results(
 ) -> None:
     """Write the output folder, with the files that the strategies learned, such as a policy."""
     files = dict(files)
-    for place, result in enumerate(results.values(), 1):
-        learned: Mapping[str, bytes] = getattr(result.strategy, "artifacts", dict)()
-        files |= {(f"{place}-{name}" if name in files else name): content for name, content in learned.items()}
+    for place, (strategy, result) in enumerate(results.items(), 1):
+        prefix = "-".join(re.findall(r"[a-z0-9_]+", strategy.lower()))[:60]
+        for name, content in getattr(result.strategy, "artifacts", dict)().items():
+            files[f"{prefix}-{place}-{name}" if f"{prefix}-{name}" in files else f"{prefix}-{name}"] = content
     reports.write_results(folder, results, title=title, notes=notes, sections=sections, files=files)
     notify([f"Wrote {folder / 'report.html'}"])

@@ -28,13 +28,12 @@ def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith(("tapewalk.engine", "tapewalk.research"))
+        if not frame.f_globals.get("__name__", "").startswith("tapewalk.")
     ]
     own = [
         (frame, line)
         for frame, line in frames
         if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS)
-        and not frame.f_globals.get("__name__", "").startswith("tapewalk.")
         and not frame.f_code.co_filename.endswith((".pyx", ".pxi"))
     ]
     chosen = own[-1:] or frames[:1]

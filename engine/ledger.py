@@ -1,5 +1,6 @@
 """The books of the account. Nothing else changes cash or a position."""
 
+from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
@@ -12,7 +13,7 @@ SECONDS_A_YEAR = 365.25 * 24 * 3600
 def mark_at_close(asset: Asset, candle: int) -> float:
     """Count a candle, and return the position's value at its close; or at the last one, if the asset has none."""
     close = asset.close[candle]
-    if close == close:
+    if not rarely(close != close):
         asset.price = close
         asset.seen += 1
     return asset.position * asset.multiplier * asset.price

@@ -4,7 +4,7 @@ import math
 
 from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, hold_auction
 from tapewalk.engine.books import head, nearest_level, rest
-from tapewalk.engine.compiler.calls import call_hook
+from tapewalk.engine.compiler.calls import call_hook, rarely
 from tapewalk.engine.compiler.routines import entry, inlined, outlined, routine
 from tapewalk.engine.compiler.structs import after, append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
@@ -97,18 +97,22 @@ def _match_at_close(state: State) -> None:
 
 @inlined
 def _is_stirred(first: Asset, count: int, now: int) -> bool:
-    for number in range(count):
+    number = 0
+    while True:
         asset = after(first, number)
-        if asset.watched and (asset.low[now] <= asset.floor or asset.high[now] >= asset.ceiling):
+        if asset.watched and rarely((asset.low[now] <= asset.floor) | (asset.high[now] >= asset.ceiling)):
             return True
-    return False
+        number += 1
+        if not rarely(number < count):
+            return False
 
 
 @inlined
 def _mark(state: State, first: Asset, count: int, now: int) -> float:
     equity = state.account.cash + mark_at_close(first, now)
-    for number in range(1, count):
-        equity += mark_at_close(after(first, number), now)
+    if rarely(count > 1):
+        for number in range(1, count):
+            equity += mark_at_close(after(first, number), now)
     state.account.equity = equity
     return equity
 
@@ -185,34 +189,32 @@ def advance(state: State, until: int) -> int:
     """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
     hooks, rules, first, count, now = state.hooks, state.rules, state.assets[0], state.assets.count, state.now
     equities, start, phase = state.journal.equity, state.first, state.phase
-    is_simple = not (rules.financed or rules.deposited or rules.maintenance_margin > 0)
+    is_elaborate = rules.financed or rules.deposited or rules.maintenance_margin > 0
     while now < until:
-        if phase != MATCHING:
-            equity = state.account.equity
-        elif is_simple and not state.closing:
+        if rarely((phase != MATCHING) | is_elaborate | state.closing):
+            equity = _play_whole_candle(state) if phase == MATCHING else state.account.equity
+        else:
             if state.watched and _is_stirred(first, count, now):
                 _match(state)
             equity = _mark(state, first, count, now)
-        else:
-            equity = _play_whole_candle(state)
-        if phase != CONCLUDING and equity > 0:
-            while hooks.wants_fills and hooks.reported < state.journal.fills.count:
+        if not rarely((phase == CONCLUDING) | (equity <= 0)):
+            while rarely(hooks.wants_fills) and hooks.reported < state.journal.fills.count:
                 hooks.reported += 1
                 if hooks.on_fill == 0:
                     state.phase = REPORTING
                     return ON_FILL
                 call_hook(hooks.on_fill, hooks.strategy, state)
-            if now >= hooks.first_candle:
-                if hooks.on_candle == 0:
+            if not rarely(now < hooks.first_candle):
+                if rarely(hooks.on_candle == 0):
                     state.phase = CONCLUDING
                     return ON_CANDLE
                 call_hook(hooks.on_candle, hooks.strategy, state)
-        if state.requested:
+        if rarely(state.requested):
             _admit(state)
-        if now == state.next_delisting:
+        if rarely(now == state.next_delisting):
             _delist(state)
         phase = MATCHING
-        if state.account.equity > 0:
+        if not rarely(state.account.equity <= 0):
             equities[now - start] = state.account.equity
             now += 1
         else:

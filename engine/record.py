@@ -182,13 +182,15 @@ class Record:
 
     @cached_property
     def series(self) -> dict[str, Any]:
-        """The numeric series that `prepare` stored and `market.record` wrote, over the traded candles."""
+        """The numeric series that `prepare` stored and `market.record` wrote, but for names that start with `_`."""
         found: dict[str, Any] = {}
         for path, value in self._prepared.items():
             name, values = self._title(path), as_array(value)[self._first :]
-            if values.dtype != object and values.ndim == 1:
+            if name.startswith("_") or values.dtype == object:
+                continue
+            if values.ndim == 1:
                 found[name] = pd.Series(values, self.times, name=name)
-            elif values.dtype != object and values.ndim == 2:
+            elif values.ndim == 2:
                 per_asset = self.is_portfolio and values.shape[1] == len(self.assets)
                 found[name] = pd.DataFrame(
                     values, self.times, getattr(value, "columns", self.assets if per_asset else None)

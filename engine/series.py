@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tapewalk.engine.broker import suggest
+from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.routines import routine
 from tapewalk.engine.compiler.twins import refuse
 from tapewalk.engine.state import NEVER, State
@@ -23,7 +24,7 @@ _BLANKS = {"b": False, "O": None}
 @routine
 def row_of(state: State, back: int) -> int:
     """The row that a negative index stands for; negative before the first candle."""
-    if back >= 0:
+    if rarely(back >= 0):
         refuse(LookAheadError, _FROM_THE_FRONT, back)
     return state.now + 1 + back
 

@@ -1,4 +1,4 @@
-"""Calls out of the loop: to a compiled hook by its address, and to Python to notice Ctrl-C."""
+"""What the loop asks of the machine: calling a hook by its address, noticing Ctrl-C, and laying out branches."""
 
 from typing import Any
 
@@ -23,10 +23,23 @@ def _call_hook(*_: Any) -> Any:
         values = (builder.inttoptr(strategy, cgutils.voidptr_t), state)
         hook = builder.inttoptr(address, prototype.as_pointer())
         status, _ = context.call_conv.call_function(builder, hook, types.none, arguments, values)
-        with cgutils.if_unlikely(builder, status.is_error):
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status.code)), builder.if_then(status.is_error):
             context.call_conv.return_status_propagate(builder, status)
 
     return types.none, generate
+
+
+def rarely(condition: bool) -> bool:
+    """Marks the branch that a quiet candle does not take, so that its code lies out of the way."""
+    return condition
+
+
+@primitive(rarely)
+def _rarely(_: Any) -> Any:
+    def generate(_: Any, builder: Any, condition: Any) -> Any:
+        return call_c(builder, "llvm.expect.i1", condition.type, condition, cgutils.false_bit)
+
+    return types.boolean, generate
 
 
 def emit_signal_check(context: Any, builder: Any) -> None:

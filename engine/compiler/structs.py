@@ -238,7 +238,7 @@ def _clear(item: Any) -> Any:
 
 
 def call_c(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    """Emit a call to a function of the C API of Python."""
+    """Emit a call to a function of Python's C API, or of LLVM."""
     prototype = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), values)
 

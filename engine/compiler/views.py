@@ -10,6 +10,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.routines import Routine, primitive, routine
 from tapewalk.engine.compiler.structs import Pointer, address_of, numba_type
 from tapewalk.engine.compiler.twins import feed_of
@@ -101,7 +102,7 @@ def _read(context: Any, builder: Any, series: SeriesType, value: Any, name: str)
 
 def _cell(series: Any, back: int) -> Any:
     row = row_of(series._state, back)
-    return series._values[np.uint64(row)] if row >= 0 else series._blank
+    return series._blank if rarely(row < 0) else series._values[np.uint64(row)]
 
 
 def _cell_of_column(series: Any, key: Any) -> Any:
