@@ -134,13 +134,13 @@ def small_trials() -> Row:
 
 
 def plain_python() -> Row:
-    candles, grid = workload().iloc[:40_000], {"fast": range(5, 45), "slow": [50, 60]}
+    candles, grid = workload().iloc[:40_000], {"fast": range(5, 45), "slow": range(50, 110, 10)}
     settings = SETTINGS | {"compiled": False}
     seconds = timed(partial(sweep, Crossover, candles, grid, **settings))
     loop = timed(
         lambda: [backtest(Crossover(*pair), candles, **settings).stats for pair in itertools.product(*grid.values())]
     )
-    return Row("Sweep of 80 plain-Python trials", "40,000 candles", seconds, "a loop of backtests", loop)
+    return Row("Sweep of 240 plain-Python trials", "40,000 candles", seconds, "a loop of backtests", loop)
 
 
 def folds_by_loop(candles: pd.DataFrame, grid: dict[str, range], train: int, test: int) -> None:

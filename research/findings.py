@@ -167,13 +167,16 @@ def _judge(findings: Findings, trials: Trials, result: Result, sharpes: np.ndarr
     scale, count, pbo = math.sqrt(track.calendar.periods_per_year), moments.size, math.nan
     # Trials that are all alike leave nothing to choose, and so nothing to overfit.
     if count >= FEWEST_RETURNS and (sharpes[rows] != sharpes[findings.row]).any():
-        splits = cross_validate(trials.blocks, rows)
+        splits = cross_validate(lambda: trials.blocks.read(trials.finished))
         pbo = splits.probability_of_overfitting
         findings.splits = np.array([sharpe_of(sums, count / 2) * scale for sums in splits[:2]])
         some = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_PLOTTED), replace=False)
-        halves = (
-            trials.blocks[np.append(some, findings.row or 0)].reshape(-1, 2, BLOCKS // 2, 2).sum(axis=2, dtype=float)
-        )
+        blocks: list[np.ndarray] = []
+        for chosen in (some, findings.row):
+            wanted = np.zeros(len(sharpes), bool)
+            wanted[chosen] = True
+            blocks += trials.blocks.read(wanted)
+        halves = np.concatenate(blocks).reshape(-1, 2, BLOCKS // 2, 2).sum(axis=2, dtype=float)
         findings.halves = sharpe_of(halves.T, count / 2) * scale
     findings.verdict = judge_winner(moments, sharpes[rows] / scale, pbo, track.calendar.periods_per_year)
     vars(result)["sweep_verdict"] = findings.verdict  # for views of the winner, which was not the only trial

@@ -1,6 +1,7 @@
 """How far to trust the best of many trials (Bailey and López de Prado)."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -74,15 +75,20 @@ class Splits(NamedTuple):
         return float(np.mean(self.ranks <= 0.5))
 
 
-def cross_validate(blocks: np.ndarray, rows: Integers) -> Splits:
-    """Combinatorially symmetric cross-validation, by Sharpe ratio, of some rows of sums (trial, block, 2)."""
-    count = blocks.shape[1]
+def cross_validate(chunks: Callable[[], Iterable[np.ndarray]], count: int = BLOCKS) -> Splits:
+    """Combinatorially symmetric cross-validation by Sharpe. Each `chunks()` has all sums (trial, block, 2)."""
     # A bit for each block of a half. Read backwards, these are each other's other halves.
     halves = np.flatnonzero(np.bitwise_count(np.arange(1 << count)) == count // 2)
-    winners, ranks = _rank_winners(blocks, rows, halves)
+    best, bars, places = np.full(len(halves), -np.inf), np.zeros(len(halves)), np.full(len(halves), 0.5)
+    winners, trials = np.zeros((len(halves), count, 2)), 0
+    for blocks in chunks():
+        _find_winners(blocks, halves, best, bars, winners)
+    for blocks in chunks():
+        _count_worse(blocks, halves, bars, places)
+        trials += len(blocks)
     chosen = (halves[:, None] >> np.arange(count) & 1).astype(float)
-    inside, outside = (np.einsum("sb,sbf->fs", half, blocks[winners]) for half in (chosen, 1 - chosen))
-    return Splits(inside, outside, ranks)
+    inside, outside = (np.einsum("sb,sbf->fs", half, winners) for half in (chosen, 1 - chosen))
+    return Splits(inside, outside, places[::-1] / (trials + 1))
 
 
 @helper
@@ -102,22 +108,27 @@ def _score_halves(sums: Any, halves: Integers, parts: Floats, scores: Floats) ->
 
 
 @kernel
-def _rank_winners(blocks: Any, rows: Integers, halves: Integers) -> tuple[Integers, Floats]:
-    count = len(halves)
-    parts, scores = np.zeros((2, 1 << (blocks.shape[1] // 2), 2)), np.zeros(count)
-    best, bars, places, winners = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
-    for row in rows:
-        _score_halves(blocks[row], halves, parts, scores)
+def _find_winners(blocks: Any, halves: Integers, best: Floats, bars: Floats, winners: Floats) -> None:
+    """Update each half's best score and that trial's sums; and at the other half's place in `bars`, its score there."""
+    count, size = len(halves), blocks.shape[1]
+    parts, scores = np.zeros((2, 1 << (size // 2), 2)), np.zeros(count)
+    for sums in blocks:
+        _score_halves(sums, halves, parts, scores)
         for split in range(count):
-            if scores[split] > best[split] or row == rows[0]:
-                best[split], winners[split], bars[count - 1 - split] = scores[split], row, scores[count - 1 - split]
-    for row in rows:
-        _score_halves(blocks[row], halves, parts, scores)
-        for other in range(count):
-            places[other] += 0.5 * (scores[other] < bars[other]) + 0.5 * (scores[other] <= bars[other])
-    for split in range(count):
-        best[split] = (places[count - 1 - split] + 0.5) / (len(rows) + 1)
-    return winners, best
+            if scores[split] > best[split]:
+                best[split], bars[count - 1 - split] = scores[split], scores[count - 1 - split]
+                for block in range(size):
+                    winners[split, block, 0], winners[split, block, 1] = sums[block, 0], sums[block, 1]
+
+
+@kernel
+def _count_worse(blocks: Any, halves: Integers, bars: Floats, places: Floats) -> None:
+    """Add 1 for each trial under a half's bar, and 0.5 for each on it."""
+    parts, scores = np.zeros((2, 1 << (blocks.shape[1] // 2), 2)), np.zeros(len(halves))
+    for sums in blocks:
+        _score_halves(sums, halves, parts, scores)
+        for split in range(len(halves)):
+            places[split] += 0.5 * (scores[split] < bars[split]) + 0.5 * (scores[split] <= bars[split])
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from tapewalk.research.result import Result
 from tapewalk.research.resuming import Journal
 from tapewalk.research.shipping import CannotShipError
 from tapewalk.research.space import Grid, Points, Space, checked_not_empty
+from tapewalk.research.spool import Spool
 from tapewalk.research.spot_checks import covering
 from tapewalk.research.trials import Lab, Objective, Window
 
@@ -68,24 +69,27 @@ class Trials:
 
     def __init__(self, points: Points, window: Window, record: np.dtype[Any]) -> None:
         self.points, self.window = points, window
-        # Apart, so that the table can keep the figures while the blocks go.
-        self.figures = np.full((*record["figures"].shape, len(points)), np.nan).T
-        self.blocks = np.zeros((len(points), *record["blocks"].shape), np.float32)
+        self.figures = np.full((*record["figures"].shape, len(points)), np.nan).T  # its columns become the table's
+        self.blocks = Spool(record["blocks"])
         self.finished, self.checked = np.zeros(len(points), bool), np.zeros(len(points), bool)
         self.errors: dict[int, str] = {}
         self.winner: int | None = None
         self.result: Result | None = None  # the winner's
 
     def store(self, rows: np.ndarray, records: np.ndarray) -> None:
-        self.figures[rows], self.blocks[rows], self.finished[rows] = records["figures"], records["blocks"], True
+        self.figures[rows], self.finished[rows] = records["figures"], True
+        self.blocks.write(rows, records["blocks"])
 
     def fail(self, row: int, error: str) -> None:
         self.figures[row], self.finished[row], self.errors[row] = np.nan, False, error
 
     def extend(self, more: "Trials") -> None:
+        if more.finished.any():
+            rows = len(self.points) + np.flatnonzero(more.finished)
+            self.blocks.write(rows, np.concatenate([*more.blocks.read(more.finished)]))
         self.errors |= {len(self.points) + row: error for row, error in more.errors.items()}
         self.points = Points.of(more.points.columns, [*self.points, *more.points])
-        for name in ("figures", "blocks", "finished", "checked"):
+        for name in ("figures", "finished", "checked"):
             setattr(self, name, np.concatenate([getattr(self, name), getattr(more, name)]))
 
 

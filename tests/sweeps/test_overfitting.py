@@ -9,12 +9,13 @@ from tapewalk import backtest, sweep
 from tapewalk.data import synthetic_candles
 from tapewalk.reports import Moments, probabilistic_sharpe
 from tapewalk.research.overfitting import cross_validate, deflated_sharpe, judge_winner
+from tapewalk.research.spool import Spool
 
 
 def pbo_of_summed(scores):
     """With equal sums of squares, Sharpe ratios rank as sums do."""
     blocks = np.stack([scores, np.full(np.shape(scores), 100)], axis=2).astype(np.float32)
-    return cross_validate(blocks, np.arange(len(scores))).probability_of_overfitting
+    return cross_validate(lambda: (blocks[:2], blocks[2:]), blocks.shape[1]).probability_of_overfitting
 
 
 def test_the_worked_probabilistic_sharpe():
@@ -77,6 +78,15 @@ def test_trials_that_truly_lose_do_not_condemn_a_winner_beyond_any_luck():
     assert verdict.deflated_sharpe < 0.05
     assert verdict.overfitted is False
     assert "differ by more than luck" in str(verdict)
+
+
+def test_sums_come_back_from_their_file_in_order():
+    random = np.random.default_rng(0)
+    values, wanted = random.random((9000, 12, 2), np.float32), random.random(9000) < 0.7
+    spool = Spool(np.dtype((np.float32, (12, 2))))
+    for rows in (np.arange(5, 20), *np.array_split(random.permutation(np.flatnonzero(wanted)), 7)):
+        spool.write(rows, values[rows])
+    np.testing.assert_array_equal(np.concatenate([*spool.read(wanted)]), values[wanted])
 
 
 def test_too_little_to_judge(cross, candles):
