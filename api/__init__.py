@@ -28,6 +28,7 @@ __all__ = [
     "Market",
     "OrderError",
     "PolicyError",
+    "Range",
     "Result",
     "SettingError",
     "SpecError",
@@ -47,12 +48,13 @@ if TYPE_CHECKING:
     from tapewalk.engine.strategy import Strategy
     from tapewalk.research.backtest import backtest
     from tapewalk.research.result import Result
-    from tapewalk.research.sweep import sweep
+    from tapewalk.research.sweep import Range, sweep
     from tapewalk.research.walk_forward import walk_forward
 else:
     _HOMES = {
         "Fill": "engine.market",
         "Market": "engine.market",
+        "Range": "research.sweep",
         "Result": "research.result",
         "Strategy": "engine.strategy",
         "backtest": "research.backtest",

@@ -8,7 +8,9 @@ from pathlib import Path
 from tapewalk import reports
 from tapewalk.cli import output
 from tapewalk.data import data_notice
+from tapewalk.engine.strategy import Strategy
 from tapewalk.research.provenance import changes_since_saved, resolved_spec
+from tapewalk.research.result import Result
 from tapewalk.research.seeds import seed_section, spread
 from tapewalk.research.spec import Spec
 
@@ -17,8 +19,25 @@ def _title(name: str, seed: int | None) -> str:
     return name if seed is None else f"{name} (seed {seed})"
 
 
+def run_each(spec: Spec, strategies: Mapping[str, Strategy], cluster: str | None) -> dict[str, Result]:
+    if cluster is None:
+        return {title: spec.tester.run(strategy) for title, strategy in strategies.items()}
+    from tapewalk.research.cluster import run_on_cluster
+
+    results = run_on_cluster(spec.tester, strategies, cluster)
+    for result in results.values():
+        if keep := getattr(result.strategy, "keep", None):  # what it learned is stored on a worker, and not yet here
+            keep()
+    return results
+
+
 def compare(
-    spec: Spec, out: Path | None, as_json: bool, notes: Sequence[str] = (), files: Mapping[str, str] | None = None
+    spec: Spec,
+    out: Path | None,
+    as_json: bool,
+    notes: Sequence[str] = (),
+    files: Mapping[str, str] | None = None,
+    cluster: str | None = None,
 ) -> None:
     """`notes` and `files` go into the output beside those that the spec gives."""
     if out is not None:
@@ -30,7 +49,7 @@ def compare(
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):  # what strategies print is not JSON
         notes = [*notes, *changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
         saved = {"spec.yaml": resolved_spec(spec), **(files or {})} if out else {}
-        results = {title: spec.tester.run(strategy) for title, strategy in strategies.items()}
+        results = run_each(spec, strategies, cluster)
     for title, result in results.items():
         output.notify(result.notices_for(title))
 

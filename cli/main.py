@@ -9,6 +9,7 @@ from tapewalk.cli.data_commands import download, inspect
 from tapewalk.cli.demo import demo
 from tapewalk.cli.new import new, schema
 from tapewalk.cli.run import check, run
+from tapewalk.cli.sweep import sweep, walk_forward
 from tapewalk.cli.train import train
 from tapewalk.errors import TapewalkError, TapewalkWarning
 
@@ -20,7 +21,7 @@ app = typer.Typer(
 )
 
 
-for command in (demo, new, run, check, train, inspect, download, schema):
+for command in (demo, new, run, check, train, sweep, walk_forward, inspect, download, schema):
     app.command()(command)
 
 

@@ -16,3 +16,6 @@ OutFolder = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="Write the report, tables and resolved spec here.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+Cluster = Annotated[
+    str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at tcp://HOST:PORT.")
+]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tapewalk.cli.options import AsJson, DataFile, OutFolder, Overrides, SpecFile
+from tapewalk.cli.options import AsJson, Cluster, DataFile, OutFolder, Overrides, SpecFile
 from tapewalk.errors import CompileError, TapewalkError
 
 
@@ -15,6 +15,7 @@ def run(
     out: OutFolder = None,
     as_json: AsJson = False,
     overrides: Overrides = None,
+    cluster: Cluster = None,
 ) -> None:
     """Train what needs training, backtest every strategy of a spec, and compare them."""
     from tapewalk.cli.comparing import compare
@@ -22,7 +23,7 @@ def run(
 
     with contextlib.redirect_stdout(sys.stderr):
         spec = Spec(spec_file, data=data, overrides=overrides or ())
-    compare(spec, out, as_json)
+    compare(spec, out, as_json, cluster=cluster)
 
 
 def check(spec_file: SpecFile, data: DataFile = None, overrides: Overrides = None) -> None:

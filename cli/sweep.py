@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tapewalk.cli.options import AsJson, DataFile, OutFolder, Overrides, SpecFile
+from tapewalk.cli.options import AsJson, Cluster, DataFile, OutFolder, Overrides, SpecFile
 from tapewalk.errors import StrategyError
 
 if TYPE_CHECKING:
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 
 Workers = Annotated[
     int | None, typer.Option("--workers", metavar="N", min=1, help="Threads or processes; by default, one a core.")
-]
-Cluster = Annotated[
-    str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at tcp://HOST:PORT.")
 ]
 Resume = Annotated[bool, typer.Option(help="Keep finished trials, and go on from them after an interruption.")]
 

@@ -78,6 +78,8 @@ def verdict(run: Run) -> Verdict:
         return Verdict("bad", "Ruined", f"Equity ran out on {wording.time_writer(record.times)(record.ruined_at)}.")
     if not record.fill_count:
         return Verdict("none", "Never traded", "There is nothing to judge.")
+    if (among := getattr(record, "sweep_verdict", None)) and among.overfitted:  # it is the best of many trials
+        return Verdict("doubt", among.headline, among.reason)
     if stats["total_return"] <= -1:
         return Verdict("bad", "Lost everything", "One candle's return on this basis was -100% or worse.")
     if len(record.times) <= FEWEST_RETURNS:

@@ -39,8 +39,6 @@ def run_on_cluster(
     """
     names, members = list(strategies), list(strategies.values())
     found: dict[str, Result] = {}
-    if client is None:
-        return {name: tester.run(strategy) for name, strategy in strategies.items()}
     with Crew(_Backtests(tester, members), members, None, None, client, notify) as crew:
         for places, results in crew.each("run", np.arange(len(names)), lambda places: (places.tolist(),)):
             if results is None:

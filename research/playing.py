@@ -8,7 +8,7 @@ from tapewalk.engine.broker import Broker
 from tapewalk.engine.compiler.program import program_for
 from tapewalk.engine.faults import blame
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.market import CALENDAR
+from tapewalk.engine.market import CALENDAR, Market
 from tapewalk.engine.prepared import Path, viewing
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
@@ -38,13 +38,20 @@ def play(
         run = Run(feed, broker, first)
         try:
             for leg in legs:
-                if leg is not legs[0]:  # the position and its exits carry over, but not another strategy's orders
-                    run.market.cancel_all()
+                if leg is not legs[0]:
+                    _cancel_resting_orders(run.market)
                 prepared = prepare(leg.fitted, feed, check)
                 _play_leg(run, leg, prepared, compiled)
         except _Again:
             continue
         return run, prepared
+
+
+def _cancel_resting_orders(market: Market) -> None:
+    """The last decision at market still fills, and the position keeps its exits; but no order outlives its strategy."""
+    for order in market.orders:
+        if order.limit > 0 or order.stop > 0:
+            market.cancel(order.id)
 
 
 def _play_leg(run: Run, leg: Leg, prepared: Prepared, compiled: bool | None) -> None:

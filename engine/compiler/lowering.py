@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir as llvm
 from numba.core import callconv, cgutils, ir, lowering, types
 
+from tapewalk.engine.compiler import arithmetic
 from tapewalk.engine.compiler.calls import emit_signal_check
 from tapewalk.engine.compiler.reductions import REPLACEMENTS
 from tapewalk.engine.compiler.routines import Routine, unsupported
@@ -21,64 +22,7 @@ _OVERFLOWING = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"
 _DIVIDING = (operator.truediv, operator.floordiv, operator.mod)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
 _TURNS_BETWEEN_SIGNALS = 1 << 14
-_LARGEST = 2.0**63
 _NUMBERS = (types.int64, types.float64, types.boolean, types.intc)
-
-
-def _power(base: float, exponent: float) -> float:
-    result: float = base**exponent
-    if not math.isfinite(result) and math.isfinite(base) and math.isfinite(exponent):
-        raise ArithmeticError("a power that is not a finite real number")
-    return result
-
-
-def _integer_power(base: int, exponent: int) -> int:
-    if exponent < 0 or abs(float(base)) ** exponent >= _LARGEST / 2:
-        raise ArithmeticError("a power of integers that is not a 64-bit integer")
-    return int(base**exponent)
-
-
-def _shift(number: int, bits: int) -> int:
-    if not 0 <= bits < 63 or (number << bits) >> bits != number:
-        raise OverflowError("a shift beyond 64 bits")
-    return number << bits
-
-
-def _rounded(number: float, digits: int) -> Any:
-    """Python rounds the exact value, so a product that merely rounds to a tie is not one."""
-    scale = 10.0 ** float(digits)
-    scaled = number * scale
-    if not math.isfinite(number):
-        return number
-    if not 0 <= digits <= 11 or abs(scaled) >= 2.0**51:
-        raise ArithmeticError("rounding to digits that a float cannot scale exactly")
-    high = 134_217_729.0 * number  # Veltkamp's split: each half times the scale is exact
-    high -= high - number
-    error = (high * scale - scaled) + (number - high) * scale
-    if abs(scaled) % 1 == 0.5 and error != 0:
-        return (scaled + math.copysign(0.5, error)) / scale
-    return float(np.rint(scaled)) / scale
-
-
-def _smallest(values: Any) -> Any:
-    """As Python's `min`, where a NaN wins only by coming first."""
-    best = values[0]
-    for value in values:
-        best = value if value < best else best
-    return best
-
-
-def _largest(values: Any) -> Any:
-    best = values[0]
-    for value in values:
-        best = value if value > best else best
-    return best
-
-
-_POWER, _INTEGER_POWER, _SHIFT, _ROUNDED = (
-    Routine(f, on_disk=True) for f in (_power, _integer_power, _shift, _rounded)
-)
-_EXTREMES = {min: Routine(_smallest, boundscheck=True), max: Routine(_largest, boundscheck=True)}
 
 
 class PythonicLower(lowering.Lower):  # type: ignore[misc]
@@ -89,7 +33,8 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
             raise unsupported("an attribute changes its type")
         for statement in statements:
             self._refuse_if_unlike_python(statement)
-        self._from_numpy = self._find_numpy_scalars([s for s in statements if isinstance(s, ir.Assign)])
+        assignments = [statement for statement in statements if isinstance(statement, ir.Assign)]
+        self._from_numpy, self._maybe_numpy = (self._find_numpy_scalars(assignments, each) for each in (all, any))
         self._turns = None
         super().lower()
 
@@ -118,12 +63,14 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         if kind == types.boolean and _operation(statement.value) == "unary" and statement.value.fn is operator.invert:
             raise unsupported("~ on a bool gives -1 or -2 in Python; `not` is the negation", statement.loc)
 
-    def _find_numpy_scalars(self, assignments: list[Any]) -> set[str]:
-        """The variables that Python would hold as NumPy's numbers, which divide by zero without raising."""
+    def _find_numpy_scalars(self, assignments: list[Any], quantifier: Any) -> set[str]:
+        """The variables that Python would hold as NumPy's numbers, by `all` or by `any` of their assignments."""
         found: set[str] = set()
         while True:
-            others = {each.target.name for each in assignments if not self._is_from_numpy(each.value, found)}
-            known, found = found, {each.target.name for each in assignments} - others
+            verdicts: dict[str, list[bool]] = {}
+            for each in assignments:
+                verdicts.setdefault(each.target.name, []).append(self._is_from_numpy(each.value, found))
+            known, found = found, {name for name, verdict in verdicts.items() if quantifier(verdict)}
             if known == found:
                 return found
 
@@ -140,8 +87,8 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
                 return isinstance(function.this, types.Array) and key != "array.item"
             if key is not abs:
                 return function in REPLACEMENTS.values() or isinstance(key, np.ufunc) or _module(key) == "numpy"
-        arithmetic = operation in ("binop", "inplace_binop", "unary", "call")
-        return arithmetic and any(variable.name in found for variable in value.list_vars())
+        is_arithmetic = operation in ("binop", "inplace_binop", "unary", "call")
+        return is_arithmetic and any(variable.name in found for variable in value.list_vars())
 
     def _load(self, variable: Any, kind: Any) -> Any:
         return self.context.cast(self.builder, self.loadvar(variable.name), self.typeof(variable.name), kind)
@@ -161,15 +108,26 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
 
     def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
         operands, kind = (expression.lhs, expression.rhs), self.fndesc.calltypes[expression].return_type
-        if kind == types.int64 and function in _OVERFLOWING:
+        kinds = [types.unliteral(self.typeof(each.name)) for each in operands]
+        if kinds == [types.boolean] * 2 and function in _OVERFLOWING and {v.name for v in operands} & self._maybe_numpy:
+            raise unsupported("NumPy's True + True is True, not 2; write int(a) + int(b)", expression.loc)
+        if expression.op == "inplace_binop" and all(isinstance(each, types.Array) for each in kinds):
+            self._run(arithmetic.REFUSE_OVERLAP, operands, kinds, types.none)
+        elif kind == types.int64 and function in _OVERFLOWING:
             add = getattr(self.builder, f"{_OVERFLOWING[function]}_with_overflow")
             overflowed = self.builder.extract_value(add(*(self._load(each, kind) for each in operands)), 1)
             self._raise_if(overflowed, OverflowError, "an integer beyond 64 bits")
         elif kind == types.int64 and function in (operator.pow, operator.lshift):
-            return self._run(_INTEGER_POWER if function is operator.pow else _SHIFT, operands, (kind, kind), result)
+            return self._run(
+                arithmetic.INTEGER_POWER if function is operator.pow else arithmetic.SHIFT,
+                operands,
+                (kind, kind),
+                result,
+            )
         elif kind == types.float64 and function is operator.pow:
-            return self._run(_POWER, operands, (kind, kind), result)
+            return self._run(arithmetic.POWER, operands, (kind, kind), result)
         elif kind == types.float64 and function in _DIVIDING and any(v.name in self._from_numpy for v in operands):
+            # NumPy's numbers divide by zero without raising.
             raising, self.context.error_model = (
                 self.context.error_model,
                 callconv.create_error_model("numpy", self.context),
@@ -185,11 +143,11 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         signature = self.fndesc.calltypes[expression]
         floats = [each for each, kind in zip(arguments, signature.args, strict=False) if kind == types.float64]
         if key in _TO_INTEGER and floats and signature.return_type != types.float64:
-            fits = self._is_under(self._load(floats[0], types.float64), _LARGEST)
+            fits = self._is_under(self._load(floats[0], types.float64), arithmetic.LARGEST)
             self._raise_if(self.builder.not_(fits), ValueError, "a float that is no 64-bit integer")
         elif key is round and floats and floats[0].name not in self._from_numpy:
             return self._run(
-                _ROUNDED, [*arguments, *dict(expression.kws).values()], (types.float64, types.int64), result
+                arithmetic.ROUNDED, [*arguments, *dict(expression.kws).values()], (types.float64, types.int64), result
             )
         elif key in (min, max) and signature.return_type == types.float64:
             return self.context.cast(self.builder, self._extreme(key, arguments), types.float64, result)
@@ -203,7 +161,7 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
 
     def _extreme(self, function: Any, arguments: Any) -> Any:
         if len(arguments) == 1:
-            return self._run(_EXTREMES[function], arguments, (self.typeof(arguments[0].name),), types.float64)
+            return self._run(arithmetic.EXTREMES[function], arguments, (self.typeof(arguments[0].name),), types.float64)
         best, *others = (self._load(each, types.float64) for each in arguments)
         for other in others:
             best = self.builder.select(

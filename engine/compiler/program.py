@@ -21,7 +21,7 @@ from tapewalk.engine.compiler import assets  # noqa: F401  (it teaches Numba abo
 from tapewalk.engine.compiler.lowering import PythonicLower
 from tapewalk.engine.compiler.pins import Pins
 from tapewalk.engine.compiler.reductions import EXACT
-from tapewalk.engine.compiler.rewriting import Rewriter, guard_unbound_locals
+from tapewalk.engine.compiler.rewriting import Rewriter, guard_unbound_locals, refuse_unfit_statements
 from tapewalk.engine.compiler.routines import Routine, Standalone, unsupported
 from tapewalk.engine.compiler.slots import FLAG_BYTES, UNSET, Slots, look_up, shape_of
 from tapewalk.engine.compiler.values import native, putter, pythonic, taker
@@ -51,6 +51,7 @@ class _GuardLocals(compiler_machinery.FunctionPass):  # type: ignore[misc]
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        refuse_unfit_statements(state.func_ir)
         guard_unbound_locals(state.func_ir)
         return True
 

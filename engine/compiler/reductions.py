@@ -50,14 +50,19 @@ def _add_up(values: Any) -> Any:
     return values.sum()
 
 
-_SUMS = {True: Routine(_float_sum), False: Routine(_add_up)}
+def _table_sum(values: Any) -> Any:
+    return _float_sum(values.ravel())
+
+
+_SUMS = {"other": Routine(_add_up), "row": Routine(_float_sum), "table": Routine(_table_sum)}
 
 
 @primitive(_add_up)
 def _add_up_by_type(values: Any) -> Any:
-    if values.ndim != 1:
-        raise unsupported("only a 1-D array is summed exactly as NumPy does it")
-    return _SUMS[isinstance(values.dtype, types.Float)].as_primitive(values)
+    if values.ndim != 1 and values.layout != "C":
+        raise unsupported("a window of several columns cannot be summed exactly as NumPy does it")
+    shape = "other" if not isinstance(values.dtype, types.Float) else "row" if values.ndim == 1 else "table"
+    return _SUMS[shape].as_primitive(values)
 
 
 @routine
@@ -67,13 +72,13 @@ def exact_sum(a: Any) -> Any:
 
 @routine
 def exact_mean(a: Any) -> Any:
-    return exact_sum(a) / len(a)
+    return exact_sum(a) / np.asarray(a).size
 
 
 @routine
 def exact_var(a: Any, *, ddof: int = 0) -> Any:
     deviations = np.asarray(a) - exact_mean(a)
-    return exact_sum(deviations * deviations) / max(len(a) - ddof, 0)
+    return exact_sum(deviations * deviations) / max(deviations.size - ddof, 0)
 
 
 def exact_std(a: Any, *, ddof: int = 0) -> Any:

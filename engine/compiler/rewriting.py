@@ -41,6 +41,15 @@ def _calls(function: Any) -> Iterator[Any]:
         yield from block.find_exprs("call")
 
 
+def refuse_unfit_statements(function: Any) -> None:
+    for step in dis.get_instructions(function.func_id.func):
+        place = function.loc.with_lineno((step.positions and step.positions.lineno) or function.loc.line)
+        if step.opname == "PUSH_EXC_INFO":  # it would catch the errors by which compiled code hands over to Python
+            raise unsupported("it has a try or a with statement", place)
+        if getattr(step.argval, "co_name", None) == "<genexpr>":
+            raise unsupported("it has a generator expression; a list comprehension would compile", place)
+
+
 def _maybe_unbound(function: Any) -> set[str]:
     """The variables that some path reads before it sets them."""
     uses = analysis.compute_use_defs(function.blocks)
@@ -85,8 +94,6 @@ class Rewriter:
 
     def rewrite(self, function: Any) -> None:
         source = function.func_id.func
-        if any(step.opname == "PUSH_EXC_INFO" for step in dis.get_instructions(source)):
-            raise unsupported("it has a try or a with statement", function.loc)
         outside = self._resolve_outside_values(function, source)
         self._resolve_super(function, source, outside)
         used = {variable.name for block in function.blocks.values() for each in block.body for variable in _reads(each)}
@@ -99,7 +106,7 @@ class Rewriter:
                     new.as_global(place) if isinstance(new, Routine) else ir.Global(value.name, new, place)
                 )
             elif isinstance(value, ir.Expr) and value.op == "make_function" and assignment.target.name in used:
-                raise unsupported("it has a generator, or a nested function that is passed on", place)
+                raise unsupported("it passes a nested function on", place)
         function._definitions = ir_utils.build_definitions(function.blocks)
         for call in _calls(function):
             self._rewrite_call(function, call)

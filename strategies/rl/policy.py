@@ -65,13 +65,16 @@ class Policy(LadderTrader):
     def fit(self, candles: pd.DataFrame) -> None:
         self._check()
         one_asset(candles, "Policy")
-        save = None if self.save is None else Path(self.save).expanduser()
-        if save is not None:
-            storage.check_replaceable(save)
+        if self.save is not None:
+            storage.check_replaceable(Path(self.save).expanduser())
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
         self.curves = self.trained.curves
-        if save is not None:
-            storage.save(save, self.trained)
+        self.keep()
+
+    def keep(self) -> None:
+        """Write the trained policy to `save`, if that is set."""
+        if self.save is not None:
+            storage.save(Path(self.save).expanduser(), self.trained)
 
     def prepare(self, candles: pd.DataFrame) -> None:
         trained = self.trained

@@ -136,6 +136,9 @@ class Windows(Strategy):
         market.record("max", window.max() - np.min(window) + np.argmax(window) + max(window) - min(window))
         market.record("z", (market.close[-1] - np.mean(window)) / np.std(window))
         market.record("clip", np.clip(market.close[-1], 99, 101) + np.sign(np.diff(window)[-1]))
+        table = np.outer(window, np.ones(3))
+        table += np.ones(3)
+        market.record("table", table.mean() + table.std())
         market.record("rising", (np.diff(window) > 0).sum())
         market.record("all", market.close[:].mean() + len(market.close[:-1]))
 
@@ -237,6 +240,24 @@ class MixesAList(Strategy):
         market.target(sizes[0] * 4)
 
 
+class AddsInPlace(Strategy):
+    def on_candle(self, market):
+        ones = np.ones(3)
+        ones[1:] += ones[:-1]
+        market.target(ones[2])
+
+
+class AddsNumpyBooleans(Strategy):
+    def on_candle(self, market):
+        window = market.close[-1:]
+        market.target(1 + ((window[0] > 0) + (window[0] > 0)))
+
+
+class UsesGenerator(Strategy):
+    def on_candle(self, market):
+        market.target(sum(1 for _ in range(2)))
+
+
 class DividesANumpyZero(Strategy):
     zero = np.float64(0)
 
@@ -255,6 +276,9 @@ class DividesANumpyZero(Strategy):
         (UsesTry, "a try or a with"),
         (Overflows, "an integer beyond 64 bits"),
         (MixesAList, "several types"),
+        (AddsInPlace, "may overlap"),
+        (AddsNumpyBooleans, "write int"),
+        (UsesGenerator, "a list comprehension would compile"),
         (DividesANumpyZero, "division by zero"),
     ],
 )
