@@ -7,7 +7,7 @@ from functools import partial
 
 import peers
 from harness import SHARED, Row, best, compare
-from workloads import CASH, FEE, Bracket, Ladder, Momentum, Rebalance, Reversion, label, random_walk
+from workloads import CASH, FEE, Bracket, Ladder, Momentum, OpaqueMomentum, Rebalance, Reversion, label, random_walk
 
 from tapewalk import backtest, read_candles
 from tapewalk.reports import MAIN_FIGURES
@@ -53,6 +53,14 @@ def single_runs():
             yield compare(kind.__name__, label(count), ours, on(candles, SIGNALS[kind]), 2 if count == 10_000 else 5)
             if count > 10_000:
                 yield compare(f"{kind.__name__}, event-driven peers", label(count), ours, on(candles, EVENTS[kind]), 25)
+        rerun = partial(run, OpaqueMomentum(), candles)
+        yield compare(
+            "Momentum, checked by reruns",
+            label(count),
+            rerun,
+            on(candles, SIGNALS[Momentum]),
+            2 if count == 10_000 else 5,
+        )
         classes = on(candles, {"raptorbt, class": peers.raptor_class_momentum})
         yield compare(
             "Momentum as plain Python", label(count), partial(run, Momentum(), candles, compiled=False), classes, 2

@@ -119,7 +119,6 @@ def crossover_pairs() -> Row:
     times["vectorbt"] = timed(lambda: theirs.update(vectorbt=with_vectorbt(candles, PAIRS)))
     np.testing.assert_allclose(table["total_return"], [gain for _, gain in theirs["raptorbt"]], atol=1e-7)
     np.testing.assert_allclose(table["sharpe"], theirs["vectorbt"], atol=1e-3)
-    print({name: round(seconds, 2) for name, seconds in times.items()}, file=sys.stderr)
     peer, work = min(times, key=times.__getitem__), "Sweep of 1,000 crossover pairs (MB: whole process)"
     return Row(work, "100,000 candles", best(ours, 2), peer, times[peer], 8, first, process_peak_mb("pairs"))
 

@@ -1,5 +1,7 @@
 """The workloads in other backtesters, from a DataFrame in to statistics out. Each returns its final equity."""
 
+import contextlib
+import io
 import os
 
 os.environ["RAPTORBT_NO_VERSION_CHECK"] = "1"  # or raptorbt calls out to the network
@@ -178,4 +180,5 @@ class _Ladder(backtesting.Strategy):
 
 def backtesting_ladder(candles):
     test = backtesting.Backtest(candles.rename(columns=str.title), _Ladder, cash=CASH, commission=FEE)
-    return test.run()["Equity Final [$]"]
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bar
+        return test.run()["Equity Final [$]"]

@@ -28,6 +28,13 @@ class Momentum(Strategy):
         market.target(4 if market.close[-1] > self.average[-1] + 1e-5 else 0)
 
 
+class OpaqueMomentum(Momentum):
+    """Its `prepare` cannot be proved causal, so the look-ahead check runs it again on prefixes."""
+
+    def prepare(self, candles):
+        self.average = sma(np.asarray(candles.close), 30)
+
+
 class Bracket(Strategy):
     def prepare(self, candles):
         self.fast, self.slow = sma(candles.close, 10), sma(candles.close, 30)

@@ -25,11 +25,11 @@ class Feed:
         """Take candles that have been checked; `Feed.of` checks them."""
         self.frame = frame
         self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
-        self.length = len(self.times)
+        self.length, self.unit, self.zone = len(self.times), self.times.unit, self.times.tz
         self.is_portfolio = isinstance(frame.columns, pd.MultiIndex)
         self.ticks: np.ndarray = np.ascontiguousarray(self.times.asi8)
-        self.ticks_a_second = _TICKS_A_SECOND[self.times.unit]
-        self.is_utc = str(self.times.tz) == "UTC"
+        self.ticks_a_second = _TICKS_A_SECOND[self.unit]
+        self.is_utc = str(self.zone) == "UTC"
         self.names: tuple[str, ...] = (SOLE_ASSET,)
         self.prices: list[tuple[np.ndarray, ...]]  # by asset, then field
         if self.is_portfolio:
@@ -55,14 +55,14 @@ class Feed:
         """A time as users write it. Without a zone it is in the candles' zone."""
         time: pd.Timestamp = pd.Timestamp(when)
         if time.tz is None:
-            return time.tz_localize(self.times.tz, ambiguous=True, nonexistent="shift_forward")
+            return time.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
         return time
 
     def rows(self, times: pd.DatetimeIndex) -> np.ndarray:
         """For each time, the first candle that opens at or after it."""
         if times.tz is None:
-            times = times.tz_localize(self.times.tz, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
-        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.times.unit).as_unit(self.times.unit).asi8)
+            times = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.unit).as_unit(self.unit).asi8)
 
     @cached_property
     def local_ticks(self) -> np.ndarray:
@@ -91,5 +91,13 @@ class Feed:
         ]
 
     @cached_property
-    def code_points(self) -> list[np.ndarray]:
+    def addresses(self) -> list[dict[str, int]]:
+        """By asset, where its fields and its name lie."""
+        return [
+            {field: values.ctypes.data for field, values in zip((*FIELDS, "name"), (*prices, name), strict=True)}
+            for prices, name in zip(self.prices, self._code_points, strict=True)
+        ]
+
+    @cached_property
+    def _code_points(self) -> list[np.ndarray]:
         return [np.array([*map(ord, name), 0], np.uint32) for name in self.names]

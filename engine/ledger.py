@@ -1,6 +1,5 @@
 """The books of the account. Nothing else changes cash or a position."""
 
-from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
@@ -10,13 +9,17 @@ SECONDS_A_YEAR = 365.25 * 24 * 3600
 
 
 @inlined
-def mark_at_close(asset: Asset, candle: int) -> float:
-    """Count a candle, and return the position's value at its close; or at the last one, if the asset has none."""
-    close = asset.close[candle]
-    if not rarely(close != close):
-        asset.price = close
-        asset.seen += 1
-    return asset.position * asset.multiplier * asset.price
+def mark_at_close(state: State) -> None:
+    """Value every position at this candle's close, or at its last one, and count the candle."""
+    equity, now = state.account.cash, state.now
+    for number in range(state.assets.count):
+        asset = state.assets[number]
+        close = asset.close[now]
+        if close == close:
+            asset.price = close
+            asset.seen += 1
+        equity += asset.position * asset.multiplier * asset.price
+    state.account.equity = equity
 
 
 @routine

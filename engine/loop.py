@@ -6,7 +6,7 @@ from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, 
 from tapewalk.engine.books import head, nearest_level, rest
 from tapewalk.engine.compiler.calls import call_hook, rarely
 from tapewalk.engine.compiler.routines import entry, inlined, outlined, routine
-from tapewalk.engine.compiler.structs import after, append, free
+from tapewalk.engine.compiler.structs import append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
 from tapewalk.engine.guards import is_guarded, log_levels, nearer, own_stop
 from tapewalk.engine.inside import walk_candle
@@ -96,42 +96,25 @@ def _match_at_close(state: State) -> None:
 
 
 @inlined
-def _is_stirred(first: Asset, count: int, now: int) -> bool:
-    number = 0
-    while True:
-        asset = after(first, number)
-        if asset.watched and rarely((asset.low[now] <= asset.floor) | (asset.high[now] >= asset.ceiling)):
-            return True
-        number += 1
-        if not rarely(number < count):
-            return False
+def _is_stirred(asset: Asset, now: int) -> bool:
+    return rarely((asset.low[now] <= asset.floor) | (asset.high[now] >= asset.ceiling))
 
 
 @inlined
-def _mark(state: State, first: Asset, count: int, now: int) -> float:
-    equity = state.account.cash + mark_at_close(first, now)
-    if rarely(count > 1):
-        for number in range(1, count):
-            equity += mark_at_close(after(first, number), now)
-    state.account.equity = equity
-    return equity
-
-
-@outlined
-def _play_whole_candle(state: State) -> float:
-    """With all that only some runs have: financing, a margin, at-the-close orders and deposits. Returns the equity."""
-    first, count = state.assets[0], state.assets.count
+def _play_candle(state: State) -> None:
     if state.rules.financed and state.now > state.first:
         charge_financing(state)
-    if _is_stirred(first, count, state.now):
-        _match(state)
+    for number in range(state.assets.count if state.watched else 0):
+        if state.assets[number].watched and _is_stirred(state.assets[number], state.now):
+            _match(state)
+            break
     if state.closing or state.rules.maintenance_margin > 0:
         _match_at_close(state)
-    if _mark(state, first, count, state.now) > 0 and state.rules.deposited:
+    mark_at_close(state)
+    if state.rules.deposited and state.account.equity > 0:
         deposit(state.account, state.deposits[state.now])
         if state.account.equity <= 0:
             raise SettingError("a withdrawal takes all of the account's equity, or more")
-    return state.account.equity
 
 
 @outlined
@@ -174,6 +157,45 @@ def _end_in_ruin(state: State) -> None:
     state.journal.ruined_at = state.now
     for candle in range(state.now, state.length):
         state.journal.equity[candle - state.first] = state.account.cash
+    state.now = state.length
+
+
+@routine
+def _has_fills_to_report(state: State) -> bool:
+    return state.hooks.wants_fills and state.hooks.reported < state.journal.fills.count
+
+
+@routine
+def _can_coast(state: State) -> bool:
+    rules, hooks = state.rules, state.hooks
+    if state.assets.count > 1 or hooks.on_candle == 0 or state.now < hooks.first_candle or state.assets[0].unsettled:
+        return False
+    is_elaborate = rules.financed or rules.deposited or rules.maintenance_margin > 0
+    return not (is_elaborate or state.closing or _has_fills_to_report(state))
+
+
+@outlined
+def _coast(state: State, until: int) -> int:
+    """Pass the candles on which one asset's run only marks its position and calls a hook that asks for nothing.
+
+    Most candles are such, and here all they need stays in registers. Returns how far the candle it stopped at has come.
+    """
+    asset, now, hook, strategy = state.assets[0], state.now, state.hooks.on_candle, state.hooks.strategy
+    cash, size, watched = state.account.cash, asset.position * asset.multiplier, asset.watched
+    closes, equities, start = asset.close, state.journal.equity, state.first
+    while now < until:
+        equity = cash + size * closes[now]
+        if rarely(equity <= 0) or (watched and _is_stirred(asset, now)):
+            break
+        asset.price, state.account.equity = closes[now], equity
+        asset.seen += 1
+        call_hook(hook, strategy, state)
+        if rarely(state.requested):
+            return CONCLUDING
+        equities[now - start] = equity
+        now += 1
+        state.now = now
+    return MATCHING
 
 
 @entry
@@ -187,41 +209,36 @@ def begin(state: State) -> None:
 @entry
 def advance(state: State, until: int) -> int:
     """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
-    hooks, rules, first, count, now = state.hooks, state.rules, state.assets[0], state.assets.count, state.now
-    equities, start, phase = state.journal.equity, state.first, state.phase
-    is_elaborate = rules.financed or rules.deposited or rules.maintenance_margin > 0
-    while now < until:
-        if rarely((phase != MATCHING) | is_elaborate | state.closing):
-            equity = _play_whole_candle(state) if phase == MATCHING else state.account.equity
-        else:
-            if state.watched and _is_stirred(first, count, now):
-                _match(state)
-            equity = _mark(state, first, count, now)
-        if not rarely((phase == CONCLUDING) | (equity <= 0)):
-            while rarely(hooks.wants_fills) and hooks.reported < state.journal.fills.count:
+    hooks = state.hooks
+    while state.now < until:
+        if state.phase == MATCHING and _can_coast(state):
+            state.phase = _coast(state, until)
+            if state.now == until:
+                break
+        if state.phase == MATCHING:
+            _play_candle(state)
+            state.phase = REPORTING
+        if state.phase == REPORTING and state.account.equity > 0:
+            while _has_fills_to_report(state):
                 hooks.reported += 1
                 if hooks.on_fill == 0:
-                    state.phase = REPORTING
                     return ON_FILL
                 call_hook(hooks.on_fill, hooks.strategy, state)
-            if not rarely(now < hooks.first_candle):
-                if rarely(hooks.on_candle == 0):
+            if state.now >= hooks.first_candle:
+                if hooks.on_candle == 0:
                     state.phase = CONCLUDING
                     return ON_CANDLE
                 call_hook(hooks.on_candle, hooks.strategy, state)
-        if rarely(state.requested):
+        if state.requested:
             _admit(state)
-        if rarely(now == state.next_delisting):
+        if state.now == state.next_delisting:
             _delist(state)
-        phase = MATCHING
-        if not rarely(state.account.equity <= 0):
-            equities[now - start] = state.account.equity
-            now += 1
+        state.phase = MATCHING
+        if state.account.equity > 0:
+            state.journal.equity[state.now - state.first] = state.account.equity
+            state.now += 1
         else:
             _end_in_ruin(state)
-            now = state.length
-        state.now = now
-    state.phase = phase
     return REACHED
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.data import FIELDS
 from tapewalk.engine import loop
 from tapewalk.engine.broker import Broker, PerAsset, suggest
 from tapewalk.engine.compiler.structs import address_of, allocate, entry_point, point
@@ -102,9 +101,8 @@ class Run:
             asset.last_candle = feed.last_candles[column]
             if self.first <= asset.last_candle < feed.length - 1:
                 self.state.next_delisting = min(self.state.next_delisting, asset.last_candle)
-            point(asset, "name", feed.code_points[column])
-            for field, values in zip(FIELDS, prices, strict=True):
-                point(asset, field, values)
+            for field, address in feed.addresses[column].items():
+                point(asset, field, address)
             if name in funding:
                 asset.funded = True
                 point(asset, "funding", funding[name])

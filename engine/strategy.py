@@ -3,12 +3,13 @@
 import copy
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from tapewalk.engine.broker import Broker, suggest
+from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError, StrategyError
 
 if TYPE_CHECKING:
@@ -21,15 +22,15 @@ _IMMUTABLE = frozenset({int, float, bool, str, type(None)})
 class _FromRun:
     """An attribute that a run provides, unless the strategy uses the name for something of its own."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    def __init__(self, read: Callable[[Any], Any]) -> None:
+        self._read = read
 
     def __get__(self, strategy: Any, owner: type | None = None) -> Any:
         if strategy is None:
             return self
         if CONTEXT not in vars(strategy):
-            raise AttributeError(f"self.{self._name} is known only during a backtest")
-        return vars(strategy)[CONTEXT][self._name]
+            raise AttributeError("self.broker and self.start are known only during a backtest")
+        return self._read(vars(strategy)[CONTEXT])
 
 
 class Strategy:
@@ -40,9 +41,9 @@ class Strategy:
 
     warmup = 0
     """Candles that pass, counted from the first of the data, before the first `on_candle`."""
-    broker: Any = _FromRun()
+    broker: Any = _FromRun(lambda run: run["broker"])
     """In `fit` and `prepare`: the run's `Broker`, with its costs."""
-    start: Any = _FromRun()
+    start: Any = _FromRun(lambda run: pd.Timestamp(run["tick"], unit=run["unit"], tz=run["zone"]))
     """In `fit` and `prepare`: the opening time of the first traded candle."""
 
     def __init__(self, *values: Any, **named: Any) -> None:
@@ -134,8 +135,8 @@ def overrides(strategy: Strategy, hook: str) -> bool:
     return hook in vars(strategy) or getattr(type(strategy), hook) is not getattr(Strategy, hook)
 
 
-def working_copy(strategy: Strategy, broker: Broker, start: pd.Timestamp) -> Strategy:
-    """The copy that one run may change."""
+def working_copy(strategy: Strategy, broker: Broker, feed: Feed, first: int) -> Strategy:
+    """The copy that one run, which trades from the row `first`, may change."""
     if isinstance(strategy, type) and issubclass(strategy, Strategy):
         raise StrategyError(f"pass a strategy, not its class: {strategy.__name__}()")
     if not isinstance(strategy, Strategy):
@@ -143,5 +144,5 @@ def working_copy(strategy: Strategy, broker: Broker, start: pd.Timestamp) -> Str
     if not overrides(strategy, "on_candle"):
         raise StrategyError(f"{type(strategy).__name__} must define on_candle(self, market)")
     twin = copy.copy(strategy)
-    vars(twin)[CONTEXT] = {"broker": broker, "start": start}
+    vars(twin)[CONTEXT] = {"broker": broker, "tick": int(feed.ticks[first]), "unit": feed.unit, "zone": feed.zone}
     return twin

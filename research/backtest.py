@@ -129,7 +129,7 @@ class Backtester:
 
     def leg(self, strategy: Strategy, training: slice, first: int, until: int) -> Leg:
         """A copy of a strategy, fitted on some rows, to trade the rows from `first` to `until`."""
-        fitted = working_copy(strategy, self.broker, self.feed.times[first])
+        fitted = working_copy(strategy, self.broker, self.feed, first)
         fit(fitted, self.feed, training)
         return Leg(fitted, until)
 

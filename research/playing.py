@@ -89,7 +89,7 @@ def _play_compiled(run: Run, leg: Leg, prepared: Prepared) -> bool:
         run.use_calendar()
     hooks = program.addresses["on_candle"], program.addresses["on_fill"]
     try:
-        with program.loaded(prepared.strategy, values, run.feed.times.tz) as address:
+        with program.loaded(prepared.strategy, values, run.feed.zone) as address:
             run.play_compiled(address, *hooks, prepared.warmup, leg.until)
     except Exception as error:
         # Plain Python either raises it too, with a traceback, or shows that only compiled code trips here.

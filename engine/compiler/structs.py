@@ -105,10 +105,10 @@ def address_of(value: Any) -> int:
     return ctypes.addressof(value)
 
 
-def point(owner: Any, field: str, array: np.ndarray) -> None:
-    """Aim a `Pointer` field at a contiguous array."""
-    offset = getattr(type(owner), field).offset
-    ctypes.c_int64.from_address(ctypes.addressof(owner) + offset).value = array.ctypes.data
+def point(owner: Any, field: str, array: np.ndarray | int) -> None:
+    """Aim a `Pointer` field at a contiguous array, or at its address."""
+    place = ctypes.addressof(owner) + getattr(type(owner), field).offset
+    ctypes.c_int64.from_address(place).value = array if isinstance(array, int) else array.ctypes.data
 
 
 def as_records(vector: Any) -> np.ndarray:
@@ -135,11 +135,6 @@ def free(address: int) -> None:
 
 def item_size(vector: Any) -> int:
     return ctypes.sizeof(vector.item)
-
-
-def after(item: T, places: int) -> T:
-    """The struct that lies so many places after this one in its vector."""
-    return cast(T, type(cast(Any, item)).from_address(address_of(item) + places * ctypes.sizeof(cast(Any, item))))
 
 
 def clear(item: Any) -> None:
@@ -218,12 +213,6 @@ def _item(vector: Any, index: Any) -> Any:
         return builder.gep(start, [builder.mul(row, _INT64(ctypes.sizeof(_item_class(vector))))], inbounds=True)
 
     return numba_type(_item_class(vector)), generate
-
-
-@primitive(after)
-def _after(item: Any, _: Any) -> Any:
-    size = _INT64(ctypes.sizeof(_STRUCTS[item.name]))
-    return item, lambda _, builder, pointer, places: builder.gep(pointer, [builder.mul(places, size)], inbounds=True)
 
 
 @primitive(item_size)

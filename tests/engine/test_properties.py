@@ -158,7 +158,8 @@ def test_no_fill_adds_exposure_past_the_leverage(table, candles, broker):
         assert fill.units * fill.position <= 0 or abs(value) <= broker.get("leverage", 1) * (cash + value) + 1e-4
 
 
-@given(tables(), portfolios, brokers)
+@settings(max_examples=150)
+@given(tables(), portfolios | testing.candles(8, 30), brokers | st.just({"cash": 1000}))
 def test_compiled_equals_plain_python(table, assets, broker):
     assert_same(run(table, assets, **broker), run(table, assets, compiled=False, **broker))
 

@@ -103,6 +103,7 @@ def test_fit_sees_only_what_precedes_the_start_and_warmup_delays_the_first_decis
         warmup = 3
 
         def fit(self, candles):
+            assert (self.start, self.broker.fill) == (CANDLES.index[len(candles)], "close")
             self.seen = candles.close.sum()
 
         def on_candle(self, market):
