@@ -6,6 +6,7 @@ processes claim one file name. This one keeps a checksummed file per signature, 
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -23,8 +24,22 @@ from tapewalk.files import replacing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+class Pipeline(compiler.Compiler):  # type: ignore[misc]
+    """Numba's own, with Python's garbage collector paused: it would take a quarter of the time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 # No fastmath: NaN carries meaning everywhere. Division follows NumPy, so it gives infinity and never raises.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

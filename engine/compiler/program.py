@@ -29,6 +29,7 @@ from tapewalk.engine.compiler.views import STATE
 from tapewalk.engine.market import last_reported_fill, market_of
 from tapewalk.engine.state import State
 from tapewalk.engine.strategy import Strategy, overrides
+from tapewalk.jit import Pipeline
 
 _KEPT_CLASSES, _KEPT_PER_CLASS = 256, 16
 _PROGRAMS: collections.OrderedDict[type, list["Program"]] = collections.OrderedDict()
@@ -71,7 +72,7 @@ class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
     lowering_class = PythonicLower
 
 
-class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+class _Pipeline(Pipeline):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_GuardLocals, untyped_passes.IRProcessing)

@@ -7,14 +7,20 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding as llvm
-from numba.core import codegen, compiler, errors, ir, types
+from numba.core import codegen, errors, ir, typed_passes, types, untyped_passes
 from numba.core.imputils import lower_builtin, lower_constant
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import models, register_model
 
-from tapewalk.jit import OPTIONS, SourceCache
+from tapewalk.jit import OPTIONS, Pipeline, SourceCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# They fuse array expressions, and inline or unroll on request. Routines need none of it.
+_NEEDLESS_PASSES = (
+    *(typed_passes.NopythonRewrites, typed_passes.InlineOverloads),
+    *(untyped_passes.InlineInlinables, untyped_passes.LiteralUnroll, untyped_passes.FindLiterallyCalls),
+)
 
 
 def unsupported(reason: str, place: Any = None) -> Exception:
@@ -76,8 +82,14 @@ class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
         passes.run(self._final_module, builder)
 
 
-class LinkOnly(compiler.Compiler):  # type: ignore[misc]
+class LinkOnly(Pipeline):
     library: Any = _Unfinished
+
+    def define_pipelines(self) -> list[Any]:
+        (passes,) = super().define_pipelines()
+        passes.passes = [step for step in passes.passes if step[0] not in _NEEDLESS_PASSES]
+        passes.finalize()
+        return [passes]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__name__)
@@ -106,11 +118,18 @@ class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
         options.setdefault("pipeline_class", Standalone if on_disk else LinkOnly)
         self.dispatcher = numba.njit(**{**OPTIONS, "no_cpython_wrapper": True, **options})(_positional(function))
         self._signature = inspect.signature(function, follow_wrapped=False)
+        self._known: dict[Any, Any] = {}
         if on_disk:
             self.dispatcher._cache = SourceCache(function)
         super().__init__(f"function {function.__name__} at {id(self):#x}")
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = (*arguments, *keywords.items())
+        if key not in self._known:  # type inference asks again on each of its rounds
+            self._known[key] = self._compile_for(arguments, keywords)
+        return self._known[key]
+
+    def _compile_for(self, arguments: Any, keywords: Any) -> Any:
         try:
             self._signature.bind(*arguments, **keywords)
         except TypeError as error:

@@ -134,7 +134,7 @@ def test_the_calendar_is_that_of_the_datas_zone(zone, unit, compiled):
     day, week, month = (local.dt.to_period(period) for period in "DWM")
     left = day.groupby(day).cumcount(ascending=False)
     assert found["date"].tolist() == local.dt.strftime("%Y%m%d").astype(int).tolist()
-    assert found["clock"].tolist() == (times.weekday * 10_000 + times.hour * 100 + times.minute).tolist()
+    assert found["clock"].tolist() == (times.day_of_week * 10_000 + times.hour * 100 + times.minute).tolist()
     assert (
         found["new"].tolist()
         == ((day != day.shift()) + 2 * (week != week.shift()) + 4 * (month != month.shift())).tolist()
