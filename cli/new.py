@@ -90,4 +90,6 @@ def schema() -> None:
     """Print the JSON Schema of specs, for editors."""
     from tapewalk.research.spec import SpecModel
 
-    print(json.dumps(SpecModel.model_json_schema(), indent=1))
+    found = SpecModel.model_json_schema()
+    found["properties"]["data"]["anyOf"].append({"type": "string"})  # short for {path: ...}
+    print(json.dumps(found, indent=1))

@@ -123,8 +123,24 @@ def _reduce_at_market(state: State, weights: bool) -> None:
 
 @inlined
 def hold_auction(state: State, moment: int) -> None:
-    """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     revalue(state, moment == AT_THE_OPEN)
+    if moment != AT_THE_CLOSE and _is_lone_target(state):
+        execute(state, 0, False)
+    else:
+        _settle_in_turn(state, moment)
+
+
+@routine
+def _is_lone_target(state: State) -> bool:
+    """The commonest case, in which there is nothing to put in order."""
+    asset, target = state.assets[0], state.orders[0]
+    is_alone = state.assets.count == 1 and asset.tickets == 0 and not is_guarded(asset.guard)
+    return is_alone and target.kind == TARGET and state.rules.maintenance_margin == 0
+
+
+@outlined
+def _settle_in_turn(state: State, moment: int) -> None:
+    """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     weights = _call_orders(state, moment)
     _reduce_at_market(state, False)
     if weights:

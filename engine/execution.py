@@ -2,7 +2,7 @@
 
 import math
 
-from tapewalk.engine.compiler.routines import outlined, routine
+from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.costs import slipped, unit_cost, unit_fee
 from tapewalk.engine.guards import apply_exits, drop_exits, is_guarded, own_stop
@@ -110,7 +110,7 @@ def leave_if_past_exit(state: State, asset: Asset) -> None:
         leave(state, asset, TAKE_PROFIT, False)
 
 
-@routine
+@inlined
 def reduce_position(state: State, order_id: int, maker: bool) -> None:
     """Fill as much of an open order as brings its asset's position towards zero. That is never rejected."""
     order = state.orders[order_id]

@@ -3,7 +3,7 @@
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
-from tapewalk.engine.state import Account, Asset, FillRow, State
+from tapewalk.engine.state import DUST, Account, Asset, FillRow, State
 
 SECONDS_A_YEAR = 365.25 * 24 * 3600
 
@@ -19,7 +19,7 @@ def mark_at_close(state: State) -> None:
             asset.price = close
             asset.seen += 1
         equity += asset.position * asset.multiplier * asset.price
-    state.account.equity = equity
+    state.account.equity = equity if equity > DUST * abs(state.account.cash) else min(equity, 0.0)
 
 
 @routine

@@ -16,6 +16,7 @@ from tapewalk.engine.state import (
     AT_CLOSE,
     CONCLUDING,
     DELISTED,
+    DUST,
     EPSILON,
     LIMIT,
     MATCHING,
@@ -35,33 +36,36 @@ from tapewalk.errors import SettingError
 REACHED, ON_FILL, ON_CANDLE = range(3)
 
 
-@routine
-def _watch(state: State, asset: Asset) -> None:
-    """Find the band of prices inside which a candle changes nothing for this asset."""
+@outlined
+def _find_band(state: State, asset: Asset) -> None:
+    """The band of prices inside which a candle triggers none of this asset's orders and exits."""
+    below = nearer(nearest_level(state, asset, LIMIT, 1.0), nearest_level(state, asset, STOP, -1.0), -1.0)
+    above = nearer(nearest_level(state, asset, LIMIT, -1.0), nearest_level(state, asset, STOP, 1.0), 1.0)
     guard = asset.guard
-    asset.unsettled = asset.waiting > 0 or state.orders[asset.number].status == OPEN
-    below = above = 0.0
-    if asset.tickets > 0:
-        below = nearer(nearest_level(state, asset, LIMIT, 1.0), nearest_level(state, asset, STOP, -1.0), -1.0)
-        above = nearer(nearest_level(state, asset, LIMIT, -1.0), nearest_level(state, asset, STOP, 1.0), 1.0)
-    guarded = is_guarded(guard)
-    if guarded and asset.position > 0:
+    if asset.position > 0:
         below = nearer(below, own_stop(asset), -1.0)
         above = nearer(above, nearer(guard.take_profit, guard.peak, 1.0), 1.0)
-    elif guarded:
+    elif asset.position < 0:
         below = nearer(below, nearer(guard.take_profit, guard.peak, -1.0), -1.0)
         above = nearer(above, own_stop(asset), 1.0)
     asset.floor = below * (1 + 2 * EPSILON)
     asset.ceiling = above * (1 - 2 * EPSILON) if above > 0 else math.inf
-    margined = state.rules.maintenance_margin > 0 and asset.position != 0
-    if asset.unsettled or guard.leaving or margined:
+    log_levels(state, asset)
+
+
+@inlined
+def _watch(state: State, asset: Asset) -> None:
+    guard = asset.guard
+    asset.floor, asset.ceiling = 0.0, math.inf
+    if asset.tickets > 0 or is_guarded(guard) or guard.logged_stop + guard.logged_take_profit > 0:
+        _find_band(state, asset)
+    asset.unsettled = asset.waiting > 0 or state.orders[asset.number].status == OPEN
+    if asset.unsettled or guard.leaving or (state.rules.maintenance_margin > 0 and asset.position != 0):
         asset.floor = math.inf
-    asset.watched = asset.floor > 0 or above > 0
-    if guarded or guard.logged_stop > 0 or guard.logged_take_profit > 0:
-        log_levels(state, asset)
+    asset.watched = asset.floor > 0 or asset.ceiling < math.inf
 
 
-@outlined
+@inlined
 def _watch_all(state: State) -> None:
     state.watched = False
     for number in range(state.assets.count):
@@ -185,7 +189,7 @@ def _coast(state: State, until: int) -> int:
     closes, equities, start = asset.close, state.journal.equity, state.first
     while now < until:
         equity = cash + size * closes[now]
-        if rarely(equity <= 0) or (watched and _is_stirred(asset, now)):
+        if rarely(equity <= DUST * abs(cash)) or (watched and _is_stirred(asset, now)):
             break
         asset.price, state.account.equity = closes[now], equity
         asset.seen += 1

@@ -6,6 +6,7 @@ Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). Prices are positiv
 from tapewalk.engine.compiler.structs import Pointer, Vector, struct
 
 EPSILON = 1e-9  # prices, units and exposures this close, relatively, are equal
+DUST = 1e-12  # equity that is this small a share of cash is the rounding of zero
 NEVER = 2**62  # a candle that no run reaches
 NO_ORDER = 0
 

@@ -94,7 +94,7 @@ def _duplicate(value: Any, memo: dict[int, Any]) -> Any:
         return value.copy(deep=False)  # pandas copies on write
     try:
         return copy.deepcopy(value, memo)
-    except (TypeError, ValueError):  # an open file, a lock or a module can only be shared
+    except Exception:  # an open file, a lock or a connection can only be shared
         return value
 
 

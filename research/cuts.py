@@ -100,7 +100,7 @@ def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> lis
     routine = [min(starts, default=0) + 1, warm + 1, _next_day(feed, warm), min(feed.length // 2, _LONGEST_ROUTINE_CUT)]
     # Each series gets its first step looked at before any gets its second.
     in_turn = [rows[turn] for turn in range(max(map(len, steps), default=0)) for rows in steps if turn < len(rows)]
-    rows = list(dict.fromkeys([*routine, *_holes(feed), *in_turn, *starts]))
+    rows = list(dict.fromkeys([*routine, *_holes(feed), *in_turn, *(row + 1 for row in starts)]))
     if thorough:
         rows += np.random.default_rng(0).integers(0, feed.length, 48).tolist()
     cuts = {min(row + 1, feed.length - 1) for row in (rows if thorough else rows[:MOST_CUTS])}

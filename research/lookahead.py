@@ -104,6 +104,7 @@ class LookAheadCheck:
     def __init__(self, fitted: Strategy, stored: dict[Path, Any], series: set[Path], feed: Feed) -> None:
         self._fitted, self._stored, self._series, self._feed = fitted, stored, series, feed
         self._cleared: set[Path] = set()
+        self._reruns: dict[tuple[int, int | None, int], dict[Path, Any]] = {}
         self.fixed_length: set[Path] = set()  # as long as the candles, whatever their number
 
     def run(self, thorough: bool = False) -> None:
@@ -116,6 +117,7 @@ class LookAheadCheck:
                 if cut > tried and partial is not None:
                     tried = cut
                     self._compare(partial, cut)
+                    self._reruns = {key: found for key, found in self._reruns.items() if key[0] != cut}
 
     def _prepare(self, candles: pd.DataFrame) -> dict[Path, Any] | None:
         twin = copy.copy(self._fitted)
@@ -145,29 +147,33 @@ class LookAheadCheck:
             return 0
         return first_difference(whole, part if len(part) == cut else as_array(part)[:cut])
 
+    def _seeded(self, cut: int, way: int | None = None, turn: int = 0) -> dict[Path, Any]:
+        """What `prepare` stores, with seeded random numbers, for the first candles or for those with another future."""
+        if (cut, way, turn) not in self._reruns:
+            candles = self._feed.head(cut) if way is None else other_future(self._feed.frame, cut, way, way < 0)
+            with same_random_numbers():
+                self._reruns[cut, way, turn] = self._prepare(candles) or {}
+        return self._reruns[cut, way, turn]
+
     def _confirm(self, path: Path, cut: int, row: int) -> None:
         """Raise, unless the difference comes from chance, or from nothing but the number and times of the candles."""
-        frame = self._feed.frame
+        length = self._feed.length
+        whole, part = (self._seeded(rows).get(path, _MISSING) for rows in (length, cut))
 
-        def stored(candles: pd.DataFrame) -> Any:
-            with same_random_numbers():
-                return (self._prepare(candles) or {}).get(path, _MISSING)
+        def same(rerun: dict[Path, Any], rows: int) -> bool:
+            return path in rerun and self._difference(path, whole, rerun[path], rows) is None
 
-        def same(one: Any, other: Any, rows: int) -> bool:
-            return other is not _MISSING and self._difference(path, one, other, rows) is None
-
-        whole, part = stored(self._feed.head(len(frame))), stored(self._feed.head(cut))
-        if not same(whole, stored(self._feed.head(len(frame))), len(frame)):
+        if not same(self._seeded(length, turn=1), length):
             honest = path not in self._series or length_of(part) is None
             honest = honest or np.array_equal(pd.isna(as_array(whole)[:cut]), pd.isna(as_array(part)[:cut]))
             self._cleared.add(path)
-        elif same(whole, part, cut):
+        elif same(self._seeded(cut), cut):
             honest = True
             self._cleared.add(path)
         else:
-            honest = all(same(whole, stored(other_future(frame, cut, way, way < 0)), cut) for way in (1, -1))
+            honest = all(same(self._seeded(cut, way), cut) for way in (1, -1))
             if honest and row > 0 and row >= cut // 2:  # only its last rows changed, as they do under a rare signal
-                honest = all(same(whole, stored(other_future(frame, 1, way)), len(frame)) for way in (1, -1))
+                honest = all(same(self._seeded(1, way), length) for way in (1, -1))
         if not honest:
             raise self._accusation(path, cut, row)
 

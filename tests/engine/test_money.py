@@ -216,6 +216,12 @@ def test_ruin_closes_everything_and_ends_the_trading(side):
     assert result.returns.tolist() == approx([0, -1.2, 0, 0])
 
 
+@pytest.mark.parametrize("price", [0.1, 0.3, 0.7, 1.1, 2.3, 33.3, 97.1])
+def test_equity_that_is_zero_but_for_rounding_is_ruin(price):
+    assert play([price, price, price / 2, price], lambda m: m.target_weight(2), leverage=2).ruined_at is not None
+    assert play([price, price, price / 1.5, price], lambda m: m.target_weight(3), leverage=3).ruined_at is not None
+
+
 def test_orders_wait_through_a_hole_and_expire_by_the_assets_own_candles():
     assets = {"A": candle_table(100, 100, 105, 110).iloc[[0, 2, 3]], "B": candle_table(1, 1, 1, 1)}
     tradable = []

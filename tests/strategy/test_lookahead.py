@@ -120,6 +120,7 @@ HONEST = {
     ),
     "first close": lambda c: c.close.iloc[0],
     "number of candles": lambda c: len(c),
+    "a dict of days": lambda c: dict.fromkeys(c.index.normalize().unique(), True),
     "calendar": lambda c: c.index.hour,
     "last candle of the day": lambda c: c.index.to_series().dt.day.diff(-1) != 0,
     "state": lambda c: (np.zeros(10), [], {}, None, "flat"),
