@@ -1,5 +1,6 @@
 """The `tapewalk` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import sys
 import warnings
 
@@ -32,6 +33,8 @@ def _show_warning(message: Warning | str, category: type[Warning], filename: str
 
 def main() -> None:
     warnings.showwarning = _show_warning  # type: ignore[assignment]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost a run its output
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except TapewalkError as error:

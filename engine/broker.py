@@ -40,8 +40,9 @@ def is_number(value: object) -> bool:
 def suggest(name: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else all of them."""
     names = list(known)
-    if nearest := difflib.get_close_matches(str(name), names, n=1):
-        return f"did you mean {nearest[0]!r}?"
+    folded = {each.casefold(): each for each in names}
+    if nearest := difflib.get_close_matches(str(name).casefold(), folded, n=1):
+        return f"did you mean {folded[nearest[0]]!r}?"
     return f"choose from {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "") if names else "there are none"
 
 

@@ -1,7 +1,7 @@
 # The set-up of "Trading Bitcoin with Reinforcement Learning": holdings of 0 to 4 coins, no fees, fills at the close.
 # With candles of your own: tapewalk run examples/paper.yaml --data FILE
 version: 1
-data: {exchange: coinbaseexchange, symbol: BTC/USD, interval: 15m, from: 2014-12-01, to: 2017-06-15}
+data: {exchange: coinbaseexchange, symbol: BTC/USD, interval: 15m, from: 2014-12-01, to: 2017-06-14}
 split: 2016-09-25
 broker: {cash: 1000000, fee: 0, fill: close}
 returns: per_unit

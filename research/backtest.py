@@ -74,8 +74,8 @@ def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
         return int(moment)
     if isinstance(moment, float) and 0 <= moment <= 1:
         return int(moment * feed.length * (1 + 1e-12))
-    if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]", moment):
-        raise SettingError(f"{name} {moment!r} could put the day or the month first; write the year first: 2020-01-31")
+    if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]|(?!.*\d{4})", moment):
+        raise SettingError(f"{name} must be a time, not {moment!r}; write the year first, as in 2020-01-31")
     try:
         if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
             if name == "end":

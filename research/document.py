@@ -91,6 +91,8 @@ class Document:
             mark = error.problem_mark
             hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
             hint += "; put a Windows path in single quotes" if "double-quoted" in str(error.context) else ""
+            if isinstance(text, bytes) and "\N{NO-BREAK SPACE}".encode() in text:
+                hint += "; the file has no-break spaces, which YAML does not take for spaces"
             where = origin or f"{self.path}, line {mark.line + 1 if mark else 1}"
             raise SpecError(f"{where}: not valid YAML: {error.problem}{hint}") from None
         except yaml.YAMLError as error:
