@@ -1,4 +1,4 @@
-"""Run the benchmarks and print a Markdown table: `python benchmarks/run.py [GROUP ...]`.
+"""Run the benchmarks and print Markdown tables: `python benchmarks/run.py [GROUP ...]`.
 
 A group is a file `bench_GROUP.py` beside this one, whose `rows()` yields `harness.Row`s. Each runs in its own process.
 """
@@ -44,9 +44,10 @@ def main(groups: list[str]) -> None:
         sys.exit(f"no group {', '.join(sorted(unknown))}; choose from {', '.join(GROUPS)}")
     os.environ["RAPTORBT_NO_VERSION_CHECK"] = "1"  # or raptorbt calls out to the network
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print_line(COLUMNS)
-    print_line(["---"] * len(COLUMNS))
     for group in groups or GROUPS:
+        print(f"\n## {group.capitalize()}\n")
+        print_line(COLUMNS)
+        print_line(["---"] * len(COLUMNS))
         subprocess.run([sys.executable, __file__, "--rows", group], check=True)
 
 

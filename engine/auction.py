@@ -3,6 +3,7 @@
 import math
 
 from tapewalk.engine.books import head, pop, push, rest, take
+from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.execution import (
@@ -79,6 +80,15 @@ def _call_book(state: State, asset: Asset, kind: int, side: float) -> None:
             room -= order.units
 
 
+@deferred
+def _call_books(state: State, asset: Asset, moment: int) -> None:
+    for side in (1.0, -1.0):
+        _call_book(state, asset, AT_CLOSE if moment == AT_THE_CLOSE else MARKET, side)
+        if moment == AT_THE_OPEN:
+            _call_book(state, asset, STOP, side)
+            _call_book(state, asset, LIMIT, side)
+
+
 @inlined
 def _call_orders(state: State, moment: int) -> bool:
     """Fill `state.due`, in the order of placing. Says whether any is a weight."""
@@ -92,11 +102,7 @@ def _call_orders(state: State, moment: int) -> bool:
             _make_due(state, number)
             weights |= target.kind == WEIGHT
         if asset.tickets > 0:
-            for side in (1.0, -1.0):
-                _call_book(state, asset, AT_CLOSE if moment == AT_THE_CLOSE else MARKET, side)
-                if moment == AT_THE_OPEN:
-                    _call_book(state, asset, STOP, side)
-                    _call_book(state, asset, LIMIT, side)
+            _call_books(state, asset, moment)
     for turn in range(1, state.due.count):
         if state.due[turn].priority < state.due[turn - 1].priority:
             _sort_due(state)
@@ -138,7 +144,7 @@ def _is_lone_target(state: State) -> bool:
     return is_alone and target.kind == TARGET and state.rules.maintenance_margin == 0
 
 
-@outlined
+@deferred
 def _settle_in_turn(state: State, moment: int) -> None:
     """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     weights = _call_orders(state, moment)

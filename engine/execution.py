@@ -2,6 +2,7 @@
 
 import math
 
+from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.costs import slipped, unit_cost, unit_fee
@@ -97,7 +98,7 @@ def leave(state: State, asset: Asset, reason: int, maker: bool) -> None:
         drop_exits(asset.guard)
 
 
-@routine
+@deferred
 def leave_if_past_exit(state: State, asset: Asset) -> None:
     """Close the position at the present price, if that is at or past its stop, or past its take-profit."""
     guard, side = asset.guard, side_of(asset.position)

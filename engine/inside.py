@@ -5,6 +5,7 @@ The price is taken to go first to the side that hurts the position (down, when f
 
 from tapewalk.engine.auction import rest_remainder
 from tapewalk.engine.books import nearest_level, take
+from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.execution import execute, leave, liquidity
@@ -138,7 +139,7 @@ def _trail(state: State, asset: Asset, hurt: float) -> None:
             _count_ambiguous(state)
 
 
-@outlined
+@deferred
 def walk_candle(state: State, asset: Asset) -> None:
     guard, power, first = asset.guard, buying_power(state), -side_of(asset.position)
     fills, state.due.count = state.journal.fills.count, 0

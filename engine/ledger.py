@@ -1,6 +1,7 @@
 """The books of the account. Nothing else changes cash or a position."""
 
-from tapewalk.engine.compiler.routines import inlined, outlined, routine
+from tapewalk.engine.compiler.deferring import deferred
+from tapewalk.engine.compiler.routines import inlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
 from tapewalk.engine.state import DUST, Account, Asset, FillRow, State
@@ -79,7 +80,7 @@ def book_fill(state: State, asset: Asset, units: float, price: float, fee: float
     return fill
 
 
-@outlined
+@deferred
 def charge_financing(state: State) -> None:
     """Charge interest and funding on what was held since the last close. Longs share the interest on cash."""
     ticks = state.clock.ticks[state.now] - state.clock.ticks[state.now - 1]

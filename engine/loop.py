@@ -5,6 +5,7 @@ import math
 from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, hold_auction
 from tapewalk.engine.books import head, nearest_level, rest
 from tapewalk.engine.compiler.calls import call_hook, rarely
+from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import entry, inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
@@ -36,7 +37,7 @@ from tapewalk.errors import SettingError
 REACHED, ON_FILL, ON_CANDLE = range(3)
 
 
-@outlined
+@deferred
 def _find_band(state: State, asset: Asset) -> None:
     """The band of prices inside which a candle triggers none of this asset's orders and exits."""
     below = nearer(nearest_level(state, asset, LIMIT, 1.0), nearest_level(state, asset, STOP, -1.0), -1.0)
@@ -85,7 +86,7 @@ def _match(state: State) -> None:
     _watch_all(state)
 
 
-@outlined
+@deferred
 def _match_at_close(state: State) -> None:
     if state.closing:
         hold_auction(state, AT_THE_CLOSE)
@@ -121,9 +122,8 @@ def _play_candle(state: State) -> None:
             raise SettingError("a withdrawal takes all of the account's equity, or more")
 
 
-@outlined
-def _admit(state: State) -> None:
-    """Take in what the hooks asked for."""
+@deferred
+def _admit_orders(state: State) -> None:
     for order_id in range(state.admitted, state.orders.count):
         order = state.orders[order_id]
         if order.status == OPEN:
@@ -133,6 +133,13 @@ def _admit(state: State) -> None:
             else:
                 reject(state, order, order.side * asked, UNDER_A_LOT)
     state.admitted = state.orders.count
+
+
+@outlined
+def _admit(state: State) -> None:
+    """Take in what the hooks asked for."""
+    if state.admitted < state.orders.count:
+        _admit_orders(state)
     state.requested = False
     if state.rules.fill_at_close:
         hold_auction(state, AT_THE_DECISION)
@@ -140,7 +147,7 @@ def _admit(state: State) -> None:
     _watch_all(state)
 
 
-@outlined
+@deferred
 def _delist(state: State) -> None:
     state.next_delisting = NEVER
     for number in range(state.assets.count):
@@ -153,7 +160,7 @@ def _delist(state: State) -> None:
     _watch_all(state)
 
 
-@outlined
+@deferred
 def _end_in_ruin(state: State) -> None:
     close_everything(state, RUIN, False)
     _watch_all(state)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tapewalk.engine import loop
 from tapewalk.engine.broker import Broker, PerAsset, suggest
+from tapewalk.engine.compiler.deferring import TABLE
 from tapewalk.engine.compiler.structs import address_of, allocate, entry_point, point
 from tapewalk.engine.feed import CLOSES, VOLUMES, Feed
 from tapewalk.engine.market import Fill, Market, last_reported_fill, market_of
@@ -21,6 +22,7 @@ from tapewalk.errors import SettingError
 
 # Compiled hooks run in chunks, between which Python sees Ctrl-C. Chunks grow while they take less than the time given.
 _FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 4096, 0.01
+_PARTS = TABLE.ctypes.data
 _THREAD_CHUNK = 1 << 20  # only the main thread gets Ctrl-C, and the others do well to stay away from the GIL
 
 
@@ -65,6 +67,7 @@ class Run:
         state.clock.ticks_a_second = feed.ticks_a_second
         point(state.journal, "equity", self.equity)
         point(state.clock, "ticks", feed.ticks)
+        point(state, "parts", _PARTS)
         point(state, "numbers", feed.numbers)
         if self.deposits is not None:
             point(state, "deposits", self.deposits)

@@ -250,6 +250,7 @@ class State:
     costs: Costs
     journal: Journal
     clock: Clock
+    parts: Pointer[int]  # of the loop; see compiler/deferring.py
     deposits: Pointer[float]
     numbers: Pointer[int]  # of the assets, by column
     books: Vector[Book]

@@ -16,17 +16,19 @@ def call_hook(address: int, strategy: int, state: State) -> None:
 
 @primitive(call_hook)
 def _call_hook(*_: Any) -> Any:
-    # By Numba's own convention, which hands exceptions back; a C callback would swallow them.
     def generate(context: Any, builder: Any, address: Any, strategy: Any, state: Any) -> None:
-        arguments = (types.voidptr, types.voidptr)
-        prototype = context.call_conv.get_function_type(types.none, arguments)
         values = (builder.inttoptr(strategy, cgutils.voidptr_t), state)
-        hook = builder.inttoptr(address, prototype.as_pointer())
-        status, _ = context.call_conv.call_function(builder, hook, types.none, arguments, values)
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status.code)), builder.if_then(status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
+        emit_call_by_address(context, builder, address, (types.voidptr, types.voidptr), values)
 
     return types.none, generate
+
+
+def emit_call_by_address(context: Any, builder: Any, address: Any, arguments: Any, values: Any) -> None:
+    """By Numba's own convention, which hands exceptions back; a C callback would swallow them."""
+    function = builder.inttoptr(address, context.call_conv.get_function_type(types.none, arguments).as_pointer())
+    status, _ = context.call_conv.call_function(builder, function, types.none, arguments, values)
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status.code)), builder.if_then(status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
 
 
 def rarely(condition: bool) -> bool:

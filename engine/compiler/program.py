@@ -157,9 +157,7 @@ class Program:
         entry = self._routines[caller] = Routine(caller, pipeline_class=Standalone)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            entry.result_type(self._slots.type, STATE)
-        (result,) = entry.dispatcher.overloads.values()
-        self.addresses[hook] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            self.addresses[hook] = entry.address(self._slots.type, STATE)
 
     def bind(self, strategy: Strategy) -> dict[str, Any] | None:
         """The strategy's attributes, ready to load, if this program is right for them."""

@@ -152,6 +152,11 @@ class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
     def result_type(self, *arguments: Any) -> Any:
         return self.get_call_type(None, arguments, {}).return_type
 
+    def address(self, *arguments: Any) -> int:
+        """Of its machine code, for a routine that is not only linked into others."""
+        compiled = self.dispatcher.overloads[self.get_call_type(None, arguments, {}).args]
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
     def emit(self, context: Any, builder: Any, arguments: Any, values: Any) -> Any:
         """Generate a call to it."""
         signature = self.get_call_type(None, arguments, {})
