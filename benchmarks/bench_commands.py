@@ -26,7 +26,10 @@ sweep: {{grid: {{fast: {{from: 5, to: 43, step: 2}}, slow: {{from: 50, to: 140, 
 walk_forward: {{folds: 5}}
 """,
     "policy.yaml": "data: candles.csv\nsplit: 0.7\nstrategies: {rl: {use: policy, train: {episodes: 100000}}}",
-    "top.yaml": f"data: {{assets: 'asset*.csv'}}\nstrategies: {{top: {{use: '{EXAMPLES / 'top_momentum.py'}:TopMomentum'}}}}",
+    "top.yaml": f"""
+data: {{assets: 'asset*.csv'}}
+strategies: {{top: {{use: '{EXAMPLES / "top_momentum.py"}:TopMomentum'}}}}
+""",
 }
 COMMANDS = {
     "`inspect`": ["inspect", "candles.csv"],
@@ -49,6 +52,13 @@ def python(folder, *arguments):
     return subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
+def measure(folder, arguments):
+    """Seconds, and peak memory in MB."""
+    said = []
+    seconds = timed(lambda: said.append(python(folder, "-c", LAUNCH, *arguments)))
+    return seconds, float(said[0].split()[-1]) * 1024 / 1e6
+
+
 def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -59,9 +69,5 @@ def rows():
             for seed, file in enumerate(["candles", *(f"asset{number}" for number in range(10))]):
                 random_walk(count, seed).round(2).to_csv(folder / f"{file}.csv", index_label="time")
             for work, arguments in COMMANDS.items():
-                said = []
-                first, seconds = (
-                    timed(lambda: said.append(python(folder, "-c", LAUNCH, *arguments))) for _ in range(2)
-                )
-                peak = float(said[-1].split()[-1]) * 1024 / 1e6
+                (first, _), (seconds, peak) = measure(folder, arguments), measure(folder, arguments)
                 yield Row(work, label(count), seconds, "`import numba, pandas`", start, None, first, peak)

@@ -6,7 +6,7 @@ from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, 
 from tapewalk.engine.books import head, nearest_level, rest
 from tapewalk.engine.compiler.calls import call_hook, rarely
 from tapewalk.engine.compiler.deferring import deferred
-from tapewalk.engine.compiler.routines import entry, inlined, outlined, routine
+from tapewalk.engine.compiler.routines import brief_entry, entry, inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
 from tapewalk.engine.guards import is_guarded, log_levels, nearer, own_stop
@@ -209,7 +209,7 @@ def _coast(state: State, until: int) -> int:
     return MATCHING
 
 
-@entry
+@brief_entry
 def begin(state: State) -> None:
     """Make the slots of the assets' targets."""
     for _ in range(state.assets.count):
@@ -253,7 +253,7 @@ def advance(state: State, until: int) -> int:
     return REACHED
 
 
-@entry
+@brief_entry
 def release(state: State) -> None:
     """Free the buffers that grew during a run."""
     for number in range(state.books.count):

@@ -110,6 +110,11 @@ def entry(function: F) -> F:
     return cast(F, Routine(function, on_disk=True, no_cpython_wrapper=False).dispatcher)
 
 
+def brief_entry(function: F) -> F:
+    """An `entry` that keeps the GIL: getting it back from another thread would take longer than the work."""
+    return cast(F, Routine(function, on_disk=True, no_cpython_wrapper=False, nogil=False).dispatcher)
+
+
 class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
     """A function compiled for the types of its arguments; never for their values, which would multiply the work."""
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numba.core import types
 
-from tapewalk.engine.compiler.routines import primitive
+from tapewalk.engine.compiler.routines import brief_entry, primitive
 from tapewalk.engine.compiler.twins import TIME
 from tapewalk.engine.compiler.views import SeriesType, native_series
 from tapewalk.engine.series import Series
-from tapewalk.jit import OPTIONS, kernel
+from tapewalk.jit import OPTIONS
 
 _DURATION = types.NPTimedelta("ns")
 _DTYPES = (np.float64, np.int64, np.bool_)
@@ -120,7 +120,7 @@ def _take(address: int, kind: Any) -> Any:
     return _read(address, kind)
 
 
-_ON_DISK = {function: kernel(function) for function in (_put, _take)}
+_ON_DISK = {function: brief_entry(function) for function in (_put, _take)}
 _IN_MEMORY = {function: numba.njit(**OPTIONS)(function) for function in (_put, _take)}
 
 
