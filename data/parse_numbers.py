@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -126,6 +127,9 @@ def cast(cells: pd.Series, to: pa.DataType) -> pa.Array | None:
     text = pa.array(cells)
     try:
         text[:20].cast(to)
-        return text.cast(to)
+        if getattr(text, "num_chunks", 1) == 1:
+            return text.cast(to)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return pa.chunked_array(pool.map(lambda chunk: chunk.cast(to), text.chunks), to)
     except pa.ArrowInvalid:
         return None

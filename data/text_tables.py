@@ -1,5 +1,6 @@
 """CSV and its kin. DuckDB tells the separator; Arrow splits the file, which it does at twice DuckDB's speed."""
 
+import collections
 import csv
 import functools
 import itertools
@@ -7,6 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,8 @@ from tapewalk.data.table import HEAD_ROWS, MISSING, Options, Table, count_values
 from tapewalk.errors import DataError
 
 _LONGEST_LINE = 1 << 16
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 22
+_MOST_THREADS = 8
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 
@@ -36,11 +39,9 @@ def text_parts(path: Path, options: Options, is_plain: bool) -> Iterator[Table]:
     is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
     types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
     kind = f"text, split at {separator!r}" + ("" if any(names) else ", without a header")
-    line = 1
     try:
-        for block in _blocks(path, options) if start < len(lines) else ():
-            cells, count = _parsed(block, separator, types, line, start if line == 1 else 0, is_plain)
-            line += count
+        blocks = _blocks(path, options) if start < len(lines) else iter(())
+        for cells in _each_parsed(blocks, separator, types, start, is_plain):
             if len(cells):
                 yield Table(cells, names, "line", kind)
     except (pa.ArrowInvalid, UnicodeError) as error:
@@ -69,6 +70,29 @@ def _blocks(path: Path, options: Options) -> Iterator[Any]:
             rest, data = data[cut:], following
 
 
+def _each_parsed(
+    blocks: Iterator[Any], separator: str, types: Sequence[Any], skip: int, is_plain: bool
+) -> Iterator[pd.DataFrame]:
+    """The blocks' cells, by line number. Plain ones are parsed on other threads while the next is being read."""
+    line, workers = 1, min(pa.cpu_count(), _MOST_THREADS)
+    if not is_plain:  # its errors name a line, so each block must know where it begins
+        for block in blocks:
+            cells, count = _parsed(block, separator, types, line, skip if line == 1 else 0, False)
+            line += count
+            yield cells
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        jobs = (
+            pool.submit(_parsed, block, separator, types, 0, 0 if n else skip, True) for n, block in enumerate(blocks)
+        )
+        running = collections.deque(itertools.islice(jobs, workers))
+        while running:
+            running.extend(itertools.islice(jobs, 1))
+            cells, count = running.popleft().result()
+            yield cells.set_axis(cells.index + line)
+            line += count
+
+
 def _parsed(
     block: Any, separator: str, types: Sequence[Any], first_line: int, skip: int, is_plain: bool
 ) -> tuple[pd.DataFrame, int]:
@@ -85,8 +109,9 @@ def _parsed(
         return "error"
 
     by_name = {str(position): own for position, own in enumerate(types)}
-    # Threads do not know a row's number.
-    reading = arrow_csv.ReadOptions(use_threads=is_plain, skip_rows=skip, column_names=list(by_name))
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=max(block.size, 1), skip_rows=skip, column_names=list(by_name)
+    )
     parsing = arrow_csv.ParseOptions(
         delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_plain else on_ragged
     )

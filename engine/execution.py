@@ -54,7 +54,7 @@ def reject(state: State, order: Order, units: float, reason: int) -> None:
     row.candle, row.asset, row.units, row.reason = state.now, order.asset, units, reason
 
 
-@outlined
+@inlined
 def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) -> float:
     """Fill signed units of an order, and return the price."""
     order = state.orders[order_id]

@@ -74,7 +74,7 @@ def _watch_all(state: State) -> None:
         state.watched |= state.assets[number].watched
 
 
-@outlined
+@inlined
 def _match(state: State) -> None:
     hold_auction(state, AT_THE_OPEN)
     for number in range(state.assets.count):
@@ -135,7 +135,7 @@ def _admit_orders(state: State) -> None:
     state.admitted = state.orders.count
 
 
-@outlined
+@inlined
 def _admit(state: State) -> None:
     """Take in what the hooks asked for."""
     if state.admitted < state.orders.count:

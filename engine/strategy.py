@@ -104,10 +104,8 @@ def _own_classes(cls: type) -> list[type]:
 
 def _class_state(cls: type) -> dict[str, Any]:
     """Objects made in the class body, which every run would otherwise share."""
-    attributes: dict[str, Any] = {}
-    for base in _own_classes(cls):
-        attributes |= vars(base)
-    return {name: value for name, value in attributes.items() if not name.startswith("__") and _is_stateful(value)}
+    attributes = {name: value for base in _own_classes(cls) for name, value in vars(base).items() if name[:2] != "__"}
+    return {name: value for name, value in attributes.items() if _is_stateful(value)}
 
 
 def _is_stateful(value: Any) -> bool:

@@ -17,7 +17,7 @@ from tapewalk.research.shipping import CannotShipError
 Kind = Literal["threads", "processes"] | None
 LOST = "its worker died each time that it ran; it may have run out of memory"
 
-_BATCH_SECONDS, _REMOTE_BATCH_SECONDS, _LARGEST_BATCH = 0.05, 0.25, 1024
+_BATCH_SECONDS, _REMOTE_BATCH_SECONDS, _LARGEST_BATCH = 0.15, 0.25, 1024
 _FEWEST_CELLS_FOR_THREADS = 20_000  # below this a trial is mostly Python, and threads only fight for the GIL
 # Each process takes seconds to start and an interpreter's memory, so they must promise to save this many seconds.
 _WORTH_PROCESSES, _WORTH_LEAVING_THREADS = 3.0, 15.0
