@@ -14,13 +14,16 @@ from numba.core import callconv, cgutils, ir, lowering, types
 
 from tapewalk.engine.compiler import arithmetic
 from tapewalk.engine.compiler.calls import emit_signal_check
+from tapewalk.engine.compiler.facades import FacadeType
 from tapewalk.engine.compiler.reductions import REPLACEMENTS
 from tapewalk.engine.compiler.routines import Routine, unsupported
 from tapewalk.engine.compiler.slots import SelfType
+from tapewalk.engine.compiler.views import SeriesType
 
 _OVERFLOWING = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 _DIVIDING = (operator.truediv, operator.floordiv, operator.mod)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
+_RETURNS_PLAIN = "tapewalk: it returns no number of NumPy's"
 _TURNS_BETWEEN_SIGNALS = 1 << 14
 _NUMBERS = (types.int64, types.float64, types.boolean, types.intc)
 
@@ -34,7 +37,10 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         for statement in statements:
             self._refuse_if_unlike_python(statement)
         assignments = [statement for statement in statements if isinstance(statement, ir.Assign)]
-        self._from_numpy, self._maybe_numpy = (self._find_numpy_scalars(assignments, each) for each in (all, any))
+        self._from_numpy = _variables(assignments, all, self._is_from_numpy)
+        self._maybe_numpy = _variables(assignments, any, self._may_be_numpy)
+        returned = {statement.value.name for statement in statements if isinstance(statement, ir.Return)}
+        self.metadata[_RETURNS_PLAIN] = not returned & self._maybe_numpy
         self._turns = None
         super().lower()
 
@@ -63,18 +69,34 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         if kind == types.boolean and _operation(statement.value) == "unary" and statement.value.fn is operator.invert:
             raise unsupported("~ on a bool gives -1 or -2 in Python; `not` is the negation", statement.loc)
 
-    def _find_numpy_scalars(self, assignments: list[Any], quantifier: Any) -> set[str]:
-        """The variables that Python would hold as NumPy's numbers, by `all` or by `any` of their assignments."""
-        found: set[str] = set()
-        while True:
-            verdicts: dict[str, list[bool]] = {}
-            for each in assignments:
-                verdicts.setdefault(each.target.name, []).append(self._is_from_numpy(each.value, found))
-            known, found = found, {name for name, verdict in verdicts.items() if quantifier(verdict)}
-            if known == found:
-                return found
+    def _may_be_numpy(self, value: Any, found: set[str]) -> bool:
+        """False only where Python surely holds a number of its own, and not one of NumPy's."""
+        operation = _operation(value)
+        if isinstance(value, ir.Var):
+            return value.name in found
+        if isinstance(value, ir.Const | ir.Global):
+            return isinstance(value.value, np.generic)
+        if operation in ("getitem", "static_getitem"):
+            return not isinstance(self.typeof(value.value.name), SeriesType)
+        if operation == "getattr":
+            owner = self.typeof(value.value.name)
+            if isinstance(owner, SelfType):
+                return not owner.slots.is_plain_parameter(value.attr)
+            return not isinstance(owner, FacadeType)
+        if operation == "call":
+            function = self.typeof(value.func.name)
+            function, key = getattr(function, "function", function), getattr(function, "typing_key", None)
+            if isinstance(function, Routine):
+                compiled = function.dispatcher.overloads[self.fndesc.calltypes[value].as_function().args]
+                return not (compiled.metadata or {}).get(_RETURNS_PLAIN)
+            if key in (int, float, bool, len) or _module(key) == "math":
+                return False
+            return key not in (abs, min, max) or any(variable.name in found for variable in value.args)
+        is_arithmetic = operation in ("binop", "inplace_binop", "unary", "cast")
+        return not is_arithmetic or any(variable.name in found for variable in value.list_vars())
 
     def _is_from_numpy(self, value: Any, found: set[str]) -> bool:
+        """True only where Python surely holds one of NumPy's numbers."""
         if isinstance(value, ir.Var):
             return value.name in found
         operation = _operation(value)
@@ -110,7 +132,9 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         operands, kind = (expression.lhs, expression.rhs), self.fndesc.calltypes[expression].return_type
         kinds = [types.unliteral(self.typeof(each.name)) for each in operands]
         if kinds == [types.boolean] * 2 and function in _OVERFLOWING and {v.name for v in operands} & self._maybe_numpy:
-            raise unsupported("NumPy's True + True is True, not 2; write int(a) + int(b)", expression.loc)
+            raise unsupported(
+                "these booleans may be NumPy's, whose True + True is True; write int(a) + int(b)", expression.loc
+            )
         if expression.op == "inplace_binop" and all(isinstance(each, types.Array) for each in kinds):
             self._run(arithmetic.REFUSE_OVERLAP, operands, kinds, types.none)
         elif kind == types.int64 and function in _OVERFLOWING:
@@ -183,6 +207,18 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
     def _jumps_back(self, statement: Any) -> bool:
         here = next(label for label, block in self.blocks.items() if block.body[-1] is statement)
         return any(target <= here for target in statement.get_targets())
+
+
+def _variables(assignments: list[Any], quantifier: Any, test: Any) -> set[str]:
+    """Those for which `all`, or `any`, of the values assigned pass a test that may ask about the others."""
+    found: set[str] = set()
+    while True:
+        verdicts: dict[str, list[bool]] = {}
+        for each in assignments:
+            verdicts.setdefault(each.target.name, []).append(test(each.value, found))
+        known, found = found, {name for name, verdict in verdicts.items() if quantifier(verdict)}
+        if known == found:
+            return found
 
 
 def _operation(value: Any) -> str | None:

@@ -165,7 +165,8 @@ class Program:
         for name, shape in self._slots.shapes.items():
             value = look_up(strategy, name)
             found = native(value) if isinstance(shape, types.Type) else None
-            if (found[0] if found else shape_of(value)) != shape:
+            is_numpys = isinstance(value, np.generic) and name in self._slots.plain
+            if is_numpys or (found[0] if found else shape_of(value)) != shape:
                 return None
             values[name] = found[1] if found else UNSET
         return values if self._has_on_fill == overrides(strategy, "on_fill") and self._pins.hold() else None

@@ -14,6 +14,7 @@ from numba.extending import lower_getattr_generic, lower_setattr_generic, models
 from tapewalk.engine.compiler.reductions import EXACT
 from tapewalk.engine.compiler.routines import Method, Routine, unsupported
 from tapewalk.engine.compiler.values import native, parts, place_of
+from tapewalk.engine.strategy import parameter_names
 
 UNSET = object()
 FLAG_BYTES = 8  # each slot starts with a word that says whether the attribute has been set
@@ -50,6 +51,7 @@ class Slots:
         self.wider = wider
         self.shapes: dict[str, Any] = {}
         self.slots: dict[str, Slot] = {}
+        self.plain: set[str] = set()
         self.size = 0
         self.type = SelfType(self)
         self._adopt = adopt
@@ -80,6 +82,12 @@ class Slots:
         context = cpu_target.target_context
         self.size += FLAG_BYTES + -(-context.get_abi_sizeof(context.get_data_type(kind)) // 8) * 8
         return kind
+
+    def is_plain_parameter(self, name: str) -> bool:
+        """Whether it is a parameter that holds one of Python's own numbers. The program then counts on that."""
+        if name in parameter_names(type(self.strategy)) and type(look_up(self.strategy, name)) in (int, float, bool):
+            self.plain.add(name)
+        return name in self.plain
 
     def accept(self, name: str, kind: Any, place: Any) -> bool:
         """Whether a slot can hold what is assigned to it without loss. If a wider one could, that is noted."""

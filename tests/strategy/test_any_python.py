@@ -156,6 +156,7 @@ class Arithmetic(Strategy):
     def on_candle(self, market):
         close, missing = market.close[-1], market.close[-1000]
         market.record("extremes", max(close, missing) + min(close, missing, 5))
+        market.record("votes", (close > 100) + (abs(close - market.open[-1]) > 0.1) + (market.position > 0))
         market.record("nan first", max(missing, close))
         market.record("round", round(2.675 + market.index, 2) + round(0.125 * market.index, 2) + round(close))
         market.record("powers", close**3 + (close / 50) ** -2 + 2 ** (market.index % 60))
@@ -253,6 +254,14 @@ class AddsNumpyBooleans(Strategy):
         market.target(1 + ((window[0] > 0) + (window[0] > 0)))
 
 
+class AddsAHelpersBooleans(Strategy):
+    def is_priced(self, market):
+        return market.close[-1:].mean() > 0
+
+    def on_candle(self, market):
+        market.target(1 + (self.is_priced(market) + self.is_priced(market)))
+
+
 class UsesGenerator(Strategy):
     def on_candle(self, market):
         market.target(sum(1 for _ in range(2)))
@@ -278,6 +287,7 @@ class DividesANumpyZero(Strategy):
         (MixesAList, "several types"),
         (AddsInPlace, "may overlap"),
         (AddsNumpyBooleans, "write int"),
+        (AddsAHelpersBooleans, "write int"),
         (UsesGenerator, "a list comprehension would compile"),
         (DividesANumpyZero, "division by zero"),
     ],
@@ -361,3 +371,15 @@ def test_parameters_are_checked_by_name():
     with pytest.raises(SettingError, match="annotate it"):
         Base(FLOOR=2)
     assert repr(Child(3)) == "Child(size=3, weights=[1, 0.5])"
+
+
+def test_a_numpy_parameter_does_not_reuse_code_that_counted_on_a_python_number():
+    class Votes(Strategy):
+        level: float = 0.0
+
+        def on_candle(self, market):
+            market.target((market.close[-1] > self.level) + (market.open[-1] > self.level))
+
+    assert both(Votes()).position.iloc[-1] == 2
+    with pytest.warns(TapewalkWarning, match="write int"):
+        assert backtest(Votes(np.float64(0)), CANDLES).position.iloc[-1] == 1
