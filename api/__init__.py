@@ -3,7 +3,6 @@
 The public names are imported on first use, so that `tapewalk --help` needs no NumPy, pandas or Numba.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
 from tapewalk.errors import (
@@ -18,6 +17,7 @@ from tapewalk.errors import (
     TapewalkError,
     TapewalkWarning,
 )
+from tapewalk.lazy import lazy_names
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,13 +62,8 @@ else:
         "sweep": "research.sweep",
         "walk_forward": "research.walk_forward",
     }
-
-    def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"tapewalk.{_HOMES[name]}"), name)
-        if name in ("data", "indicators", "reports", "strategies", "testing"):
-            return importlib.import_module(f"tapewalk.{name}")
-        raise AttributeError(f"module 'tapewalk' has no attribute {name!r}")
+    _HOMES |= dict.fromkeys(("data", "indicators", "reports", "strategies", "testing"), "")
+    __getattr__ = lazy_names(__name__, _HOMES)
 
     def __dir__() -> list[str]:
         return __all__

@@ -1,8 +1,12 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Files: writing one so that a failure leaves the earlier one whole, and telling what and whose one is."""
 
 import contextlib
+import functools
+import hashlib
 import os
-from collections.abc import Iterator
+import site
+import sysconfig
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -17,3 +21,29 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.replace(draft, final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def file_digest(path: str | os.PathLike[str]) -> str:
+    """Its SHA-256; empty for anything but a readable file."""
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+def as_prefixes(folders: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """What the paths of the files in these folders can begin with."""
+    return tuple({os.path.join(spelled(folder), "") for folder in folders for spelled in (os.fspath, os.path.realpath)})
+
+
+@functools.cache
+def installed_folders() -> tuple[str, ...]:
+    """The prefixes of Python's own files and of installed packages'."""
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    return as_prefixes([*folders, *site.getsitepackages(), site.getusersitepackages()])

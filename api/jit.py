@@ -20,7 +20,7 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.misc.appdirs import user_cache_dir
 
-from tapewalk.files import replacing
+from tapewalk.files import write_whole
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,7 +52,10 @@ def cache_folder() -> Path:
 def _sources_digest(package: str) -> str:
     """A hash of all that a kernel of `package` is built from: kernels call only kernels of their own package."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
-    for path in [Path(__file__), *sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))]:
+    for path in [
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")),
+    ]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -83,8 +86,8 @@ class SourceCache(caching.NullCache):  # type: ignore[misc]
             return
         payload = serialize.dumps(cres._reduce())
         # Without a writable folder, every process compiles for itself.
-        with contextlib.suppress(OSError), replacing(self._path(sig, cres.codegen)) as draft:
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        with contextlib.suppress(OSError):
+            write_whole(self._path(sig, cres.codegen), hashlib.sha256(payload).digest() + payload)
 
 
 def kernel(function: F) -> F:

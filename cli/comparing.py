@@ -7,16 +7,11 @@ from pathlib import Path
 
 from tapewalk import reports
 from tapewalk.cli import output
-from tapewalk.data import data_notice
 from tapewalk.engine.strategy import Strategy
-from tapewalk.research.provenance import changes_since_saved, resolved_spec
+from tapewalk.research.provenance import resolved_spec
 from tapewalk.research.result import Result
 from tapewalk.research.seeds import seed_section, spread
 from tapewalk.research.spec import Spec
-
-
-def _title(name: str, seed: int | None) -> str:
-    return name if seed is None else f"{name} (seed {seed})"
 
 
 def run_each(spec: Spec, strategies: Mapping[str, Strategy], cluster: str | None) -> dict[str, Result]:
@@ -40,18 +35,15 @@ def compare(
     cluster: str | None = None,
 ) -> None:
     """`notes` and `files` go into the output beside those that the spec gives."""
-    if out is not None:
-        reports.check_folder(out, ["spec.yaml", *(files or ())])
-    groups = {name: spec.seeded(name) for name in spec.strategies}
-    strategies = {_title(name, seed): each for name, group in groups.items() for seed, each in group.items()}
-    seeded = {name: [_title(name, seed) for seed in group] for name, group in groups.items() if None not in group}
-
+    groups = {name: spec.titled(name) for name in spec.strategies}
+    strategies = {title: strategy for group in groups.values() for title, strategy in group.items()}
+    seeded = {name: list(group) for name, group in groups.items() if name not in group}
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):  # what strategies print is not JSON
-        notes = [*notes, *changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
+        notes = [*notes, *output.opening_notes(spec, out, files or ())]
         saved = {"spec.yaml": resolved_spec(spec), **(files or {})} if out else {}
         results = run_each(spec, strategies, cluster)
     for title, result in results.items():
-        output.notify(result.notices_for(title))
+        output.notify(*result.notices_for(title))
 
     sections = [seed_section(name, [results[title].stats for title in titles]) for name, titles in seeded.items()]
     if as_json:

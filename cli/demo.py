@@ -22,5 +22,5 @@ def demo(out: OutFolder = None, as_json: AsJson = False) -> None:
     spec.feed = Feed.of(candles)
     if not importlib.util.find_spec("tensorflow"):
         del spec.strategies["rl"], spec.model.strategies["rl"]
-        output.notify([str(MissingExtraError("The third strategy, a learned policy,", "rl"))])
+        output.notify(str(MissingExtraError("The third strategy, a learned policy,", "rl")))
     compare(spec, out, as_json, [NOTE], {"candles.csv": candles.to_csv(index_label="time")} if out else {})

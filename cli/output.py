@@ -7,15 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from tapewalk import reports
+from tapewalk.data import data_notice
+from tapewalk.reports.wording import number, plain
+from tapewalk.research.provenance import changes_since_saved
 from tapewalk.research.result import Result
+from tapewalk.research.spec import Spec
 
 
-def notify(lines: Iterable[str]) -> None:
+def notify(*lines: str) -> None:
     for line in lines:
         print(line, file=sys.stderr)
 
@@ -24,18 +29,24 @@ def print_json(values: Any) -> None:
     print(json.dumps(values, indent=2, allow_nan=False))
 
 
-def print_section(section: reports.Section) -> None:
+def opening_notes(spec: Spec, out: Path | None, files: Iterable[str]) -> list[str]:
+    """What is worth knowing before the work begins. It raises if the results, with `files`, could not be written."""
+    if out is not None:
+        reports.check_folder(out, ["spec.yaml", *files])
+    return [*changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
+
+
+def print_table(texts: pd.DataFrame, lines: Sequence[str], title: str = "") -> None:
+    """A table whose cells are written out already, and some lines under it."""
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(Text(f"\n{section.title}", style="bold"))
-    if section.table is not None:
-        table = Table(box=None, pad_edge=False)
-        table.add_column()
-        for column in section.table.columns:
-            table.add_column(Text(str(column)), justify="right")
-        for name, row in section.table.iterrows():
-            table.add_row(Text(str(name)), *(f"{value:,.3f}" if value == value else "-" for value in row))
-        console.print(table)
-    console.print(section.text)
+    if title:
+        console.print(Text(f"\n{plain(title)}", style="bold"))
+    table = Table(box=None, pad_edge=False)
+    for name in texts.columns:
+        table.add_column(Text(plain(name)), justify="right" if name else "left", overflow="fold")
+    for row in texts.to_numpy(object):
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console.print(table, "", *lines, sep="\n")
 
 
 def print_results(
@@ -46,7 +57,9 @@ def print_results(
         console.print(Text(note + "\n"))
     console.print(reports.comparison(results))
     for section in sections:
-        print_section(section)
+        if section.table is not None:
+            texts = section.table.map(lambda value: number(value, 3))
+            print_table(texts.rename_axis("").reset_index(), [section.text], section.title)
 
 
 def save_results(
@@ -65,4 +78,4 @@ def save_results(
         for name, content in getattr(result.strategy, "artifacts", dict)().items():
             files[f"{prefix}-{place}-{name}" if f"{prefix}-{name}" in files else f"{prefix}-{name}"] = content
     reports.write_results(folder, results, title=title, notes=notes, sections=sections, files=files)
-    notify([f"Wrote {folder / 'report.html'}"])
+    notify(f"Wrote {folder / 'report.html'}")

@@ -2,18 +2,12 @@
 
 import contextlib
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tapewalk.cli.options import AsJson, Cluster, DataFile, OutFolder, Overrides, SpecFile
 from tapewalk.errors import StrategyError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from tapewalk.research.spec import Spec
 
 Workers = Annotated[
     int | None, typer.Option("--workers", metavar="N", min=1, help="Threads or processes; by default, one a core.")
@@ -39,21 +33,22 @@ def sweep(
     from tapewalk.research.findings import winner_of
     from tapewalk.research.provenance import resolved_spec
     from tapewalk.research.spec import Spec
-    from tapewalk.research.spec_studies import blaming, study_of, swept_name
+    from tapewalk.research.spec_studies import study_of, swept_name
     from tapewalk.research.sweep import run_sweep
     from tapewalk.research.sweep_charts import sweep_sections, written
 
     with contextlib.redirect_stdout(sys.stderr):  # what strategies print is not part of the answer
         spec = Spec(spec_file, data=data, overrides=overrides or ())
         name = swept_name(spec)
-        study = study_of(spec, name, {"workers": workers, "client": cluster, "resume": resume}, _notify)
-        notes = _first_notes(spec, out, "trials.csv")
-        with blaming(spec, "sweep"):
+        study = study_of(spec, name, {"workers": workers, "client": cluster, "resume": resume}, output.notify)
+        notes = output.opening_notes(spec, out, ["trials.csv"])
+        output.notify(*notes)
+        with spec.document.blaming("sweep"):
             table = run_sweep(study)
     found = table.findings
     assert found is not None
     found.name = name
-    output.notify(found.notices)
+    output.notify(*found.notices)
     if not found.verdict.trials:
         raise StrategyError("every trial failed")
     if as_json:
@@ -64,7 +59,7 @@ def sweep(
         best = table.top(top)
         brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]
         shown = best.loc[best["error"].isna(), [*dict.fromkeys([*found.parameters, *brief])]]
-        _print_table(written(shown, found.parameters), found.lines)
+        output.print_table(written(shown, found.parameters), found.lines)
     if out is not None:
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": sweep_output.as_csv(table)}
         title, notes = spec.model.title or f"Sweep of {name}", [*found.notes, *notes]
@@ -91,19 +86,20 @@ def walk_forward(
     from tapewalk.research import sweep_output
     from tapewalk.research.provenance import resolved_spec
     from tapewalk.research.spec import Spec
-    from tapewalk.research.spec_studies import blaming, studies_of
+    from tapewalk.research.spec_studies import studies_of
     from tapewalk.research.sweep_charts import fold_parameters, fold_sections, written
     from tapewalk.research.walk_forward import Plan, run_walk_forward
 
     with contextlib.redirect_stdout(sys.stderr):
         spec = Spec(spec_file, data=data, overrides=overrides or ())
-        studies = studies_of(spec, {"workers": workers, "client": cluster, "resume": resume}, _notify)
-        notes = _first_notes(spec, out, "folds.csv")
+        studies = studies_of(spec, {"workers": workers, "client": cluster, "resume": resume}, output.notify)
+        notes = output.opening_notes(spec, out, ["folds.csv"])
+        output.notify(*notes)
         plan, results = Plan(**dict(spec.model.walk_forward or {})), {}
         for name, study in studies.items():
-            with blaming(spec, "walk_forward"):
+            with spec.document.blaming("walk_forward"):
                 results[name] = run_walk_forward(study, plan)
-            output.notify(results[name].notices_for(name))
+            output.notify(*results[name].notices_for(name))
     # The folds of a strategy that neither chooses nor learns say little, unless there is no other.
     telling = {name: result for name, result in results.items() if result.sweeps or studies[name].lab.fits} or results
     if as_json:
@@ -114,7 +110,7 @@ def walk_forward(
         for name, result in telling.items():
             left_out = ["train_start", "train_end", "test_end", "deflated_sharpe", "pbo", "test_max_drawdown"]
             table = written(result.folds, fold_parameters(result)).drop(columns=left_out, errors="ignore")
-            _print_table(table.reset_index(), result.lines, f"Folds of {name}")
+            output.print_table(table.reset_index(), result.lines, f"Folds of {name}")
     if out is not None:
         every = pd.concat({name: result.folds for name, result in results.items()}, names=["strategy"])
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec)}
@@ -122,40 +118,3 @@ def walk_forward(
         sections = [part for name, result in telling.items() for part in fold_sections(result, f": {name}")]
         title = spec.model.title or "Walk-forward test"
         output.save_results(out, results, title=title, notes=notes, sections=sections, files=files)
-
-
-def _notify(line: str) -> None:
-    print(line, file=sys.stderr)
-
-
-def _first_notes(spec: "Spec", out: Path | None, file: str) -> list[str]:
-    """Say what is worth knowing before the work begins, and make sure that its results can be written."""
-    from tapewalk import reports
-    from tapewalk.cli import output
-    from tapewalk.data import data_notice
-    from tapewalk.research.provenance import changes_since_saved
-
-    if out is not None:
-        reports.check_folder(out, [file])
-    notes = [*changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
-    output.notify(notes)
-    return notes
-
-
-def _print_table(texts: "pd.DataFrame", lines: list[str], title: str = "") -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    from tapewalk.reports.wording import plain
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    if title:
-        console.print(Text(f"\n{plain(title)}", style="bold"))
-    table = Table(box=None, pad_edge=False)
-    for name in texts.columns:
-        table.add_column(Text(plain(name)), justify="right", overflow="fold")
-    row: Any
-    for row in texts.itertuples(index=False):
-        table.add_row(*(Text(str(cell)) for cell in row))
-    console.print(table, "", *lines, sep="\n")

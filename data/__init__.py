@@ -1,12 +1,12 @@
 """Candles: what a valid one is, and where they come from."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from tapewalk.data.candles import as_candles, column
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import interval_of, parse_interval
 from tapewalk.data.panel import as_panel, is_portfolio
+from tapewalk.lazy import lazy_names
 
 __all__ = [
     "FIELDS",
@@ -41,20 +41,20 @@ if TYPE_CHECKING:
 else:
     # A backtest of a clean frame needs none of these.
     _HOMES = {
-        "download": ("download_candles", "download_to"),
-        "extra": ("join_extra",),
-        "identity": ("fingerprint",),
-        "quality": ("data_notice", "find_gaps", "find_suspects"),
-        "reading": ("read_candles", "read_series"),
-        "synthetic": ("synthetic_candles",),
-        "timeframes": ("resample", "slower"),
+        "data_notice": "quality",
+        "download_candles": "download",
+        "download_to": "download",
+        "find_gaps": "quality",
+        "find_suspects": "quality",
+        "fingerprint": "identity",
+        "join_extra": "extra",
+        "read_candles": "reading",
+        "read_series": "reading",
+        "resample": "timeframes",
+        "slower": "timeframes",
+        "synthetic_candles": "synthetic",
     }
-
-    def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy_names(__name__, _HOMES)
 
     def __dir__() -> list[str]:
         return __all__

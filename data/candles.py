@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import FIELDS, PRICES, Floats, all_valid, frozen, ticks
+from tapewalk.arrays import Floats, frozen
+from tapewalk.clocks import ticks
+from tapewalk.data.checks import FIELDS, PRICES, all_valid
 from tapewalk.data.names import role_of
 from tapewalk.errors import DataError
 
@@ -67,7 +69,7 @@ def column_at(frame: pd.DataFrame, position: Any) -> Floats:
     values = _stored(frame, position)
     if not isinstance(values, np.ndarray):
         values = values.to_numpy(_FLOAT, na_value=np.nan)
-    return frozen(np.asarray(values, dtype=_FLOAT))
+    return frozen(values)
 
 
 def _stored(frame: pd.DataFrame, position: int) -> Any:
@@ -82,7 +84,7 @@ def _is_clean(frame: pd.DataFrame) -> bool:
     arrays = [_stored(frame, position) for position in range(len(names))]
     if any(values.dtype != _FLOAT for values in arrays[:5]) or any(own.dtype.kind not in "fiub" for own in arrays[5:]):
         return False
-    return all_valid(frozen(ticks(index)), *map(frozen, arrays[:5]))
+    return all_valid(ticks(index), *map(frozen, arrays[:5]))
 
 
 @functools.lru_cache(maxsize=256)
@@ -103,7 +105,7 @@ def _relabelled(frame: pd.DataFrame) -> pd.DataFrame | None:
     frame = frame.copy(deep=False)
     frame.columns = pd.Index(names)
     if index.tz is None:
-        frame.index = pd.DatetimeIndex(ticks(index), dtype=pd.DatetimeTZDtype(index.unit, "UTC"), copy=False)
+        frame.index = pd.DatetimeIndex(index.asi8, dtype=pd.DatetimeTZDtype(index.unit, "UTC"), copy=False)
         frame.index.name = index.name
     for position, name in enumerate(names):
         if name in FIELDS and _stored(frame, position).dtype != _FLOAT:

@@ -1,32 +1,13 @@
 """What a valid candle is."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats, Integers
 from tapewalk.jit import inlined, kernel
-
-Floats = NDArray[np.float64]
-Ticks = NDArray[np.int64]
 
 PRICES = ("open", "high", "low", "close")
 FIELDS = (*PRICES, "volume")
 NOT_A_TIME = np.iinfo(np.int64).min
-
-
-def ticks(index: pd.Index) -> Ticks:
-    """An index's instants as integers of its own unit, without a copy."""
-    values: Ticks = index.array.asi8
-    return values
-
-
-def frozen(values: NDArray[Any]) -> NDArray[Any]:
-    """A contiguous, read-only view, so that a kernel is compiled for one kind of array."""
-    view = np.ascontiguousarray(values).view()
-    view.setflags(write=False)
-    return view
 
 
 @inlined
@@ -37,7 +18,7 @@ def _is_valid(open_: float, high: float, low: float, close: float, volume: float
 
 
 @kernel
-def all_valid(times: Ticks, open_: Floats, high: Floats, low: Floats, close: Floats, volume: Floats) -> bool:
+def all_valid(times: Integers, open_: Floats, high: Floats, low: Floats, close: Floats, volume: Floats) -> bool:
     """Whether there is a candle, times rise, and every candle is valid."""
     if len(times) == 0 or times[0] == NOT_A_TIME:
         return False

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats
+from tapewalk.clocks import ticks
 from tapewalk.data.candles import as_candles
-from tapewalk.data.checks import FIELDS, Floats, ticks
+from tapewalk.data.checks import FIELDS
 from tapewalk.data.exchange import Exchange, Rows
 from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, parse_interval
 from tapewalk.data.periods import periods_of
@@ -26,6 +28,7 @@ from tapewalk.data.timeframes import combined
 from tapewalk.errors import DataError, SettingError, TapewalkWarning
 from tapewalk.files import replacing
 from tapewalk.jit import cache_folder
+from tapewalk.progress import Progress
 
 _PAGES_A_PIECE = 20  # the most that a killed process loses
 _SETTLING = 3_600_000  # an exchange may still add or amend candles this young, in milliseconds, so they are not kept
@@ -145,10 +148,10 @@ def _fetched(
     cache = _Cache(title)
     found = cache.read(start, end)
     if spans := cache.missing(start, end):
-        with _progress(title, sum(b - a for a, b in spans), progress) as (advance, say):
-            source = Exchange(exchange, symbol, say)
+        with Progress(title, sum(stop - start for start, stop in spans), progress, as_share=True) as bar:
+            source = Exchange(exchange, symbol, bar.say)
             for span in spans:
-                found += _fetch(source.pages(*span, part), span[0], cache, advance)
+                found += _fetch(source.pages(*span, part), span[0], cache, bar.advance)
     rows = np.concatenate([np.zeros((0, 6)), *found])
     rows = rows[(rows[:, 0] >= start) & (rows[:, 0] < end)]
     if not len(rows):
@@ -216,19 +219,6 @@ class _Cache:
         if start < end:
             with contextlib.suppress(OSError), replacing(self._folder / f"{start}_{end}.npz") as draft:
                 np.savez_compressed(draft, rows=rows[rows[:, 0] < end])
-
-
-@contextlib.contextmanager
-def _progress(title: str, total: int, shown: bool) -> Iterator[tuple[Callable[[int], None], Callable[[str], None]]]:
-    """Functions that advance a bar and print a line above it."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, disable=not shown) as bar:
-        task = bar.add_task(title, total=total)
-        yield (lambda amount: bar.advance(task, amount)), console.print
 
 
 def _now() -> pd.Timestamp:

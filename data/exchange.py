@@ -1,12 +1,12 @@
 """One market's candles from an exchange, a page at a time, through ccxt."""
 
 import contextlib
-import difflib
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tapewalk.arguments import nearest
 from tapewalk.errors import DataError, MissingExtraError
 
 Rows = list[list[float]]
@@ -49,7 +49,7 @@ class Exchange:
         if not isinstance(self._given, str):
             return self._given
         if self.name not in ccxt.exchanges:
-            raise DataError(f"ccxt knows no exchange {self.name!r}{_nearest(self.name, ccxt.exchanges)}")
+            raise DataError(f"ccxt knows no exchange {self.name!r}{_hint(self.name, ccxt.exchanges)}")
         return getattr(ccxt, self.name)({"requests_trust_env": True})  # so that HTTPS_PROXY is obeyed
 
     def _timeframe(self, length: int) -> tuple[str, int]:
@@ -73,7 +73,7 @@ class Exchange:
         spellings = (self._symbol, self._symbol.upper())
         known = next((name for name in spellings if name in markets or name in self._client.markets_by_id), None)
         if known is None:
-            raise DataError(f"{self.name} has no market {self._symbol!r}{_nearest(self._symbol.upper(), markets)}")
+            raise DataError(f"{self.name} has no market {self._symbol!r}{_hint(self._symbol.upper(), markets)}")
         market = self._client.market(known)
         features = (self._client.features or {}).get(market["type"]) or {}
         features = features.get("inverse" if market.get("inverse") else "linear") or features
@@ -101,6 +101,5 @@ class Exchange:
                 return answer
 
 
-def _nearest(name: str, names: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(names), n=3)
-    return f"; did you mean {' or '.join(close)}?" if close else ""
+def _hint(name: str, names: Iterable[str]) -> str:
+    return f"; did you mean {match}?" if (match := nearest(name, names)) else ""

@@ -5,10 +5,9 @@ import hashlib
 import numpy as np
 import pandas as pd
 
+from tapewalk.clocks import ticks, wall_ticks
 from tapewalk.data.candles import as_candles, column_at
-from tapewalk.data.checks import ticks
 from tapewalk.data.panel import Candles, as_panel, is_portfolio
-from tapewalk.data.zones import wall_ticks
 
 
 def fingerprint(candles: Candles) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tapewalk.data.checks import PRICES, Floats
+from tapewalk.arrays import Floats
+from tapewalk.data.checks import PRICES
 from tapewalk.data.names import ROLES, TIMES, is_quote_volume, is_volume, key, ranked_role, role_of, words
 from tapewalk.data.parse_numbers import Numbers
 from tapewalk.data.parse_times import is_rounded, looks_like_clock, looks_like_times

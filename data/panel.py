@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.clocks import ticks
 from tapewalk.data.candles import as_candles, asset_level, column
-from tapewalk.data.checks import FIELDS, NOT_A_TIME, Floats, Ticks, frozen, panel_is_valid, ticks
+from tapewalk.data.checks import FIELDS, NOT_A_TIME, panel_is_valid
 from tapewalk.data.intervals import DAY, format_interval, interval_of
 from tapewalk.errors import DataError
 
@@ -96,7 +98,7 @@ def _is_clean(frame: pd.DataFrame) -> bool:
     return is_rising and panel_is_valid(frozen(values.reshape(len(fields), len(assets), -1)))
 
 
-def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[slice | Ticks]]:
+def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[slice | Integers]]:
     """The union of the assets' times, and each asset's rows in it."""
     first = next(iter(indexes.values()))
     if all(index.dtype == first.dtype and np.array_equal(ticks(index), ticks(first)) for index in indexes.values()):
@@ -122,7 +124,7 @@ def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[sl
     return times, list(rows)
 
 
-def _rows_in(union: Ticks, times: Ticks) -> Ticks:
+def _rows_in(union: Integers, times: Integers) -> Integers:
     """Where each of `times` is, or would be, in `union`."""
     start = union.searchsorted(times[0])
     if np.array_equal(union[start : start + len(times)], times):
@@ -130,13 +132,13 @@ def _rows_in(union: Ticks, times: Ticks) -> Ticks:
     return union.searchsorted(times)
 
 
-def _unite(union: Ticks, times: Ticks) -> Ticks:
+def _unite(union: Integers, times: Integers) -> Integers:
     rows = _rows_in(union, times)
     is_new = union.take(rows, mode="clip") != times
     return np.insert(union, rows[is_new], times[is_new]) if is_new.any() else union
 
 
-def _refuse_overlap(name: str, times: pd.DatetimeIndex, rows: Ticks) -> None:
+def _refuse_overlap(name: str, times: pd.DatetimeIndex, rows: Integers) -> None:
     """A strategy sees a candle whole at its row, so other assets' candles must not open while it lasts."""
     if len(rows) < _ENOUGH_TO_TELL or rows[-1] - rows[0] < len(rows):
         return

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tapewalk.data.checks import Floats
+from tapewalk.arrays import Floats
 from tapewalk.data.table import MISSING, Options, Table, is_text, sample
 from tapewalk.errors import DataError
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tapewalk.data.checks import Ticks
+from tapewalk.arrays import Integers
+from tapewalk.clocks import first_instants
 from tapewalk.data.dates import date_fields, date_of, unclear
 from tapewalk.data.parse_numbers import cast
 from tapewalk.data.table import MISSING, Findings, Options, Table, is_text, sample
@@ -111,7 +112,7 @@ class Times:
     def _localised(self, wall: pd.DatetimeIndex, zone: datetime.tzinfo) -> pd.DatetimeIndex:
         times = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
         if times.hasnans and wall.is_normalized:  # dates, in a zone that moves its clocks at midnight
-            return wall.tz_localize(zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
+            return first_instants(wall, zone)
         reason = f"daylight saving makes {{}} ambiguous or skips it in {zone}; "
         self._refuse(times.isna(), wall, reason + "check `timezone`, or use times in UTC or with their offsets")
         return times
@@ -206,7 +207,7 @@ class Times:
         wall = (days * 86_400 + seconds) * _SECOND + fraction
         return self._in_written_zone(wall, parts.field("zone").dictionary_encode(), text)
 
-    def _days(self, dates: Any, text: pd.Series, orders: list[str]) -> Ticks:
+    def _days(self, dates: Any, text: pd.Series, orders: list[str]) -> Integers:
         """Days since 1970, in the one order of day, month and year that fits every date."""
         fields = [date_fields(date) for date in dates.dictionary.to_pylist()]
         rows = np.asarray(dates.indices)
@@ -230,7 +231,7 @@ class Times:
         self._findings.notes["times"] = _ORDERS[order]
         return np.take(days.astype(np.int64), rows)
 
-    def _in_written_zone(self, wall: Ticks, zones: Any, text: pd.Series) -> pd.DatetimeIndex:
+    def _in_written_zone(self, wall: Integers, zones: Any, text: pd.Series) -> pd.DatetimeIndex:
         labels, rows = zones.dictionary.to_pylist(), np.asarray(zones.indices)
         if labels == [""]:
             return _wall(wall)
@@ -249,16 +250,16 @@ class Times:
         return _wall(wall)
 
 
-def _wall(microseconds: Ticks) -> pd.DatetimeIndex:
+def _wall(microseconds: Integers) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(microseconds.view("M8[us]"), copy=False)
 
 
-def _microseconds(numbers: Any, unit: int) -> Ticks:
+def _microseconds(numbers: Any, unit: int) -> Integers:
     scaled = numbers // 1000 if unit == 3 else numbers * 1000 ** (2 - unit)
     return np.asarray(scaled if scaled.dtype.kind == "i" else np.rint(scaled), dtype=np.int64)
 
 
-def _integers(digits: Any) -> Ticks:
+def _integers(digits: Any) -> Integers:
     return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
 
 

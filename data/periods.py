@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import Ticks, ticks
+from tapewalk.arrays import Integers
+from tapewalk.clocks import first_instants, per_second, ticks, wall_ticks
 from tapewalk.data.intervals import MONTH, WEEK
-from tapewalk.data.zones import per_second, wall_ticks
 from tapewalk.errors import SettingError
 
 _FIRST_MONDAY = 4 * 86_400  # of 1970, in seconds
@@ -16,7 +16,7 @@ _FIRST_MONDAY = 4 * 86_400  # of 1970, in seconds
 class Periods(NamedTuple):
     """The periods that hold at least one of some rising times."""
 
-    first_rows: Ticks
+    first_rows: Integers
     starts: pd.DatetimeIndex
     ends: pd.DatetimeIndex
 
@@ -39,24 +39,24 @@ def periods_of(times: pd.DatetimeIndex, length: pd.Timedelta) -> Periods:
             months = _with_next(_distinct(days.astype("M8[M]").astype(np.int64) // (length // MONTH)))
             edges = (months * (length // MONTH)).astype("M8[M]").astype(f"M8[{times.unit}]").view(np.int64)
         local = pd.DatetimeIndex(edges.view(f"M8[{times.unit}]"))
-        edges = ticks(local.tz_localize(times.tz, ambiguous=np.ones(len(edges), bool), nonexistent="shift_forward"))
+        edges = ticks(first_instants(local, times.tz))
     edges = _distinct(np.sort(edges, kind="stable"))
     rows = instants.searchsorted(edges)
     held = np.flatnonzero(np.diff(rows))
     return Periods(rows[held], instants_like(times, edges[held]), instants_like(times, edges[held + 1]))
 
 
-def instants_like(times: pd.DatetimeIndex, instants: Ticks) -> pd.DatetimeIndex:
+def instants_like(times: pd.DatetimeIndex, instants: Integers) -> pd.DatetimeIndex:
     """Instants in the unit and zone of `times`."""
     return pd.DatetimeIndex(instants.view(f"M8[{times.unit}]"), tz="UTC", name="time").tz_convert(times.tz)
 
 
-def _distinct(values: Any) -> Ticks:
+def _distinct(values: Any) -> Integers:
     """Without the values that repeat the one before."""
-    distinct: Ticks = values[np.append(True, values[1:] != values[:-1])]
+    distinct: Integers = values[np.append(True, values[1:] != values[:-1])]
     return distinct
 
 
-def _with_next(numbers: Ticks) -> Ticks:
+def _with_next(numbers: Integers) -> Integers:
     # Two further periods, as a clock that was put back may show a period that has already ended.
     return np.unique(np.concatenate([numbers, numbers + 1, numbers + 2]))

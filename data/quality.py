@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats, Integers
+from tapewalk.clocks import per_day, ticks, wall_ticks
 from tapewalk.data.candles import as_candles, column
-from tapewalk.data.checks import PRICES, Floats, Ticks, ticks
+from tapewalk.data.checks import PRICES
 from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.data.panel import LEVELS, Candles, as_panel, is_portfolio
-from tapewalk.data.zones import per_second, wall_ticks
 from tapewalk.jit import kernel
 
 _SATURDAY = 5
@@ -74,12 +75,12 @@ def _assets(candles: Candles) -> list[tuple[str, pd.DatetimeIndex, list[Floats]]
     ]
 
 
-def _gaps(times: pd.DatetimeIndex) -> tuple[Ticks, Ticks, Any]:
+def _gaps(times: pd.DatetimeIndex) -> tuple[Integers, Integers, Any]:
     """The rows that gaps follow, how many candles each misses, and which are large."""
     rows = missing = np.zeros(0, np.int64)
     large = 0.0
     if len(times) > 2:
-        interval, day = interval_of(times), 86_400 * per_second(times)
+        interval, day = interval_of(times), per_day(times)
         step, steps = round(interval / DAY * day), np.diff(ticks(times))
         rows = np.flatnonzero(steps > 1.5 * step)
         missing = np.rint(steps[rows] / step).astype(np.int64) - 1
@@ -89,7 +90,7 @@ def _gaps(times: pd.DatetimeIndex) -> tuple[Ticks, Ticks, Any]:
     return rows, missing, missing >= max(large, _FEWEST_MISSING)
 
 
-def _missing_in_hours(wall: Ticks, rows: Ticks, step: int, day: int) -> tuple[Ticks, float]:
+def _missing_in_hours(wall: Integers, rows: Integers, step: int, day: int) -> tuple[Integers, float]:
     """How many candles of the usual weekdays and hours are missing after each row, and how many make a large gap."""
     slot = max(step, day // 288)  # hours are told to five minutes
     days, slots = np.divmod(wall + 3 * day, day)  # day 0 is a Monday
@@ -103,7 +104,7 @@ def _missing_in_hours(wall: Ticks, rows: Ticks, step: int, day: int) -> tuple[Ti
         is_usual[:] = True
     days_before, slots_before = np.cumsum(is_open) - is_open, np.cumsum(is_usual) - is_usual
 
-    def expected(at: Ticks, including: bool) -> Floats:
+    def expected(at: Integers, including: bool) -> Floats:
         """The usual candles from day 0 to these rows."""
         weeks, weekday = np.divmod(days[at], 7)
         within = (
@@ -123,7 +124,7 @@ def _missing_in_hours(wall: Ticks, rows: Ticks, step: int, day: int) -> tuple[Ti
     return missing, _HOLIDAY_SESSIONS * session
 
 
-def _suspects(times: pd.DatetimeIndex, prices: list[Floats]) -> tuple[Ticks, Any, Floats, Floats]:
+def _suspects(times: pd.DatetimeIndex, prices: list[Floats]) -> tuple[Integers, Any, Floats, Floats]:
     """The suspect rows, the field that is furthest out in each, its price, and the last close."""
     open_, high, low, close = prices
     spans = _spans(ticks(times), high, low, close, _longest_pause(times))
@@ -141,7 +142,7 @@ def _longest_pause(times: pd.DatetimeIndex) -> int:
 
 
 @kernel
-def _spans(times: Ticks, high: Floats, low: Floats, close: Floats, longest_pause: int) -> Floats:
+def _spans(times: Integers, high: Floats, low: Floats, close: Floats, longest_pause: int) -> Floats:
     """Each candle's highest price over its lowest, the last close included."""
     spans = np.empty(len(times))
     for i in range(len(times)):

@@ -5,6 +5,7 @@ import re
 
 import pandas as pd
 
+from tapewalk.clocks import first_instants
 from tapewalk.errors import SettingError
 
 Moment = str | datetime.date
@@ -31,4 +32,4 @@ def _instant(moment: Moment, name: str, zone: datetime.tzinfo | str | None) -> p
             time = (pd.Period(text) + 1).start_time
     except ValueError:
         raise SettingError(f"`{name}` is {text!r}; write a date as 2024-01-31, or a time as 2024-01-31T09:30") from None
-    return time if time.tz else time.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return time if time.tz else first_instants(time, zone)

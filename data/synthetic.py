@@ -6,7 +6,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import FIELDS, Floats
+from tapewalk.arrays import Floats
+from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.errors import SettingError
 from tapewalk.jit import kernel

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import FIELDS, PRICES, Floats, all_valid, frozen, ticks
+from tapewalk.arrays import Floats, frozen
+from tapewalk.clocks import ticks
+from tapewalk.data.checks import FIELDS, PRICES, all_valid
 from tapewalk.data.layouts import Layout
 from tapewalk.data.names import is_quote_volume, key, role_of
 from tapewalk.data.parse_numbers import Numbers
@@ -39,7 +41,7 @@ def candles_of(layout: Layout, options: Options, findings: Findings) -> pd.DataF
         return f"{table.where(row)} ({times[row]})"
 
     columns: dict[str, Any] = {**prices, "volume": volume}
-    if not all_valid(frozen(np.arange(len(times))), *map(frozen, columns.values())):
+    if not all_valid(frozen(np.arange(len(times)), np.int64), *map(frozen, columns.values())):
         columns |= _mended(columns, where, table.warn)
     if "adj_close" in roles:
         columns |= _adjusted(columns, numbers.required(roles["adj_close"]), options.adjust, where)

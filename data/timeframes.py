@@ -6,13 +6,13 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.clocks import per_day, ticks, wall_ticks
 from tapewalk.data.candles import as_candles, column_at
-from tapewalk.data.checks import Floats, Ticks, frozen, ticks
 from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, interval_of, parse_interval
 from tapewalk.data.names import adds_up
 from tapewalk.data.panel import LEVELS, Candles, as_panel, is_portfolio
 from tapewalk.data.periods import Periods, periods_of
-from tapewalk.data.zones import per_second, wall_ticks
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit import kernel
 
@@ -94,12 +94,12 @@ def combined(frame: pd.DataFrame, periods: Periods) -> pd.DataFrame:
     bounds = np.append(periods.first_rows, len(frame))
     values = np.empty((len(fields), len(periods.starts)))
     for position, name in enumerate(fields):
-        _combine(column_at(frame, position), frozen(bounds), rules[name], values[position])
+        _combine(column_at(frame, position), frozen(bounds, np.int64), rules[name], values[position])
     return pd.DataFrame(values.T, index=periods.starts, columns=frame.columns, copy=False)
 
 
 @kernel
-def _combine(values: Floats, bounds: Ticks, rule: int, out: Floats) -> None:
+def _combine(values: Floats, bounds: Integers, rule: int, out: Floats) -> None:
     """Combine the values between each two bounds, leaving out NaN."""
     for period in range(len(out)):
         result = np.nan
@@ -117,9 +117,9 @@ def _combine(values: Floats, bounds: Ticks, rule: int, out: Floats) -> None:
         out[period] = result
 
 
-def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Ticks, length: pd.Timedelta) -> Any:
+def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Integers, length: pd.Timedelta) -> Any:
     """Whether each candle lasts to the end of its period. It is taken to last the shortest step up to it."""
-    instants, wall, day = ticks(times), wall_ticks(times), 86_400 * per_second(times)
+    instants, wall, day = ticks(times), wall_ticks(times), per_day(times)
     steps = np.maximum(np.diff(instants), np.diff(wall))  # a day that daylight saving shortens is still a day
     shortest = np.minimum.accumulate(steps)
     if length >= DAY:
@@ -133,7 +133,7 @@ def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Ticks, lengt
     return np.append(False, (remaining == shortest) | (is_confirmed & (remaining < shortest)) | is_monthly)
 
 
-def _spread(result: Any, slow: pd.DataFrame, latest: Ticks, times: pd.DatetimeIndex) -> Any:
+def _spread(result: Any, slow: pd.DataFrame, latest: Integers, times: pd.DatetimeIndex) -> Any:
     """The rows `latest` (-1 for none) of a result on the slower candles."""
     if isinstance(result, tuple):
         parts = [_spread(part, slow, latest, times) for part in result]

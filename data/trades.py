@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import FIELDS, ticks
+from tapewalk.clocks import ticks
+from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import DAY
 from tapewalk.data.layouts import Layout
 from tapewalk.data.parse_numbers import Numbers

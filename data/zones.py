@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.checks import Ticks, ticks
+from tapewalk.arrays import Integers
+from tapewalk.clocks import per_day, per_second, ticks, wall_ticks
 from tapewalk.errors import SettingError
 
 _EXCHANGE_ZONES = (
@@ -32,23 +33,14 @@ def zone_named(name: str) -> datetime.tzinfo:
     raise SettingError(f"`timezone` {name!r} is not known: write a name such as America/New_York or UTC, or +02:00")
 
 
-def per_second(index: pd.DatetimeIndex) -> int:
-    return {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[index.unit]
-
-
-def wall_ticks(index: pd.DatetimeIndex) -> Ticks:
-    """What the zone's clocks showed, in the index's unit."""
-    return ticks(index if str(index.tz) == "UTC" else index.tz_localize(None))
-
-
-def offsets_of(index: pd.DatetimeIndex) -> Ticks:
+def offsets_of(index: pd.DatetimeIndex) -> Integers:
     """Seconds ahead of UTC."""
     return (wall_ticks(index) - ticks(index)) // per_second(index)
 
 
-def in_zone_of(instants: pd.DatetimeIndex, offsets: Ticks) -> pd.DatetimeIndex:
+def in_zone_of(instants: pd.DatetimeIndex, offsets: Integers) -> pd.DatetimeIndex:
     """The instants in a zone whose clocks show what the file wrote, so that dates and weekdays stay the file's."""
-    if not offsets.any() or (len(instants) > 2 and not (ticks(instants) % (86_400 * per_second(instants))).any()):
+    if not offsets.any() or (len(instants) > 2 and not (ticks(instants) % per_day(instants)).any()):
         # Candles of whole UTC days keep those dates, in whatever zone they were exported.
         return instants.tz_convert("UTC")
     if (offsets == offsets[0]).all():

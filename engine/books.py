@@ -3,14 +3,45 @@
 A cancelled or expired order keeps its ticket until that comes to the top.
 """
 
+from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import outlined, routine
 from tapewalk.engine.compiler.structs import Vector, append
-from tapewalk.engine.state import AT_CLOSE, BOOKS, LIMIT, MARKET, NO_ORDER, OPEN, STOP, Asset, Order, State, Ticket
+from tapewalk.engine.state import (
+    AT_CLOSE,
+    BOOKS,
+    CANCELLED,
+    LIMIT,
+    MARKET,
+    NO_ORDER,
+    OPEN,
+    STOP,
+    Asset,
+    Order,
+    State,
+    Ticket,
+)
 
 
 @routine
 def is_open(state: State, order: Order) -> bool:
     return order.status == OPEN and state.assets[order.asset].seen < order.deadline
+
+
+@routine
+def cancel(state: State, order_id: int) -> None:
+    if is_open(state, state.orders[order_id]):
+        state.orders[order_id].status = CANCELLED
+
+
+@deferred
+def cancel_siblings(state: State, order_id: int) -> None:
+    """Cancel the orders that one is linked to by `oco`, and undo their ring."""
+    order = state.orders[order_id]
+    sibling, order.sibling = order.sibling, NO_ORDER
+    while sibling != NO_ORDER and sibling != order_id:
+        cancel(state, sibling)
+        other = state.orders[sibling]
+        sibling, other.sibling = other.sibling, NO_ORDER
 
 
 @routine

@@ -1,14 +1,13 @@
 """The account, costs and rules of a run."""
 
 import dataclasses
-import difflib
 import math
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
+from tapewalk.arguments import is_number, suggest
 from tapewalk.errors import SettingError
 
 PerAsset: TypeAlias = float | Mapping[str, float]
@@ -31,19 +30,6 @@ _NUMBERS = {
 _OPTIONAL = ("maker_fee", "volume_share", "lot")
 PER_ASSET = ("lot", "multiplier", "borrow_rate")
 _CHOICES = {"fill": ("next_open", "close"), "limit_fill": ("through", "touch")}
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, float | int | numbers.Real) and not isinstance(value, bool)
-
-
-def suggest(name: object, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest valid one, or else all of them."""
-    names = list(known)
-    folded = {each.casefold(): each for each in names}
-    if nearest := difflib.get_close_matches(str(name).casefold(), folded, n=1):
-        return f"did you mean {folded[nearest[0]]!r}?"
-    return f"choose from {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "") if names else "there are none"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 import math
 
+from tapewalk.engine.books import cancel_siblings
+from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
@@ -10,7 +12,6 @@ from tapewalk.engine.guards import apply_exits, drop_exits, is_guarded, own_stop
 from tapewalk.engine.ledger import book_fill, buying_power
 from tapewalk.engine.prices import crosses, same, side_of, touches, whole_lots
 from tapewalk.engine.state import (
-    CANCELLED,
     EPSILON,
     FILLED,
     LIQUIDATION,
@@ -73,12 +74,8 @@ def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) 
     if asset.position == 0:
         drop_exits(asset.guard)
 
-    sibling, order.sibling = order.sibling, NO_ORDER
-    while sibling != NO_ORDER and sibling != order_id:
-        other = state.orders[sibling]
-        if other.status == OPEN and state.assets[other.asset].seen < other.deadline:
-            other.status = CANCELLED
-        sibling, other.sibling = other.sibling, NO_ORDER
+    if rarely(order.sibling != NO_ORDER):
+        cancel_siblings(state, order_id)
     return price
 
 

@@ -2,14 +2,12 @@
 
 import builtins
 import functools
-import sysconfig
 import traceback
 from pathlib import Path
 from typing import Any
 
 from tapewalk.errors import StrategyError, TapewalkError
-
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+from tapewalk.files import installed_folders
 
 
 @functools.cache
@@ -33,7 +31,7 @@ def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
     own = [
         (frame, line)
         for frame, line in frames
-        if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS)
+        if not frame.f_code.co_filename.startswith(installed_folders())
         and not frame.f_code.co_filename.endswith((".pyx", ".pxi"))
     ]
     chosen = own[-1:] or frames[:1]
@@ -48,11 +46,9 @@ def blame(error: Exception, when: str) -> Exception:
     tail = f"\nIt happened {when}{where}{source}"
     if isinstance(error, TapewalkError):
         return type(error)(f"{error}{tail}") if len(error.args) == 1 else error
-    name, kind = type(error).__name__, StrategyError
-    if (
-        type(error).__module__ == "builtins"
-        and type(error) is not Exception
-        and not isinstance(error, UnicodeError | ExceptionGroup)
-    ):
-        return _strategy_error(name)(f"{name}: {error}{tail}")
-    return kind(f"{name}: {error}{tail}")
+    kind = type(error)
+    is_built_in = kind.__module__ == "builtins" and kind is not Exception
+    takes_text = not isinstance(error, UnicodeError | ExceptionGroup)
+    return (_strategy_error(kind.__name__) if is_built_in and takes_text else StrategyError)(
+        f"{kind.__name__}: {error}{tail}"
+    )

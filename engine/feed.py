@@ -1,21 +1,19 @@
 """Checked candles, in the arrays that the loop reads."""
 
 import math
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.clocks import first_instants, per_second, ticks, wall_ticks
 from tapewalk.data import FIELDS, as_candles, as_panel, column, is_portfolio
-
-Candles: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
+from tapewalk.data.panel import Candles
 
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
 SOLE_ASSET = "asset"  # the name of an asset that was passed without one
 _ZERO = np.zeros(1, np.int64)
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Feed:
@@ -27,9 +25,8 @@ class Feed:
         self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
         self.length, self.unit, self.zone = len(self.times), self.times.unit, self.times.tz
         self.is_portfolio = isinstance(frame.columns, pd.MultiIndex)
-        self.ticks: np.ndarray = np.ascontiguousarray(self.times.asi8)
-        self.ticks_a_second = _TICKS_A_SECOND[self.unit]
-        self.is_utc = str(self.zone) == "UTC"
+        self.ticks = ticks(self.times)
+        self.ticks_a_second = per_second(self.times)
         self.names: tuple[str, ...] = (SOLE_ASSET,)
         self.prices: list[tuple[np.ndarray, ...]]  # by asset, then field
         if self.is_portfolio:
@@ -54,22 +51,22 @@ class Feed:
     def moment(self, when: Any) -> pd.Timestamp:
         """A time as users write it. Without a zone it is in the candles' zone."""
         time: pd.Timestamp = pd.Timestamp(when)
-        if time.tz is None:
-            return time.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
-        return time
+        return first_instants(time, self.zone) if time.tz is None else time
+
+    def rows_in(self, share: float) -> int:
+        """How many candles make up a share of them all; 0.29 of 100 is 29, however the product rounds."""
+        return int(share * self.length * (1 + 1e-12))
 
     def rows(self, times: pd.DatetimeIndex) -> np.ndarray:
         """For each time, the first candle that opens at or after it."""
         if times.tz is None:
-            times = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+            times = first_instants(times, self.zone)
         return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.unit).as_unit(self.unit).asi8)
 
     @cached_property
     def local_ticks(self) -> np.ndarray:
         """The clock on the wall in the candles' zone."""
-        if self.is_utc:
-            return self.ticks
-        return np.ascontiguousarray(self.times.tz_localize(None).asi8)
+        return wall_ticks(self.times)
 
     @cached_property
     def columns(self) -> list[int]:

@@ -151,9 +151,8 @@ def walk_candle(state: State, asset: Asset) -> None:
     if _reaches_anything(state, asset, -first):
         _walk(state, asset, -first, True)
     _settle_stop_limits(state, asset)
-    if (
-        state.journal.fills.count > fills and asset.position != 0
-    ):  # the exits of an entry are live on its candle, whichever way it came
+    if state.journal.fills.count > fills and asset.position != 0:
+        # The exits of an entry are live on its candle, whichever way it came.
         _walk(state, asset, -side_of(asset.position), False)
         _walk(state, asset, side_of(asset.position), False)
     _trail(state, asset, -side_of(asset.position))

@@ -1,12 +1,13 @@
 """The books of the account. Nothing else changes cash or a position."""
 
+from tapewalk.clocks import DAYS_A_YEAR, SECONDS_A_DAY
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.prices import same
 from tapewalk.engine.state import DUST, Account, Asset, FillRow, State
 
-SECONDS_A_YEAR = 365.25 * 24 * 3600
+SECONDS_A_YEAR = DAYS_A_YEAR * SECONDS_A_DAY
 
 
 @inlined

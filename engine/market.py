@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import pandas as pd
-
-from tapewalk.engine import calendar, notes, requests
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
+from tapewalk.engine import books, notes, requests
+from tapewalk.engine.calendar import Calendar
 from tapewalk.engine.compiler.facades import CollectionType, facade
 from tapewalk.engine.compiler.routines import routine
-from tapewalk.engine.compiler.twins import feed_of, name_of, time_of
+from tapewalk.engine.compiler.twins import feed_of, name_of
 from tapewalk.engine.compiler.views import price_series
 from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, OPENS, VOLUMES
 from tapewalk.engine.guards import drop_exits, own_stop
@@ -21,10 +20,6 @@ from tapewalk.engine.state import EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, 
 from tapewalk.errors import OrderError
 
 Status = Literal["none", "open", "filled", "cancelled", "expired", "rejected"]
-CALENDAR = frozenset(
-    {"year", "month", "day", "hour", "minute", "weekday", "new_day", "new_week", "new_month"}
-    | {"session_ends", "candles_left"}
-)
 
 
 class Fill(NamedTuple):
@@ -46,7 +41,7 @@ class OpenOrder(NamedTuple):
 
 
 @facade(_state=State, _asset=Asset)
-class Market:
+class Market(Calendar):
     """One asset and the account, at the close of the present candle. A portfolio's assets are in `assets`."""
 
     def __init__(self, state: State, asset: Asset) -> None:
@@ -135,60 +130,6 @@ class Market:
         """The present candle's row, among all that `prepare` saw."""
         return self._state.now
 
-    @property
-    def time(self) -> pd.Timestamp:
-        """When the present candle opened. The calendar fields describe that moment, in the data's zone."""
-        return time_of(self._state)
-
-    @property
-    def year(self) -> int:
-        return calendar.date(self._state, self._state.now)[0]
-
-    @property
-    def month(self) -> int:
-        return calendar.date(self._state, self._state.now)[1]
-
-    @property
-    def day(self) -> int:
-        return calendar.date(self._state, self._state.now)[2]
-
-    @property
-    def hour(self) -> int:
-        return calendar.minutes(self._state, self._state.now) // 60 % 24
-
-    @property
-    def minute(self) -> int:
-        return calendar.minutes(self._state, self._state.now) % 60
-
-    @property
-    def weekday(self) -> int:
-        """Monday is 0."""
-        return calendar.week_and_weekday(self._state, self._state.now)[1]
-
-    @property
-    def new_day(self) -> bool:
-        return calendar.days(self._state, self._state.now) != calendar.days(self._state, self._state.now - 1)
-
-    @property
-    def new_week(self) -> bool:
-        state = self._state
-        return calendar.week_and_weekday(state, state.now)[0] != calendar.week_and_weekday(state, state.now - 1)[0]
-
-    @property
-    def new_month(self) -> bool:
-        state = self._state
-        return self.new_day and calendar.date(state, state.now)[:2] != calendar.date(state, state.now - 1)[:2]
-
-    @property
-    def session_ends(self) -> bool:
-        """Whether this is the day's last candle."""
-        return calendar.days(self._state, self._state.now) != calendar.days(self._state, self._state.now + 1)
-
-    @property
-    def candles_left(self) -> int:
-        """The candles still to come today. At 1, an `at_close` order fills at the day's last close."""
-        return calendar.candles_left_today(self._state)
-
     def buy(
         self,
         units: float,
@@ -276,7 +217,7 @@ class Market:
         """Cancel an order. That is harmless if it has finished."""
         order_id = order_slot(self._state, order)
         if order_id != NO_ORDER:
-            requests.cancel(self._state, order_id)
+            books.cancel(self._state, order_id)
 
     def cancel_all(self) -> None:
         """Cancel the orders and the target of this asset, or of a whole portfolio. Positions keep their exits."""

@@ -2,7 +2,7 @@
 
 import math
 
-from tapewalk.engine.books import is_open
+from tapewalk.engine.books import cancel, is_open
 from tapewalk.engine.compiler.routines import inlined, routine
 from tapewalk.engine.compiler.structs import append, clear
 from tapewalk.engine.compiler.twins import refuse
@@ -174,12 +174,6 @@ def set_exits(state: State, asset: Asset, values: ExitValues) -> None:
             _name_exits(state.orders[order_id].exits, values)
             order_id = state.orders[order_id].older
     state.requested = True
-
-
-@routine
-def cancel(state: State, order_id: int) -> None:
-    if is_open(state, state.orders[order_id]):
-        state.orders[order_id].status = CANCELLED
 
 
 @routine

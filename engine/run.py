@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tapewalk.arguments import suggest
 from tapewalk.engine import loop
-from tapewalk.engine.broker import Broker, PerAsset, suggest
+from tapewalk.engine.broker import Broker, PerAsset
 from tapewalk.engine.compiler.deferring import TABLE
 from tapewalk.engine.compiler.structs import address_of, allocate, entry_point, point
 from tapewalk.engine.feed import CLOSES, VOLUMES, Feed

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.broker import Schedule, is_number, suggest
+from tapewalk.arguments import is_finite, is_number, suggest
+from tapewalk.engine.broker import Schedule
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError
 
@@ -42,7 +43,7 @@ def deposit_amounts(deposits: Schedule, feed: Feed, first: int) -> np.ndarray:
     if not (isinstance(deposits, Mapping) and deposits.keys() & {"amount", "every"}):
         return _on_candles("deposits", deposits, feed, first)
     amount, every = deposits.get("amount"), deposits.get("every")
-    if len(deposits) != 2 or not is_number(amount) or not np.isfinite(float(amount or 0)):
+    if len(deposits) != 2 or not is_finite(amount):
         raise SettingError("regular deposits take a finite `amount` and `every`, and nothing else")
     if every not in PERIODS:
         raise SettingError(f"deposits cannot come every {every!r}; {suggest(every, PERIODS)}")

@@ -8,7 +8,8 @@ from typing import Any, NoReturn, overload
 import numpy as np
 import numpy.typing as npt
 
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
+from tapewalk.arrays import read_only
 from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.routines import routine
 from tapewalk.engine.compiler.twins import refuse
@@ -49,8 +50,7 @@ class Series:
     __slots__ = ("_blank", "_cells", "_columns", "_state", "_values")
 
     def __init__(self, values: np.ndarray, state: State, columns: Mapping[Any, int] | None = None) -> None:
-        self._values = values.view()
-        self._values.flags.writeable = False
+        self._values = read_only(values)
         # A memoryview hands out Python numbers, which divide and overflow as compiled code does.
         self._cells: Any = self._values if values.dtype == object else self._values.data
         self._blank = _BLANKS.get(values.dtype.kind, math.nan)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from tapewalk.engine.broker import Broker, suggest
+from tapewalk.arguments import suggest
+from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError, StrategyError
 

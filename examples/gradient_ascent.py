@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 
+from tapewalk.arrays import Floats
 from tapewalk.reports import Section, write_report
-from tapewalk.strategies.ascent import Ascent, Floats, ascend
+from tapewalk.strategies.ascent import Ascent, ascend
 
 random = np.random.default_rng(0)
 x = random.uniform(0, 2, 100)

@@ -1,8 +1,9 @@
 """Moving averages."""
 
+from tapewalk.arrays import Floats
 from tapewalk.indicators.arithmetic import UNSEEDED, ema_decay, smooth
 from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.settings import whole
 from tapewalk.indicators.windows import window_means, window_ramped_means
 from tapewalk.jit import kernel

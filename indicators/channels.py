@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapewalk.arrays import Floats
 from tapewalk.indicators.arithmetic import (
     UNSEEDED,
     ema_decay,
@@ -15,16 +16,10 @@ from tapewalk.indicators.arithmetic import (
     wilder_decay,
 )
 from tapewalk.indicators.columns import compute, compute_several
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.lanes import larger, smaller
 from tapewalk.indicators.settings import multiple, whole
-from tapewalk.indicators.windows import (
-    HIGHEST,
-    LOWEST,
-    window_deviations,
-    window_extremes,
-    window_means,
-)
+from tapewalk.indicators.windows import HIGHEST, LOWEST, window_deviations, window_extremes, window_means
 from tapewalk.jit import kernel
 
 

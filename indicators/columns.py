@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats, read_only
 from tapewalk.indicators import shared
-from tapewalk.indicators.containers import Floats, Values, common_labels, floats, read_only, unwrap, wrap
+from tapewalk.indicators.containers import Values, common_labels, floats, unwrap, wrap
 
 # Called as formula(*columns, *settings, *outputs). It fills every row of its outputs.
 Formula = Callable[..., None]

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.core.internals import SingleBlockManager  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
+from tapewalk.arrays import Floats, read_only
 from tapewalk.errors import SettingError
 
-Floats: TypeAlias = NDArray[np.float64]
 # A list, array, Series or DataFrame. In a strategy's hooks the same attribute is a view, so no narrower type fits.
 Values: TypeAlias = Any
 
@@ -45,13 +45,6 @@ def floats(array: NDArray[Any]) -> Floats:
         except (TypeError, ValueError) as error:
             raise SettingError(f"an indicator's input must be numbers: {error}") from error
     return read_only(np.asfortranarray(array))
-
-
-def read_only(array: Floats) -> Floats:
-    if array.flags.writeable:
-        array = array.view()
-        array.setflags(write=False)
-    return array
 
 
 def common_labels(inputs: tuple[Values, ...], arrays: list[NDArray[Any]]) -> Values:

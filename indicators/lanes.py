@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from tapewalk.indicators.containers import Floats
+from tapewalk.arrays import Floats
 
 WIDTH = 4
 # In kernels it mixes with floats under + - * /.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapewalk.arrays import Floats, read_only
 from tapewalk.errors import SettingError
 from tapewalk.indicators.arithmetic import (
     UNSEEDED,
@@ -17,15 +18,10 @@ from tapewalk.indicators.arithmetic import (
     wilder_decay,
 )
 from tapewalk.indicators.columns import compute, compute_several
-from tapewalk.indicators.containers import Floats, Values, read_only
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.lanes import fma
 from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import (
-    HIGHEST,
-    LOWEST,
-    window_extremes,
-    window_means,
-)
+from tapewalk.indicators.windows import HIGHEST, LOWEST, window_extremes, window_means
 from tapewalk.jit import kernel
 
 # Rows that the CCI takes together, few enough to stay in the processor's first cache.

@@ -3,15 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats
 from tapewalk.indicators.arithmetic import at, is_finite
 from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import (
-    HIGHEST,
-    LOWEST,
-    window_extremes,
-)
+from tapewalk.indicators.windows import HIGHEST, LOWEST, window_extremes
 from tapewalk.jit import helper, kernel
 
 # Up to this period, comparing a value with its whole window is faster than sorting the data.

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tapewalk.arrays import Floats
 from tapewalk.indicators.arithmetic import at, finite_or_nan
 from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.settings import whole
 from tapewalk.indicators.windows import window_correlations, window_deviations, window_sums, window_zscores
 from tapewalk.jit import kernel

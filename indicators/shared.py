@@ -12,7 +12,8 @@ import pandas as pd
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.arrays import Floats
+from tapewalk.indicators.containers import Values
 from tapewalk.indicators.settings import multiple
 
 # Counted for each entry beside its arrays, so that many tiny results are bounded too.

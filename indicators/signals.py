@@ -12,9 +12,10 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats
 from tapewalk.errors import SettingError
 from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Floats, Values
+from tapewalk.indicators.containers import Values
 
 _NUMBER = (int, float, np.integer, np.floating)
 # These end at the last candle of all, not at the present.

@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats, read_only
 from tapewalk.errors import SettingError
 from tapewalk.indicators.arithmetic import at, is_finite, typical_price
 from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Floats, Values, read_only, unwrap
+from tapewalk.indicators.containers import Values, unwrap
 from tapewalk.indicators.oscillators import typical_prices
 from tapewalk.indicators.settings import whole
 from tapewalk.indicators.shared import recall
-from tapewalk.indicators.windows import (
-    window_sums,
-    window_weighted_means,
-)
+from tapewalk.indicators.windows import window_sums, window_weighted_means
 from tapewalk.jit import kernel
 
 # Typical prices this close, as a share of the price, differ by rounding alone.

@@ -11,7 +11,7 @@ Blocks are counted from the first whole window, so a prefix of the data gives th
 
 import numpy as np
 
-from tapewalk.indicators.containers import Floats
+from tapewalk.arrays import Floats
 from tapewalk.indicators.lanes import (
     WIDTH,
     Lanes,

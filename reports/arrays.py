@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tapewalk.jit import kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 NEGLIGIBLE = 1e-12
 
@@ -21,13 +18,6 @@ def summing_kernel(function: F) -> F:
     compiled = kernel(function)
     getattr(compiled, "targetoptions", {})["fastmath"] = {"reassoc"}
     return compiled
-
-
-def frozen(values: Any, dtype: type = np.float64) -> NDArray[Any]:
-    """A contiguous, read-only view: every caller then shares one compiled version of a kernel."""
-    view: NDArray[Any] = np.ascontiguousarray(values, dtype).view()
-    view.setflags(write=False)
-    return view
 
 
 def ratio(numerator: float, denominator: float) -> float:

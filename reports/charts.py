@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats
 from tapewalk.reports import risk
-from tapewalk.reports.arrays import Floats
 from tapewalk.reports.packing import Store, label
 from tapewalk.reports.summary import Run
 from tapewalk.reports.thinning import extreme_rows

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.jit import kernel
-from tapewalk.reports.arrays import Floats, Integers, frozen
 
 if TYPE_CHECKING:
     from tapewalk.engine.record import Record

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tapewalk.errors import SettingError
+from tapewalk.files import file_digest
 from tapewalk.reports.page import render
 from tapewalk.reports.section import Section
 from tapewalk.reports.sheets import sheets
@@ -115,11 +116,9 @@ def _manifest(folder: Path) -> Checksums:
         ) from None
 
 
-def _checksum(path: Path) -> str | None:
-    if path.is_symlink() or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _checksum(path: Path) -> str:
+    """Empty for a link, which is never ours, and for what is not there."""
+    return "" if path.is_symlink() else file_digest(path)
 
 
 def _ours(folder: Path, known: Checksums) -> Checksums:

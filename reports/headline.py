@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapewalk.reports.arrays import NEGLIGIBLE, Floats, frozen, ratio, summing_kernel
+from tapewalk.arrays import Floats, frozen
+from tapewalk.reports.arrays import NEGLIGIBLE, ratio, summing_kernel
 from tapewalk.reports.timing import Calendar
 
 MAIN_FIGURES = ("total_return", "cagr", "volatility", "sharpe", "sortino", "calmar", "max_drawdown")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tapewalk.arguments import is_finite, is_whole
+from tapewalk.arrays import Floats, Integers
 from tapewalk.errors import SettingError
-from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, ratio
-from tapewalk.reports.timing import is_number
+from tapewalk.reports.arrays import NEGLIGIBLE, ratio
 from tapewalk.reports.track import Track
 
 FEWEST_RETURNS = 20
@@ -41,13 +42,13 @@ def bootstrap(track: Track, confidence: float, samples: int, block: int | None, 
     """Percentile intervals from histories stitched together out of random blocks of the returns, which wrap around."""
     returns = track.returns
     count = len(returns)
-    if not (is_number(confidence) and 0 < confidence < 1):
+    if not (is_finite(confidence) and 0 < confidence < 1):
         raise SettingError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
-    if not (isinstance(samples, int) and samples > 1):
+    if not (is_whole(samples, 2)):
         raise SettingError(f"samples must be a whole number above 1, not {samples!r}")
     if block is None:
         block = max(round(count ** (1 / 3)), math.ceil(count / _MOST_BLOCKS), 1)
-    elif not (isinstance(block, int) and 1 <= block <= count // 2):
+    elif not (is_whole(block, 1, count // 2)):
         raise SettingError(f"block must be a whole number from 1 to half the {count:,} returns, not {block!r}")
     if count < FEWEST_RETURNS:
         return Intervals((math.nan, math.nan), (math.nan, math.nan), confidence, block)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.reports.arrays import Floats
+from tapewalk.arrays import Floats
 
 _TAG = re.compile("<(?!br>)")
 _WIDEST_FLOAT32 = 3e38

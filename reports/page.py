@@ -8,7 +8,7 @@ from typing import Any
 
 from tapewalk import __version__
 from tapewalk.errors import SettingError
-from tapewalk.files import replacing
+from tapewalk.files import write_whole
 from tapewalk.reports import charts, summary, tables, wording
 from tapewalk.reports.display import templates
 from tapewalk.reports.packing import Store
@@ -41,8 +41,7 @@ def write_report(
         raise SettingError(f"{final} is a folder: name a file, such as {final / 'report.html'}")
     page = render(results, title, notes, sections)
     try:
-        with replacing(final) as draft:
-            draft.write_bytes(page)
+        write_whole(final, page)
     except OSError as error:
         raise SettingError(f"cannot write {final}: {error.strerror or error}") from error
     return final

@@ -1,16 +1,19 @@
 """A track record against a benchmark over the same span."""
 
-import difflib
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arguments import suggest
+from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.clocks import ticks
 from tapewalk.errors import DataError, SettingError
-from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, frozen, ratio, summing_kernel
+from tapewalk.reports.arrays import NEGLIGIBLE, ratio, summing_kernel
 from tapewalk.reports.headline import main_figures, returns_of
-from tapewalk.reports.timing import Calendar, calendar_of, stamps_of
+from tapewalk.reports.timing import Calendar, calendar_of
 from tapewalk.reports.track import Track, checked_curve
 
 if TYPE_CHECKING:
@@ -38,13 +41,15 @@ def buy_and_hold(record: "Record") -> Benchmark:
     return Benchmark("buy and hold, equal weights", growth.to_numpy().mean(axis=1))
 
 
-def named_asset(record: "Record", name: str, track: Track) -> Benchmark:
-    if name not in record.assets:
-        nearest = difflib.get_close_matches(name, record.assets, n=3, cutoff=0)
+def check_asset(name: str, assets: Sequence[str]) -> None:
+    if name not in assets:
         raise SettingError(
-            f"the benchmark {name!r} is not among the run's assets (nearest: {', '.join(map(repr, nearest))}); "
-            "pass a Series of prices for anything else"
+            f"the benchmark {name!r} is not an asset of the run, nor a Series of prices; {suggest(name, assets)}"
         )
+
+
+def named_asset(record: "Record", name: str, track: Track) -> Benchmark:
+    check_asset(name, record.assets)
     closes = record.candles["close"]
     return aligned((closes[name] if record.is_portfolio else closes).rename(name), track)
 
@@ -79,7 +84,7 @@ def _span(times: pd.DatetimeIndex) -> str:
 
 def spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
     """The usual time from one candle to the next."""
-    steps = np.sort(np.diff(stamps_of(times)[:10_000]))
+    steps = np.sort(np.diff(ticks(times)[:10_000]))
     return pd.Timedelta(int(steps[(len(steps) - 1) // 2]), unit=times.unit)
 
 
@@ -94,7 +99,7 @@ def shared_rows(one: pd.DatetimeIndex, other: pd.DatetimeIndex) -> tuple[Integer
     """
     if min(len(one), len(other)) < 2 or not same_interval(one, other):
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    keys: list[Any] = [stamps_of(times).view(f"datetime64[{times.unit}]") for times in (one, other)]
+    keys: list[Any] = [ticks(times).view(f"datetime64[{times.unit}]") for times in (one, other)]
     if spacing(one) > pd.Timedelta(hours=22):
         keys = [times.tz_localize(None).to_numpy().astype("datetime64[D]") for times in (one, other)]
     places = np.minimum(np.searchsorted(keys[1], keys[0]), len(other) - 1)

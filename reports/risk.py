@@ -5,10 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers
+from tapewalk.arrays import Floats, Integers
+from tapewalk.clocks import per_day, ticks
+from tapewalk.reports.arrays import NEGLIGIBLE
 from tapewalk.reports.headline import candle_moments
 from tapewalk.reports.luck import probabilistic_sharpe
-from tapewalk.reports.timing import TICKS_A_DAY, period_ends, stamps_of
+from tapewalk.reports.timing import period_ends
 from tapewalk.reports.track import Track
 
 TAIL = 0.05
@@ -60,8 +62,8 @@ def _spells(track: Track) -> tuple[Integers, Integers]:
 
 def _days(times: pd.DatetimeIndex, begins: Integers, ends: Integers) -> Floats:
     """From each peak to its recovery, or to the last candle."""
-    stamps = stamps_of(times)
-    return (stamps[np.minimum(ends, len(stamps) - 1)] - stamps[np.maximum(begins - 1, 0)]) / TICKS_A_DAY[times.unit]
+    stamps = ticks(times)
+    return (stamps[np.minimum(ends, len(stamps) - 1)] - stamps[np.maximum(begins - 1, 0)]) / per_day(times)
 
 
 def drawdown_figures(track: Track) -> tuple[float, ...]:

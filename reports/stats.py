@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
+from tapewalk.arguments import is_finite, is_whole
 from tapewalk.errors import SettingError
 from tapewalk.reports import luck, relative, risk, trading
 from tapewalk.reports.excursions import EXCURSION_FIGURES, excursion_figures, trade_excursions
 from tapewalk.reports.headline import MAIN_FIGURES, main_figures
 from tapewalk.reports.relative import Benchmark
-from tapewalk.reports.timing import Calendar, calendar_of, is_number
+from tapewalk.reports.timing import Calendar, calendar_of
 from tapewalk.reports.track import Track, checked_curve
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Statistics(Mapping[str, float]):
 
     def rolling_sharpe(self, window: int) -> "pd.Series[float]":
         """The annual Sharpe ratio of the last `window` returns, at each close that has so many."""
-        if not (isinstance(window, int | np.integer) and window > 1):
+        if not (is_whole(window, 2)):
             raise SettingError(f"window must be a whole number of candles above 1, not {window!r}")
         return pd.Series(risk.rolling_sharpe(self.track, window), self.track.times[window:], name="sharpe")
 
@@ -168,7 +168,7 @@ def statistics(
     `benchmark` a Series of prices or equity at the same interval.
     """
     times, values, guard = checked_curve(equity, "equity")
-    if capital is not None and not (is_number(capital) and capital > 0):
+    if capital is not None and not (is_finite(capital) and capital > 0):
         raise SettingError(f"capital must be a positive number, not {capital!r}")
     start = float(values[0] if capital is None else capital)
     track = Track(times, values, start, *_rates(times, periods_per_year, risk_free), guard=guard)
@@ -197,6 +197,6 @@ def judge(
 
 
 def _rates(times: "pd.Index[Any]", periods_per_year: float | None, risk_free: float) -> tuple[Calendar, float]:
-    if not (is_number(risk_free) and -1 < risk_free < 1):
+    if not (is_finite(risk_free) and -1 < risk_free < 1):
         raise SettingError(f"risk_free is an annual rate as a fraction, such as 0.04 for 4%, not {risk_free!r}")
     return calendar_of(times, periods_per_year), float(risk_free)

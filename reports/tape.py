@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapewalk.reports.arrays import Floats, Integers
+from tapewalk.arrays import Floats, Integers
+from tapewalk.clocks import ticks
 from tapewalk.reports.packing import Store, label
 from tapewalk.reports.thinning import Buckets
-from tapewalk.reports.timing import stamps_of
 from tapewalk.reports.wording import plain
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _rows_of(record: "Record", table: pd.DataFrame, asset: str) -> pd.DataFrame:
 
 def _candle_rows(record: "Record", table: pd.DataFrame) -> Integers:
     times = pd.DatetimeIndex(table["time"]).as_unit(record.times.unit)
-    return np.searchsorted(stamps_of(record.times), stamps_of(times))
+    return np.searchsorted(ticks(record.times), ticks(times))
 
 
 def _exit_levels(record: "Record", asset: str) -> list[Line]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapewalk.reports.arrays import Floats, Integers
+from tapewalk.arrays import Floats, Integers
 
 
 def extreme_rows(values: Floats, points: int) -> Integers:

@@ -3,18 +3,17 @@
 import functools
 import math
 from datetime import UTC
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arguments import is_finite
+from tapewalk.arrays import Integers
+from tapewalk.clocks import DAYS_A_YEAR, first_instants, per_day, ticks
 from tapewalk.errors import SettingError
 from tapewalk.jit import kernel
-from tapewalk.reports.arrays import Integers, frozen
 
-TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-DAYS_A_YEAR = 365.25
 _WHOLE_WEEK = 0b1111111
 
 
@@ -29,25 +28,16 @@ class Calendar(NamedTuple):
         return math.expm1(math.log1p(annual_rate) / self.periods_per_year) if annual_rate else 0.0
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, (float, int, Real)) and not isinstance(value, bool) and math.isfinite(value)
-
-
 def calendar_of(times: "pd.Index[Any]", periods_per_year: float | None = None) -> Calendar:
     """The calendar of rising candle times. An index without dates has only what `periods_per_year` tells."""
-    if periods_per_year is not None and not (is_number(periods_per_year) and periods_per_year > 0):
+    if periods_per_year is not None and not (is_finite(periods_per_year) and periods_per_year > 0):
         raise SettingError(f"periods_per_year must be a positive number, such as 252, not {periods_per_year!r}")
     given = math.nan if periods_per_year is None else float(periods_per_year)
     if not isinstance(times, pd.DatetimeIndex) or len(times) < 2:
         return Calendar(given, (len(times) - 1) / given)
-    stamps, day = stamps_of(times), TICKS_A_DAY[times.unit]
+    stamps, day = ticks(times), per_day(times)
     years = (int(stamps[-1]) - int(stamps[0])) / day / DAYS_A_YEAR
     return Calendar(_candles_a_year(stamps, day, times.dtype) if periods_per_year is None else given, years)
-
-
-def stamps_of(times: pd.DatetimeIndex) -> Integers:
-    """Ticks since 1970 in UTC, in the index's own unit."""
-    return frozen(times.asi8, np.int64)
 
 
 def _candles_a_year(stamps: Integers, day: int, dtype: Any) -> float:
@@ -90,8 +80,7 @@ def _unbroken(stamps: Integers) -> bool:
 def _local_midnights(dtype: pd.DatetimeTZDtype, first: int, last: int) -> Integers:
     """When each date from `first` to `last` (days since 1970) begins in the zone of `dtype`."""
     dates = pd.DatetimeIndex(np.arange(first, last + 1).astype("datetime64[D]")).as_unit(dtype.unit)
-    starts = dates.tz_localize(dtype.tz, ambiguous=np.ones(len(dates), bool), nonexistent="shift_forward")
-    return np.maximum.accumulate(stamps_of(starts))
+    return np.maximum.accumulate(ticks(first_instants(dates, dtype.tz)))
 
 
 @kernel
@@ -124,8 +113,7 @@ def period_ends(times: pd.DatetimeIndex, frequency: str) -> tuple[pd.PeriodIndex
     """The local days, months or years ("D", "M", "Y") that hold candles, and the row of the last candle in each."""
     first, last = times[[0, -1]].tz_localize(None)
     periods = pd.period_range(first, last, freq=frequency)
-    starts = periods[1:].to_timestamp().as_unit(times.unit)
-    starts = starts.tz_localize(times.tz, ambiguous=np.ones(len(starts), bool), nonexistent="shift_forward")
-    ends = np.append(np.searchsorted(stamps_of(times), stamps_of(starts)), len(times))
+    starts = first_instants(periods[1:].to_timestamp().as_unit(times.unit), times.tz)
+    ends = np.append(np.searchsorted(ticks(times), ticks(starts)), len(times))
     held = np.diff(ends, prepend=0) > 0
     return periods[held], ends[held] - 1

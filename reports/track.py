@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats
 from tapewalk.errors import DataError
-from tapewalk.reports.arrays import Floats
 from tapewalk.reports.headline import compound, returns_of
 from tapewalk.reports.timing import Calendar
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.feed import Candles, Feed
+from tapewalk.data.panel import Candles
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.record import Record
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError

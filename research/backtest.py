@@ -1,22 +1,24 @@
 """Running a strategy on candles."""
 
 import datetime
-import numbers
 import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.broker import Broker, PerAsset, suggest
-from tapewalk.engine.feed import Candles, Feed
+from tapewalk.arguments import check_choice, is_whole, suggest
+from tapewalk.data.panel import Candles
+from tapewalk.engine.broker import Broker, PerAsset
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.record import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
 from tapewalk.errors import SettingError, TapewalkWarning
 from tapewalk.reports import statistics
+from tapewalk.reports.relative import check_asset
 from tapewalk.research.playing import Leg, play
 from tapewalk.research.preparing import Check, fit
 from tapewalk.research.result import Result
@@ -70,10 +72,10 @@ def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
     """How many candles precede a time, or make up a share. As in pandas, an `end` takes in its own time or day."""
     if moment is None:
         return default
-    if isinstance(moment, numbers.Integral) and not isinstance(moment, bool) and 0 <= int(moment) <= feed.length:
-        return int(moment)
+    if is_whole(moment, 0, feed.length):
+        return int(cast(int, moment))
     if isinstance(moment, float) and 0 <= moment <= 1:
-        return int(moment * feed.length * (1 + 1e-12))
+        return feed.rows_in(moment)
     if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]|(?!.*\d{4})", moment):
         raise SettingError(f"{name} must be a time, not {moment!r}; write the year first, as in 2020-01-31")
     try:
@@ -122,8 +124,8 @@ class Backtester:
     def _check_judging(self) -> None:
         """Raise now what the statistics would raise after the run."""
         options = {name: value for name, value in self.judging.items() if value is not None}
-        if isinstance(name := options.get("benchmark"), str) and options.pop("benchmark") not in self.feed.names:
-            raise SettingError(f"the benchmark {name!r} is not an asset; {suggest(name, self.feed.names)}")
+        if isinstance(options.get("benchmark"), str):
+            check_asset(options.pop("benchmark"), self.feed.names)
         if options and (options.keys() != {"risk_free"} or options["risk_free"] != 0):
             statistics(pd.Series(1.0, self.feed.times[self.first :]), **options)
 
@@ -150,6 +152,5 @@ class Backtester:
 def _choice(settings: Mapping[str, Any], name: str, choices: tuple[Any, ...]) -> Any:
     """A setting that has a few values, of which the first is its default."""
     value = settings.get(name, choices[0])
-    if value not in choices:
-        raise SettingError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    check_choice(name, value, choices)
     return value

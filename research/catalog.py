@@ -13,11 +13,11 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from tapewalk import strategies
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
 from tapewalk.engine.faults import blame
 from tapewalk.engine.strategy import Strategy, parameter_names
 from tapewalk.errors import SettingError, TapewalkError
-from tapewalk.research.document import Document, Place
+from tapewalk.research.document import Document, Place, path_within
 from tapewalk.research.validating import validated
 
 BUILT_IN = {"buy_and_hold": "BuyAndHold", "momentum": "Momentum", "policy": "Policy", "sharpe_ascent": "SharpeAscent"}
@@ -44,7 +44,7 @@ def load_file(path: Path) -> types.ModuleType:
 def source_file(use: str, folder: Path) -> Path | None:
     """The user's file that a `use:` names, if it names one."""
     file = use.rpartition(":")[0]
-    return (folder / Path(file.replace("\\", "/")).expanduser()).resolve() if file.endswith(".py") else None
+    return path_within(folder, file).resolve() if file.endswith(".py") else None
 
 
 def find_class(use: str, folder: Path) -> type[Strategy]:
@@ -83,14 +83,12 @@ def checked_parameter(cls: type[Strategy], name: str, value: Any, document: Docu
     if name not in parameter_names(cls):
         raise document.error(place, f"{cls.__name__} has no such parameter; {suggest(name, parameter_names(cls))}")
     value = validated(_annotation(cls, name), value, document, place)
-    return (document.path.parent / value.expanduser()).resolve() if isinstance(value, Path) else value
+    return path_within(document.path.parent, value).resolve() if isinstance(value, Path) else value
 
 
 def build_strategy(use: str, given: Mapping[str, Any], document: Document, place: Place) -> Strategy:
-    try:
+    with document.blaming(*place, "use"):
         cls = find_class(use, document.path.parent)
-    except SettingError as error:
-        raise document.error((*place, "use"), str(error)) from None
     values = {name: checked_parameter(cls, name, value, document, (*place, name)) for name, value in given.items()}
     try:
         return cls(**values)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
 from tapewalk.errors import SettingError
 
 Point: TypeAlias = dict[str, Any]  # a value for each name in the grid

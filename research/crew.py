@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import numbers
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tapewalk.arguments import check_choice, is_whole
 from tapewalk.errors import SettingError
 from tapewalk.research.pools import Here, Processes, Threads, cores
 from tapewalk.research.shipping import CannotShipError
@@ -31,10 +31,9 @@ class Crew:
     def __init__(
         self, job: Any, code: Any, workers: int | None, kind: Kind, client: Any, notify: Callable[[str], None]
     ) -> None:
-        if workers is not None and not (isinstance(workers, numbers.Integral) and 1 <= workers <= 1024):
+        if workers is not None and not is_whole(workers, 1, 1024):
             raise SettingError(f"workers must be a whole number from 1 to 1024, or None for all cores, not {workers!r}")
-        if kind not in (None, "threads", "processes"):
-            raise SettingError(f"pool must be 'threads', 'processes' or None, not {kind!r}")
+        check_choice("pool", kind, ("threads", "processes", None))
         self._job, self._code, self._kind, self._client, self._notify = job, code, kind, client, notify
         self._workers, self._insists = int(workers or cores()), workers is not None
         self._here = self._pool = Here(job)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tapewalk.arrays import frozen
+from tapewalk.clocks import per_day, wall_ticks
 from tapewalk.engine.feed import VOLUMES, Feed
 from tapewalk.jit import kernel
 
@@ -51,12 +53,6 @@ def _telling_rows(values: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _as_floats(values: np.ndarray) -> np.ndarray:
-    floats = np.ascontiguousarray(values, float).view()
-    floats.flags.writeable = False
-    return floats
-
-
 def _first(flags: np.ndarray) -> list[int]:
     return [row] if flags[row := int(flags.argmax())] else []
 
@@ -80,9 +76,9 @@ def _holes(feed: Feed) -> list[int]:
 
 def _next_day(feed: Feed, row: int) -> int:
     """The first row of the day after a row's, in the data's zone."""
-    day = 86_400 * feed.ticks_a_second
-    local = feed.ticks if feed.is_utc else feed.times[: row + 2000].tz_localize(None).asi8
-    return int(local.searchsorted((local[row] // day + 1) * day))
+    day = per_day(feed.times)
+    local = wall_ticks(feed.times[row : feed.ticks.searchsorted(feed.ticks[row] + 2 * day)])
+    return row + int(local.searchsorted((local[0] // day + 1) * day))
 
 
 def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> list[int]:
@@ -93,7 +89,7 @@ def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> lis
     for values in series:
         table = values.reshape(len(values), -1)
         for place in {0, table.shape[1] - 1} if values.dtype != object and table.size else ():
-            first, *rows = _telling_rows(_as_floats(table[:, place])).tolist()
+            first, *rows = _telling_rows(frozen(table[:, place])).tolist()
             starts.append(max(first, 0))
             steps.append([row for row in rows if row >= 0])
     warm = min(max(starts, default=0), feed.length - 1)

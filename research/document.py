@@ -1,13 +1,15 @@
 """A YAML file as plain values, each of which remembers its line."""
 
+import contextlib
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tapewalk.errors import SpecError
+from tapewalk.errors import SettingError, SpecError
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000
@@ -54,6 +56,12 @@ def as_yaml(values: Any) -> str:
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
+def path_within(folder: Path, path: str | os.PathLike[str]) -> Path:
+    """Where a path in a spec leads. One that was written on Windows may have backslashes."""
+    own = folder / Path(path).expanduser()
+    return own if os.path.exists(own) else folder / Path(os.fspath(path).replace("\\", "/")).expanduser()
+
+
 class Document:
     def __init__(self, path: Path, overrides: Iterable[str] = ()) -> None:
         """Read a file, and apply overrides of the form `broker.fee=0.001`."""
@@ -79,6 +87,14 @@ class Document:
         )
         key = ".".join(map(str, place))
         return SpecError(f"{self._origins.get(known, self.path)}: {key + ': ' if key else ''}{problem}")
+
+    @contextlib.contextmanager
+    def blaming(self, *place: str | int) -> Iterator[None]:
+        """Within the block, a setting that cannot be used is an error at this key."""
+        try:
+            yield
+        except SettingError as error:
+            raise self.error(place, str(error)) from None
 
     def _parse(self, text: str | bytes, place: Place, origin: str | None) -> Any:
         try:

@@ -2,15 +2,15 @@
 
 import copy
 import dataclasses
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arguments import check_choice, is_whole, suggest
 from tapewalk.data import interval_of
-from tapewalk.engine.broker import Broker, suggest
+from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.run import Run
 from tapewalk.errors import MissingExtraError, PolicyError, SettingError
@@ -51,9 +51,8 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         returns: Literal["per_unit", "equity"] = "per_unit",
         **broker: Any,
     ) -> None:
-        if returns not in ("per_unit", "equity"):
-            raise SettingError(f"returns must be 'per_unit' or 'equity', not {returns!r}")
-        if not (episode_length is None or (isinstance(episode_length, numbers.Integral) and episode_length > 0)):
+        check_choice("returns", returns, ("per_unit", "equity"))
+        if not (episode_length is None or is_whole(episode_length, 1)):
             raise SettingError(f"episode_length must be a whole number above 0, or None, not {episode_length!r}")
         features.check_list(indicators)
         self._feed, self._per_unit = Feed.of(candles), returns == "per_unit"
@@ -110,9 +109,8 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         market.target(self._units[min(max(self._level + int(action) - HOLD, 0), len(self._units) - 1)])
         ruined = not run.decide()
         after, booked = market.equity, run.equity[row - run.first]
-        if (
-            self._per_unit
-        ):  # what a fill at the close cost is in that candle's return, which has the close before as base
+        if self._per_unit:
+            # What a fill at the close cost is in that candle's return, which has the close before as its base.
             close = self._feed.prices[0][CLOSES]
             reward = (booked - before) / close[max(row - 1, run.first)] + (after - booked) / close[row]
         else:

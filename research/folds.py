@@ -2,12 +2,12 @@
 
 import datetime
 import itertools
-import numbers
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arguments import check_whole, is_number, is_whole
 from tapewalk.data.intervals import DAY, MONTH, parse_interval
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError
@@ -38,11 +38,10 @@ class _Stride:
                 raise SettingError(f"{name}: {error}") from None
             return
         if isinstance(length, float) and 0 <= length < 1:
-            self._rows = int(length * feed.length * (1 + 1e-12))
-        elif isinstance(length, numbers.Real) and not isinstance(length, bool) and length > 1 and length % 1 == 0:
-            self._rows = int(length)
-        else:
-            self._rows = int(length) if isinstance(length, numbers.Integral) and length is not True else -1
+            self._rows = feed.rows_in(length)
+        else:  # 1.0 could be one candle or all of them
+            is_count = is_whole(length) or (is_number(length) and length > 1 and length % 1 == 0)
+            self._rows = int(length) if is_count else -1
         if self._rows < (0 if may_be_zero else 1):
             raise SettingError(
                 f"{name} must be a number of candles, a share of them such as 0.2, or a time such as '90d'; "
@@ -71,8 +70,8 @@ def cut_folds(
     """Test windows follow each other from `start`, or else from the end of the first training window and gap."""
     if test is not None and folds is not None:
         raise SettingError("give either the length of `test` or the number of `folds`, not both")
-    if folds is not None and not (isinstance(folds, numbers.Integral) and 1 <= folds <= MOST_FOLDS):
-        raise SettingError(f"folds must be a whole number from 1 to {MOST_FOLDS:,}, not {folds!r}")
+    if folds is not None:
+        check_whole("folds", folds, 1, MOST_FOLDS)
     pause = _Stride("gap", gap, feed, may_be_zero=True)
     if train is None:
         train = max(_row(feed, pause.move(start, -1)), 1) if start else _USUAL_TRAINING

@@ -7,9 +7,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
-import site
 import sys
-import sysconfig
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +15,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from tapewalk.files import as_prefixes, file_digest, installed_folders
 
 _SIMPLE = frozenset({int, float, complex, bool, str, bytes, range, type(None), type(...)})
 _CLASS_NOISE = frozenset({"__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__"})
@@ -27,9 +27,7 @@ _IMMUTABLE_TYPE = 1 << 8  # the flag of the interpreter's own classes
 @functools.cache
 def library_folders() -> tuple[str, ...]:
     """Where Python, its installed packages and Tapewalk live."""
-    folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    folders += [*site.getsitepackages(), site.getusersitepackages(), *map(str, _own_folders())]
-    return tuple({os.path.join(spelled(folder), "") for folder in folders for spelled in (str, os.path.realpath)})
+    return installed_folders() + as_prefixes(_own_folders())
 
 
 def _own_folders() -> list[Path]:
@@ -54,15 +52,6 @@ def is_users(module: str | None) -> bool:
     if place is None:
         return False
     return not str(place).startswith(library_folders()) and str(place).endswith((".py", os.path.basename(module)))
-
-
-def file_digest(path: str | os.PathLike[str]) -> str:
-    """Empty for anything but a readable file."""
-    with contextlib.suppress(OSError, ValueError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return ""
 
 
 def digest_of(value: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.engine.broker import is_number
+from tapewalk.arguments import is_number
 from tapewalk.errors import MissingExtraError, SettingError
 from tapewalk.research.constraints import Point
 from tapewalk.research.space import Axis, Points, Space

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tapewalk.arrays import Floats, Integers
 from tapewalk.jit import helper, kernel
 from tapewalk.reports import Moments, probabilistic_sharpe
-from tapewalk.reports.arrays import NEGLIGIBLE, Floats, Integers, summing_kernel
+from tapewalk.reports.arrays import NEGLIGIBLE, summing_kernel
 from tapewalk.reports.summary import CONVINCING
 from tapewalk.reports.wording import confidence, counted, number, percent
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tapewalk.engine.broker import Broker
+from tapewalk.engine.calendar import WALL_CLOCK_FIELDS
 from tapewalk.engine.compiler.program import program_for
 from tapewalk.engine.faults import blame
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.market import CALENDAR, Market
+from tapewalk.engine.market import Market
 from tapewalk.engine.prepared import Path, viewing
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
@@ -85,7 +86,7 @@ def _play_compiled(run: Run, leg: Leg, prepared: Prepared) -> bool:
     if program.obstacle:
         leg.obstacle = program.obstacle
         return False
-    if program.rewriter.attributes & CALENDAR:
+    if program.rewriter.attributes & WALL_CLOCK_FIELDS:
         run.use_calendar()
     hooks = program.addresses["on_candle"], program.addresses["on_fill"]
     try:

@@ -1,7 +1,6 @@
 """The resolved spec that a run saves, from which it repeats; and what has changed since, when that is run again."""
 
 import contextlib
-import hashlib
 import importlib.metadata
 import platform
 from pathlib import Path
@@ -12,8 +11,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 import tapewalk
 from tapewalk.data import fingerprint
 from tapewalk.engine.strategy import parameters
+from tapewalk.files import file_digest
 from tapewalk.research.catalog import source_file
-from tapewalk.research.document import as_yaml
+from tapewalk.research.document import as_yaml, path_within
 from tapewalk.research.spec import Provenance, Spec
 
 _LIBRARIES = ("numpy", "pandas", "numba", "tensorflow")
@@ -25,7 +25,7 @@ def provenance_of(spec: Spec) -> Provenance:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[library] = importlib.metadata.version(library)
     files = {name: source_file(entry.use, spec.folder) for name, entry in spec.model.strategies.items()}
-    code = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items() if path}
+    code = {name: file_digest(path) for name, path in files.items() if path}
     return Provenance(data=fingerprint(spec.feed.frame), code=code, versions=versions)
 
 
@@ -59,7 +59,7 @@ def _survives_yaml(value: Any) -> bool:
 def _make_paths_absolute(values: Any, folder: Path) -> None:
     for key, value in values.items() if isinstance(values, dict) else ():
         if key == "path" and isinstance(value, str):
-            values[key] = str((folder / Path(value).expanduser()).resolve())
+            values[key] = str(path_within(folder, value).resolve())
         _make_paths_absolute(value, folder)
 
 

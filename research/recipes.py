@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tapewalk.engine.broker import Broker, suggest
+from tapewalk.arguments import suggest
+from tapewalk.engine.broker import Broker
 from tapewalk.engine.strategy import Strategy, parameter_names
 from tapewalk.errors import SettingError, StrategyError
 from tapewalk.research.constraints import Point

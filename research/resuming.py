@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from tapewalk.files import file_digest
 from tapewalk.jit import cache_folder
-from tapewalk.research.footprint import file_digest, library_folders
+from tapewalk.research.footprint import library_folders
 
 VERSION = 1
 _KEPT_SECONDS = 30 * 86_400

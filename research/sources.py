@@ -17,6 +17,7 @@ from tapewalk.data.spans import span_of
 from tapewalk.data.table import Options
 from tapewalk.data.zones import zone_named
 from tapewalk.errors import DataError
+from tapewalk.research.document import path_within
 
 
 def _interval(text: str) -> str:
@@ -102,7 +103,7 @@ class ExtraSpec(_Reading):
         def choose(names: Sequence[str]) -> Sequence[str]:
             return names if self.column is None else [self.column]
 
-        path = _within(folder, self.path)
+        path = path_within(folder, self.path)
         values = read_values(path, checked(Options(**self._options())), choose)
         if self.name is not None:
             values.columns = [self.name] if values.shape[1] == 1 else [f"{self.name}_{own}" for own in values.columns]
@@ -139,7 +140,7 @@ class AssetSpec(_Reading):
             candles = download_candles(self.exchange, self.symbol, self.interval, first, stop)
             candles = candles.tz_convert(zone_named(self.timezone or "UTC"))
         else:
-            path = _within(folder, self.path)
+            path = path_within(folder, self.path)
             candles = read_candles(path, interval=self.interval, adjust=self.adjust is not False, **self._options())
             times = pd.DatetimeIndex(candles.index)
             first, stop = span_of(self.start, self.end, times.tz)
@@ -192,7 +193,7 @@ class DataSpec(AssetSpec):
             return self._candles(folder)
         assets = self.assets
         if isinstance(assets, str):
-            files = find_files(_within(folder, assets))
+            files = find_files(path_within(folder, assets))
             assets = {stem(file): AssetSpec(path=str(file.absolute())) for file in files}  # type: ignore[call-arg]
             if len(assets) < len(files):
                 raise DataError(f"two files that match {self.assets} have one name; map names to files under `assets`")
@@ -224,11 +225,5 @@ class DataSpec(AssetSpec):
         return asset.model_copy(update={**inherited, "extra": [*self.extra, *asset.extra]})
 
 
-def _within(folder: Path, path: str) -> Path:
-    """A spec written on Windows may have backslashes."""
-    own = Path(path).expanduser()
-    return folder / (own if (folder / own).exists() else Path(path.replace("\\", "/")).expanduser())
-
-
 def _absolute(folder: Path, path: str) -> str:
-    return os.path.abspath(_within(folder.resolve(), path))
+    return os.path.abspath(path_within(folder.resolve(), path))

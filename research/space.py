@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import numbers
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.broker import is_number
+from tapewalk.arguments import check_whole, is_number, is_whole
 from tapewalk.errors import SettingError
 from tapewalk.research.constraints import Point
 
@@ -46,7 +45,7 @@ class Range:
 
     @property
     def is_whole(self) -> bool:
-        return all(isinstance(each, numbers.Integral) for each in (self.low, self.high, self.step or 1))
+        return all(map(is_whole, (self.low, self.high, self.step or 1)))
 
 
 class Axis:
@@ -163,8 +162,7 @@ class Space:
 
     def check_size(self, samples: int | None) -> None:
         if samples is not None:
-            if not isinstance(samples, numbers.Integral) or not 1 <= samples <= MOST_TRIALS:
-                raise SettingError(f"samples must be a whole number from 1 to {MOST_TRIALS:,}, not {samples!r}")
+            check_whole("samples", samples, 1, MOST_TRIALS)
         elif self.count is None:
             name = next(axis.name for axis in self.axes if axis.count is None)
             raise SettingError(f"the range of {name} has no step: give it one, or say how many `samples` to draw")

@@ -1,8 +1,8 @@
 """YAML specs: what one may say, and reading one into candles, settings and strategies."""
 
-import contextlib
+import copy
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,13 +11,14 @@ import pandas as pd
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from tapewalk import data
-from tapewalk.engine.broker import Broker, check_setting, suggest
+from tapewalk.arguments import suggest
+from tapewalk.engine.broker import Broker, check_setting
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
 from tapewalk.research.backtest import Backtester, row_of
 from tapewalk.research.catalog import build_strategy
-from tapewalk.research.document import Document
+from tapewalk.research.document import Document, path_within
 from tapewalk.research.sources import DataSpec
 from tapewalk.research.sweep_spec import SweepSpec, WalkForwardSpec
 from tapewalk.research.validating import Section, validated
@@ -33,7 +34,7 @@ class SeriesFile(Section):
     column: str | None = None
 
     def read(self, folder: Path) -> "pd.Series[float]":
-        return data.read_series(folder / Path(self.path).expanduser(), self.column)
+        return data.read_series(path_within(folder, self.path), self.column)
 
 
 class RegularDeposits(Section):
@@ -139,12 +140,8 @@ class Spec:
             for name, entry in self.model.strategies.items()
         }
         for name, entry in self.model.strategies.items():
-            if entry.seeds and len(set(entry.seeds)) < len(entry.seeds):
-                raise document.error(("strategies", name, "seeds"), "a seed is given twice")
-            if entry.seeds and not (
-                hasattr(self.strategies[name], "with_seed") or hasattr(self.strategies[name], "seed")
-            ):
-                raise document.error(("strategies", name, "seeds"), "this strategy has no `seed` parameter")
+            with document.blaming("strategies", name, "seeds"):
+                _check_seeds(self.strategies[name], entry.seeds or [])
 
     def _source(self, file: str | os.PathLike[str] | None) -> DataSpec:
         source = self.model.data
@@ -160,6 +157,10 @@ class Spec:
         strategy, seeds = self.strategies[name], self.model.strategies[name].seeds
         return {seed: _with_seed(strategy, seed) for seed in seeds} if seeds else {None: strategy}
 
+    def titled(self, name: str) -> dict[str, Strategy]:
+        """`seeded`, by the titles under which results are shown."""
+        return {name if seed is None else f"{name} (seed {seed})": each for seed, each in self.seeded(name).items()}
+
     @cached_property
     def feed(self) -> Feed:
         return Feed.of(self.source.load(self.folder))
@@ -170,9 +171,9 @@ class Spec:
         model, benchmark = self.model, self.model.benchmark
         if isinstance(benchmark, str) and benchmark not in self.feed.names:
             raise self.document.error(("benchmark",), f"there is no such asset; {suggest(benchmark, self.feed.names)}")
-        with self._blaming("end"):
+        with self.document.blaming("end"):
             end = self._row("end", model.end, self.feed, self.feed.length)
-        with self._blaming("split"):
+        with self.document.blaming("split"):
             start = self._row("split", model.split, self.feed.before(max(end, 1)), 0)
         return {
             **model.broker.settings(self.folder),
@@ -194,20 +195,20 @@ class Spec:
     def tester(self) -> Backtester:
         """Runs strategies on this spec's candles and settings. It has `.feed`, `.first` and `.broker`."""
         feed, settings = self.feed, self.settings
-        with self._blaming("broker"):
+        with self.document.blaming("broker"):
             return Backtester(feed, **settings)
 
-    @contextlib.contextmanager
-    def _blaming(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except SettingError as error:
-            raise self.document.error((key,), str(error)) from None
+
+def _check_seeds(strategy: Strategy, seeds: list[int]) -> None:
+    if len(set(seeds)) < len(seeds):
+        raise SettingError("a seed is given twice")
+    if seeds and not (hasattr(strategy, "with_seed") or hasattr(strategy, "seed")):
+        raise SettingError("this strategy has no `seed` parameter")
 
 
 def _with_seed(strategy: Any, seed: int) -> Any:
     if hasattr(strategy, "with_seed"):
         return strategy.with_seed(seed)
-    twin = strategy.__copy__()
+    twin = copy.copy(strategy)
     twin.seed = seed
     return twin

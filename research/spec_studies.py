@@ -1,10 +1,10 @@
 """From a spec's `sweep:` section to a study, with each mistake named by its line."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
 from tapewalk.research.catalog import checked_parameter
@@ -16,14 +16,6 @@ from tapewalk.research.spec import BrokerSpec, Spec
 from tapewalk.research.study import Study
 from tapewalk.research.sweep_spec import RangeSpec, SweepSpec
 from tapewalk.research.validating import validated
-
-
-@contextlib.contextmanager
-def blaming(spec: Spec, *place: str) -> Iterator[None]:
-    try:
-        yield
-    except SettingError as error:
-        raise spec.document.error(place, str(error)) from None
 
 
 def _section(spec: Spec) -> SweepSpec:
@@ -58,19 +50,19 @@ def study_of(spec: Spec, name: str, keywords: Mapping[str, Any], notify: Callabl
     """A mistake in the grid, and its size, show before any candle is read."""
     section, strategy = _section(spec), spec.strategies[name]
     grid = {key: _values(spec, strategy, key, given) for key, given in section.grid.items()}
-    with blaming(spec, "sweep", "grid"):
+    with spec.document.blaming("sweep", "grid"):
         Space(grid).check_size(section.samples)
         fixed = Recipe(strategy, grid).fixed
-    with blaming(spec, "sweep", "where"):
+    with spec.document.blaming("sweep", "where"):
         constraint(section.where, grid, fixed)
     options, tester = section.model_dump(exclude={"strategy", "grid"}), spec.tester
-    with blaming(spec, "sweep"):
+    with spec.document.blaming("sweep"):
         return Study(strategy, tester.feed, grid, {**spec.settings, **options, **keywords}, notify)
 
 
 def _values(spec: Spec, strategy: Strategy, name: str, given: Any) -> Range | list[Any]:
     place = ("sweep", "grid", name)
-    with blaming(spec, *place):
+    with spec.document.blaming(*place):
         setting = setting_named(type(strategy), name)
         if not isinstance(given, dict):
             values = given if isinstance(given, list) else [given]
@@ -95,8 +87,7 @@ def studies_of(spec: Spec, keywords: Mapping[str, Any], notify: Callable[[str], 
     swept = swept_name(spec) if spec.model.sweep else None
     chosen = {swept: study_of(spec, swept, keywords, notify)} if swept else {}
     return {
-        name if seed is None else f"{name} (seed {seed})": chosen.get(name)
-        or Study(strategy, spec.tester.feed, {}, {**spec.settings, **keywords}, notify)
+        title: chosen.get(name) or Study(strategy, spec.tester.feed, {}, {**spec.settings, **keywords}, notify)
         for name in spec.strategies
-        for seed, strategy in spec.seeded(name).items()
+        for title, strategy in spec.titled(name).items()
     }

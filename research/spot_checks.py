@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.broker import is_number
+from tapewalk.arguments import is_number
 from tapewalk.research.space import Points
 
 _FEW_NUMBERS, _MOST_OPTIONS = 8, 64

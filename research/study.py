@@ -1,7 +1,6 @@
 """A search for the best trial in a window of the candles: a sweep, or one fold of a walk-forward test."""
 
 import contextlib
-import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -10,18 +9,20 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tapewalk.arguments import check_choice, is_whole
 from tapewalk.data import fingerprint
+from tapewalk.data.panel import Candles
 from tapewalk.engine.broker import check_setting
-from tapewalk.engine.feed import Candles, Feed
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError
 from tapewalk.jit import cache_folder
+from tapewalk.progress import Progress
 from tapewalk.reports.wording import counted
 from tapewalk.research.backtest import Backtester
 from tapewalk.research.constraints import Where, constraint, describe
 from tapewalk.research.crew import LOST, Crew, Kind
 from tapewalk.research.footprint import Footprint, digest_of, own_version
-from tapewalk.research.progress import Progress
 from tapewalk.research.recipes import Recipe
 from tapewalk.research.result import Result
 from tapewalk.research.resuming import Journal
@@ -51,9 +52,8 @@ class Options:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        if self.search not in ("grid", "optuna"):
-            raise SettingError(f"search must be 'grid' or 'optuna', not {self.search!r}")
-        if not isinstance(self.seed, numbers.Integral):
+        check_choice("search", self.search, ("grid", "optuna"))
+        if not is_whole(self.seed):
             raise SettingError(f"seed must be a whole number, not {self.seed!r}")
         if not isinstance(self.maximize, str) and not callable(self.maximize):
             raise SettingError(f"maximize takes a statistic's name or a function of them all, not {self.maximize!r}")
@@ -142,7 +142,7 @@ class Study:
         self._progress = Progress(self.lab.recipe.cls.__name__, total, self.options.progress)
         self.crew.left = total
         try:
-            with contextlib.closing(self._progress), self.crew:
+            with self._progress, self.crew:
                 yield
         except (LookAheadError, SettingError):
             self._forget()

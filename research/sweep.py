@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from tapewalk.engine.feed import Candles
+from tapewalk.data.panel import Candles
 from tapewalk.engine.strategy import Strategy
 from tapewalk.research.backtest import warn
 from tapewalk.research.constraints import Where

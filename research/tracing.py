@@ -17,33 +17,10 @@ from tapewalk.indicators.columns import StandIn
 _NUMBERS = frozenset({int, float, bool, np.float64, np.int64})
 _PLAIN = _NUMBERS | {str, type(None)}
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-_OPERATORS = (
-    *_ARITHMETIC,
-    *(f"r{name}" for name in _ARITHMETIC),
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-    "neg",
-    "abs",
-    "invert",
-)
-_REFUSED = (
-    "bool",
-    "len",
-    "iter",
-    "array",
-    "float",
-    "int",
-    "index",
-    "repr",
-    "format",
-    "setitem",
-    "contains",
-    "reduce_ex",
-)
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OPERATORS = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_COMPARISONS, "neg", "abs", "invert")
+_CONVERSIONS = ("bool", "array", "float", "int", "index", "repr", "format", "reduce_ex")
+_REFUSED = (*_CONVERSIONS, "len", "iter", "setitem", "contains")
 # Methods, by the keywords that they may be given. Their arguments must be numbers or causal series.
 _ROW_BY_ROW = {
     **dict.fromkeys(("abs", "cummax", "cummin", "cumprod", "cumsum", "ffill", "to_numpy", "isna", "notna"), ()),

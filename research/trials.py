@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tapewalk import indicators, reports
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
+from tapewalk.arrays import frozen
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError
 from tapewalk.reports import MAIN_FIGURES, Calendar
-from tapewalk.reports.arrays import frozen
 from tapewalk.research.backtest import Backtester
 from tapewalk.research.constraints import Point, describe
 from tapewalk.research.footprint import digest_of

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import suggest
 from tapewalk.research.document import Document, Place
 
 T = TypeVar("T")

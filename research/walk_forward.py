@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tapewalk import reports
-from tapewalk.engine.broker import is_number
-from tapewalk.engine.feed import Candles
+from tapewalk.arguments import is_number
+from tapewalk.data.panel import Candles
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError, StrategyError
 from tapewalk.reports.wording import counted, number, plain

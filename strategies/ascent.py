@@ -1,17 +1,15 @@
 """Gradient ascent, for any reward whose gradient is known."""
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from tapewalk.engine.broker import is_number
+from tapewalk.arguments import check_whole, is_finite
+from tapewalk.arrays import Floats
 from tapewalk.errors import PolicyError, SettingError
-
-Floats = npt.NDArray[np.float64]
 
 MOST_EPOCHS = 10_000_000
 _RUNAWAY = 1e12  # times the size of the first reward
@@ -36,9 +34,8 @@ def ascend(
 
     `start` is the first theta, or the number of parameters, which then start from zeros.
     """
-    if not (isinstance(epochs, numbers.Integral) and 1 <= epochs <= MOST_EPOCHS):
-        raise SettingError(f"epochs must be a whole number from 1 to {MOST_EPOCHS:,}, not {epochs!r}")
-    if not (is_number(rate) and 0 < rate < math.inf):
+    check_whole("epochs", epochs, 1, MOST_EPOCHS)
+    if not (is_finite(rate) and rate > 0):
         raise SettingError(f"rate must be a number above 0, not {rate!r}")
     theta = np.zeros(start) if isinstance(start, int | np.integer) else np.array(start, float)
     path, rewards = np.empty((epochs + 1, *theta.shape)), np.empty(epochs + 1)

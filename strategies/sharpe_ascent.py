@@ -5,18 +5,18 @@ Its position is `F[t] = tanh(theta . [1, the last returns, F[t-1]])`, between fu
 
 import copy
 import math
-import numbers
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.broker import is_number
+from tapewalk.arguments import check_whole, is_finite
+from tapewalk.arrays import Floats
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns
 from tapewalk.jit import inlined, kernel
-from tapewalk.strategies.ascent import Floats, ascend
+from tapewalk.strategies.ascent import ascend
 from tapewalk.strategies.rl.task import Costs, Payoffs, find_holes, payoffs
 from tapewalk.strategies.rl.trader import one_asset
 
@@ -120,10 +120,9 @@ class SharpeAscent(Strategy):
         market.target(self.wanted[-1])
 
     def _check(self, count: int) -> None:
-        for name, least in (("lags", 1), ("seed", 0)):
-            if not (isinstance(value := getattr(self, name), numbers.Integral) and int(value) >= least):
-                raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}")
-        if not (is_number(self.units) and 0 < self.units < math.inf):
+        check_whole("lags", self.lags, 1)
+        check_whole("seed", self.seed, 0)
+        if not (is_finite(self.units) and self.units > 0):
             raise SettingError(f"units must be a number above 0, not {self.units!r}")
         if count < (needed := self.lags + 1 + _DECISIONS_A_PARAMETER * (self.lags + 2)):
             raise PolicyError(

@@ -4,23 +4,26 @@ import contextlib
 import hashlib
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats
 from tapewalk.data import interval_of
 from tapewalk.errors import PolicyError, SettingError
+from tapewalk.files import write_whole
 from tapewalk.jit import cache_folder
+from tapewalk.progress import Progress
 from tapewalk.strategies.rl import features, storage
 from tapewalk.strategies.rl.backend import tensorflow
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.settings import Training
 from tapewalk.strategies.rl.storage import Trained
 from tapewalk.strategies.rl.task import Costs, Ladder, find_holes, payoffs
-from tapewalk.strategies.rl.training import Progress, Trainer, fewest_decisions
+from tapewalk.strategies.rl.training import Checkpoint, Trainer, fewest_decisions
 
 CHECKPOINT_SECONDS = 2.0
 _LEARNER_SOURCES = ("exact", "features", "graph", "network", "paper", "task", "training")
@@ -57,9 +60,9 @@ def learn(
     pay = payoffs(candles, costs, ladder.step).rows(first)
     trainer = Trainer(views, pay, find_holes(candles.index)[first:], ladder, settings)
     checkpoint = path.with_suffix(".checkpoint")
-    progress = _train(trainer, checkpoint, reuse)
+    reached = _train(trainer, checkpoint, reuse)
     trained = Trained(
-        progress.network,
+        reached.network,
         tuple(indicator.name for indicator in indicators),
         {indicator.name: indicator.code for indicator in indicators if indicator.code is not None},
         scales,
@@ -68,15 +71,15 @@ def learn(
         candles.index[0].tz_convert("UTC"),
         candles.index[-1].tz_convert("UTC"),
         described,
-        trainer.curves(progress),
+        trainer.curves(reached),
     )
     with contextlib.suppress(OSError):  # without a writable cache, every run trains for itself
-        storage.write(path, trained.to_bytes())
+        write_whole(path, trained.to_bytes())
         checkpoint.unlink(missing_ok=True)
     return trained
 
 
-def _key(candles: pd.DataFrame, table: features.Floats, indicators: Sequence[Indicator], *settings: object) -> str:
+def _key(candles: pd.DataFrame, table: Floats, indicators: Sequence[Indicator], *settings: object) -> str:
     """A hash of all that the weights depend on. Indicators count by their values too, so a changed global shows."""
     digest = hashlib.sha256(repr([[(each.name, each.code) for each in indicators], *settings]).encode())
     digest.update(pd.DatetimeIndex(candles.index).as_unit("us").to_numpy("datetime64[us]").tobytes())
@@ -87,31 +90,33 @@ def _key(candles: pd.DataFrame, table: features.Floats, indicators: Sequence[Ind
     return digest.hexdigest()[:32]
 
 
-def _train(trainer: Trainer, checkpoint: Path, resume: bool) -> Progress:
+def _train(trainer: Trainer, path: Path, resume: bool) -> Checkpoint:
     tensorflow()
-    settings, progress = trainer.settings, trainer.start()
+    settings, reached = trainer.settings, trainer.start()
     if resume:
         with contextlib.suppress(*storage.DAMAGE):
-            progress = Progress(**storage.unpack(checkpoint))
+            reached = Checkpoint(**storage.unpack(path))
     per_update = settings.batch * settings.members
+    done, total = len(reached.log) * per_update, settings.updates * per_update
+    _say(f"Resuming training at {done:,} of {total:,} episodes" if done else f"Training on {total:,} episodes")
     saved_at = time.monotonic()
-    with _progress_bar(_title(settings), len(progress.log) * per_update, settings.updates * per_update) as show:
+    with Progress(_title(settings), total, True, done=done) as bar:
         try:
-            while len(progress.log) < settings.updates:
-                progress = trainer.advance(progress)
-                show(len(progress.log) * per_update)
+            while (updates := len(reached.log)) < settings.updates:
+                reached = trainer.advance(reached)
+                bar.advance((len(reached.log) - updates) * per_update)
                 if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                    _keep(progress, checkpoint)
+                    _keep(reached, path)
                     saved_at = time.monotonic()
         except KeyboardInterrupt:
-            _keep(progress, checkpoint)
+            _keep(reached, path)
             raise
-    return progress
+    return reached
 
 
-def _keep(progress: Progress, checkpoint: Path) -> None:
+def _keep(reached: Checkpoint, path: Path) -> None:
     with contextlib.suppress(OSError):
-        storage.write(checkpoint, storage.pack({name: np.asarray(part) for name, part in progress._asdict().items()}))
+        write_whole(path, storage.pack({name: np.asarray(part) for name, part in reached._asdict().items()}))
 
 
 def _title(settings: Training) -> str:
@@ -120,23 +125,3 @@ def _title(settings: Training) -> str:
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def _progress_bar(title: str, done: int, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the episodes done. Off a terminal, the bar is drawn once, at the end."""
-    from rich import progress as parts
-    from rich.console import Console
-
-    _say(f"Resuming training at {done:,} of {total:,} episodes" if done else f"Training on {total:,} episodes")
-    counts = parts.TextColumn("{task.completed:,}/{task.total:,}")
-    columns = (
-        parts.TextColumn(title),
-        parts.BarColumn(),
-        counts,
-        parts.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    bar = parts.Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
-    with bar:
-        task = bar.add_task(title, total=total, completed=done)
-        yield lambda episodes: bar.update(task, completed=episodes, refresh=True)

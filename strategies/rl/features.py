@@ -1,7 +1,6 @@
 """What a policy sees of the market: named indicators, and the user's own."""
 
 import ast
-import difflib
 import functools
 import hashlib
 import inspect
@@ -15,10 +14,11 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from tapewalk.arguments import nearest
+from tapewalk.arrays import Floats
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns, sma, stdev, zscore
 
-Floats = npt.NDArray[np.float64]
 OwnIndicator = Callable[[pd.DataFrame], Any]
 
 _SCORED_OVER = 96
@@ -155,7 +155,7 @@ def resolve(wanted: Sequence[str | OwnIndicator], own: Mapping[str, Any]) -> tup
             found.append(_own(item, own[item]))
         else:
             known = [*GROUPS, *(name for group in GROUPS.values() for name in group), *own]
-            hint = "".join(f" (did you mean {name}?)" for name in difflib.get_close_matches(item, known, 1))
+            hint = f" (did you mean {match}?)" if (match := nearest(item, known)) else ""
             raise SettingError(
                 f"no indicator {item!r}{hint}: name a group ({', '.join(GROUPS)}), a function in indicator_file, "
                 f"or one of {', '.join(_FAMILIES)} with its periods, as in average_gap(4/36)"

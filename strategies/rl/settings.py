@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from tapewalk.engine.broker import suggest
+from tapewalk.arguments import check_whole, is_finite, span_words, suggest
 from tapewalk.errors import SettingError
 
 Method = Literal["paper", "exact"]
@@ -103,12 +102,11 @@ def check(train: Any) -> None:
             if not isinstance(value, bool):
                 raise SettingError(f"train.{key} must be true or false, not {value!r}")
             continue
-        whole = kinds[key] is int
         least, most = _RANGES.get(key, (0, math.inf))
-        typed = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
-        if not (typed and least <= value <= most and value < math.inf):
-            span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-            raise SettingError(f"train.{key} must be a {'whole ' if whole else ''}number {span}, not {value!r}")
+        if kinds[key] is int:
+            check_whole(f"train.{key}", value, least, most)
+        elif not (is_finite(value) and least <= value <= most):
+            raise SettingError(f"train.{key} must be a number {span_words(least, most)}, not {value!r}")
     if train.get("dropout", 0) not in (0, 0.5):
         raise SettingError(f"train.dropout must be 0 or 0.5, not {train['dropout']!r}")
     if train.get("rate") == 0:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Floats
 from tapewalk.errors import PolicyError
-from tapewalk.files import replacing
-from tapewalk.strategies.rl.features import Floats
+from tapewalk.files import write_whole
 from tapewalk.strategies.rl.network import Network
 from tapewalk.strategies.rl.task import Ladder
 
@@ -63,15 +63,10 @@ def unpack(path: Path) -> dict[str, Any]:
     return {name: np.load(io.BytesIO(part), allow_pickle=False) for name, part in parts.items()}
 
 
-def write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
-
-
 def save(path: Path, trained: Trained) -> None:
     check_replaceable(path)
     try:
-        write(path, trained.to_bytes())
+        write_whole(path, trained.to_bytes())
     except OSError as error:
         raise PolicyError(f"the policy cannot be saved to {path}: {error.strerror}") from error
 

@@ -9,10 +9,11 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from tapewalk.arguments import is_number
+from tapewalk.arrays import Floats
 from tapewalk.data import interval_of
-from tapewalk.engine.broker import Broker, PerAsset, is_number
+from tapewalk.engine.broker import Broker, PerAsset
 from tapewalk.errors import PolicyError, SettingError
-from tapewalk.strategies.rl.features import Floats
 from tapewalk.strategies.rl.network import Levels
 
 Marks = npt.NDArray[np.bool_]

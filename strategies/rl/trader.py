@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
+from tapewalk.arrays import Floats
 from tapewalk.data import interval_of
 from tapewalk.data.intervals import format_interval
 from tapewalk.engine.strategy import Strategy
@@ -28,7 +29,7 @@ class Sight(NamedTuple):
     """How a model saw the market in training, and so must see it when it trades."""
 
     indicators: tuple[Indicator, ...]
-    scales: features.Floats
+    scales: Floats
     ladder: Ladder
     interval: pd.Timedelta
     last: pd.Timestamp  # the opening time of the last training candle

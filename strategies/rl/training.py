@@ -23,7 +23,7 @@ _CURVE_WINDOW = 100_000
 _CURVE_POINTS = 500
 
 
-class Progress(NamedTuple):
+class Checkpoint(NamedTuple):
     """All that a run needs to go on."""
 
     hidden: Singles  # the weights and Adam's two moments, then as in `Network`
@@ -74,41 +74,41 @@ class Trainer:
         widest = float(abs(ladder.units).max())
         self.unit = (float(self.pay.move[: self.rows].std()) or 1.0) * widest if settings.method == "exact" else 1.0
 
-    def start(self) -> Progress:
+    def start(self) -> Checkpoint:
         settings, width = self.settings, self.inputs.shape[1] + len(self.ladder.units)
         network = xavier(width, settings.hidden, settings.members, np.random.default_rng(settings.seed))
         hidden, output = (np.stack([layer, np.zeros_like(layer), np.zeros_like(layer)]) for layer in network)
-        return Progress(hidden, output, np.empty((0, 2), np.float32), *network, np.empty(0, np.float32))
+        return Checkpoint(hidden, output, np.empty((0, 2), np.float32), *network, np.empty(0, np.float32))
 
-    def advance(self, progress: Progress) -> Progress:
+    def advance(self, reached: Checkpoint) -> Checkpoint:
         """One round of updates for every member."""
-        done = len(progress.log)
+        done = len(reached.log)
         count = min(self.round_updates, self.settings.updates - done)
-        members = [self._train_member(progress, member, count) for member in range(self.settings.members)]
+        members = [self._train_member(reached, member, count) for member in range(self.settings.members)]
         hidden, output, logs = (np.stack(part, axis=1) for part in zip(*members, strict=True))
         if not (np.isfinite(logs).all() and max(abs(hidden[0]).max(), abs(output[0]).max()) < _RUNAWAY):
             raise PolicyError(
                 f"training diverged within {(done + count) * self.settings.batch:,} episodes: lower train.rate from "
                 f"{self.settings.rate:g}, and look for absurd prices in the candles"
             )
-        log = np.concatenate([progress.log, logs.mean(axis=1) * np.float32(self.unit)])
-        best, scores = Network(hidden[0], output[0]), progress.scores
+        log = np.concatenate([reached.log, logs.mean(axis=1) * np.float32(self.unit)])
+        best, scores = Network(hidden[0], output[0]), reached.scores
         if self.rows < len(self.inputs):
             scores = np.append(scores, np.float32(self._validate(best)))
-            best = best if scores[-1] >= scores.max() else progress.network
-        return Progress(hidden, output, log, *best, scores)
+            best = best if scores[-1] >= scores.max() else reached.network
+        return Checkpoint(hidden, output, log, *best, scores)
 
-    def curves(self, progress: Progress) -> dict[str, pd.Series]:
+    def curves(self, reached: Checkpoint) -> dict[str, pd.Series]:
         """Running means over 100,000 episodes, or over a tenth of a shorter run, and the validation scores."""
-        batch, updates = self.settings.batch, len(progress.log)
+        batch, updates = self.settings.batch, len(reached.log)
         episodes = pd.Index(np.arange(1, updates + 1) * batch, name="episodes")
         window = max(1, min(_CURVE_WINDOW // batch, updates // 10))
-        means = pd.DataFrame(progress.log, episodes, ["loss", "reward"], float).rolling(window).mean().dropna()
+        means = pd.DataFrame(reached.log, episodes, ["loss", "reward"], float).rolling(window).mean().dropna()
         shown = means.iloc[np.unique(np.linspace(0, len(means) - 1, _CURVE_POINTS).astype(int))]
         curves = {str(name): values for name, values in shown.items()}
-        if len(progress.scores):
-            ends = np.minimum(np.arange(1, len(progress.scores) + 1) * self.round_updates, updates)
-            curves["validation Sharpe, a candle"] = pd.Series(progress.scores, episodes[ends - 1], float)
+        if len(reached.scores):
+            ends = np.minimum(np.arange(1, len(reached.scores) + 1) * self.round_updates, updates)
+            curves["validation Sharpe, a candle"] = pd.Series(reached.scores, episodes[ends - 1], float)
         return curves
 
     def draw(self, member: int, done: int) -> tuple[Any, Any, Any]:
@@ -143,11 +143,11 @@ class Trainer:
         shared = dataclasses.replace(self.settings, seed=0, episodes=1, members=1, validation=0)
         return _updater(shared, self.ladder, self.charged)
 
-    def _train_member(self, progress: Progress, member: int, count: int) -> tuple[Singles, Singles, Singles]:
+    def _train_member(self, reached: Checkpoint, member: int, count: int) -> tuple[Singles, Singles, Singles]:
         from tapewalk.strategies.rl.graph import Draws, Weights
 
-        done = len(progress.log)
-        state = tuple(map(Weights, progress.hidden[:, member], progress.output[:, member]))
+        done = len(reached.log)
+        state = tuple(map(Weights, reached.hidden[:, member], reached.output[:, member]))
         with tensorflow().device("CPU"):
             draws = Draws(*self.draw(member, done))
             state, log = self._update(state, self.data, draws, np.array(done, np.int32), np.array(count, np.int32))

@@ -117,7 +117,7 @@ def test_a_portfolio_is_measured_against_equal_weights_or_one_of_its_assets(asse
     gains = {name: frame["close"].iloc[-1] / frame["close"].iloc[0] - 1 for name, frame in assets.items()}
     assert result.stats["benchmark_return"] == approx(np.mean(list(gains.values())))
     assert judge(result, benchmark="early")["benchmark_return"] == approx(gains["early"])
-    with pytest.raises(SettingError, match="nearest: 'early'"):
+    with pytest.raises(SettingError, match="did you mean 'early'"):
         judge(result, benchmark="erly")
 
 

@@ -1,0 +1,38 @@
+"""Times as integers: ticks since 1970 in an index's own unit, by UTC or by the clock on the wall."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Integers, frozen
+
+T = TypeVar("T", pd.Timestamp, pd.DatetimeIndex)
+
+SECONDS_A_DAY = 86_400
+DAYS_A_YEAR = 365.25
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def ticks(index: pd.Index) -> Integers:
+    """The instants, read-only and without a copy."""
+    return frozen(index.array.asi8, np.int64)
+
+
+def wall_ticks(index: pd.DatetimeIndex) -> Integers:
+    """What the zone's clocks showed."""
+    return ticks(index if str(index.tz) == "UTC" else index.tz_localize(None))
+
+
+def per_second(index: pd.DatetimeIndex) -> int:
+    return _TICKS_A_SECOND[index.unit]
+
+
+def per_day(index: pd.DatetimeIndex) -> int:
+    return SECONDS_A_DAY * per_second(index)
+
+
+def first_instants(wall: T, zone: Any) -> T:
+    """When a zone's clocks first showed these times, or passed them: daylight saving repeats some and skips others."""
+    is_summer: Any = np.ones(len(wall), bool) if isinstance(wall, pd.DatetimeIndex) else True
+    return wall.tz_localize(zone, ambiguous=is_summer, nonexistent="shift_forward")
