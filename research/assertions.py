@@ -12,7 +12,8 @@ from tapewalk.engine.record import Record
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError
 from tapewalk.research.backtest import Backtester
-from tapewalk.research.lookahead import first_difference, other_future, same_random_numbers
+from tapewalk.research.futures import BOOM, CRASH, other_future
+from tapewalk.research.lookahead import first_difference, same_random_numbers
 from tapewalk.research.playing import Leg
 
 _CUTS = 6
@@ -40,7 +41,7 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
     fitted = tester.leg(strategy, slice(first), first, length).fitted
 
     def run(frame: pd.DataFrame, check: Any) -> Record:
-        tester.feed = Feed(frame)
+        tester.feed = Feed(frame, tester.feed.uncut)
         with same_random_numbers():
             return tester.run_legs([Leg(fitted, length)], check)
 
@@ -53,7 +54,7 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
     rows = [*traded[np.linspace(0, len(traded) - 1, min(_CUTS, len(traded)), dtype=int)]]
     rows += [*np.linspace(first, length - 1, _CUTS, dtype=int)]
     for cut in sorted({int(row) + 1 for row in rows} - {length}):
-        for way in (1, -1):
+        for way in (BOOM, CRASH):
             changed = run(other_future(frame, cut, way), settings.get("check", True) and length < 2000)
             if (time := _divergence(original, changed, cut - first)) is not None:
                 assert_deterministic(strategy, candles, **settings)

@@ -1,6 +1,8 @@
 """Choosing the prefixes on which `prepare` is run again, from what it stored: where a leak would show."""
 
+import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +11,22 @@ from tapewalk.clocks import per_day, wall_ticks
 from tapewalk.engine.feed import VOLUMES, Feed
 from tapewalk.jit import kernel
 
-MOST_CUTS = 16
-_STEPS_A_SERIES = 4
+_MOST_CUTS = 16
+_MOST_SHOCKS = 14
+_STEPS_A_SERIES = 24  # that are looked for
+_STEPS_CUT, _STEPS_SHOCKED = 4, 6  # of those
 _CONTINUOUS_AFTER = 48  # rows in a row that all differ
 _MOST_VALUES = 4  # of a signal, whose rare ones are looked for
 _LONGEST_ROUTINE_CUT = 1500
+_LATEST_ROUTINE_SHOCK = 20_000  # late, since a flag that is false while it warms up does not show how long that takes
 _ROWS_SCANNED_FOR_NO_VOLUME = 4096
+
+
+class Cuts(NamedTuple):
+    """Lengths of prefixes, shortest first."""
+
+    plain: list[int]  # that `prepare` gets alone
+    shocked: list[int]  # that it gets with a boom, and with a crash, after them
 
 
 @kernel
@@ -81,23 +93,45 @@ def _next_day(feed: Feed, row: int) -> int:
     return row + int(local.searchsorted((local[0] // day + 1) * day))
 
 
-def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> list[int]:
-    """Lengths of prefixes, shortest first."""
+def _amid_periods(feed: Feed, rows: Iterable[int]) -> list[int]:
+    """The rows, those first that are least likely to end an hour, a day or a week: a slower candle leaks until then."""
+    kept = np.array([row for row in rows if 0 <= row < feed.length - 1], int)
+    day, following = per_day(feed.times), feed.ticks[kept + 1]
+    step = int(np.diff(feed.ticks[:100]).min())
+    roundness = np.gcd((following + 3 * day) // step, day // step if step < day else 7)  # day -3 is a Monday
+    return [*map(int, kept[np.lexsort((roundness, following - feed.ticks[kept] > step))])]
+
+
+def _in_turn(steps: list[list[int]]) -> list[int]:
+    """Each series gets its first row looked at before any gets its second."""
+    return [row for turn in itertools.zip_longest(*steps) for row in turn if row is not None]
+
+
+def _as_cuts(rows: list[int], most: int | None, feed: Feed) -> list[int]:
+    return sorted({min(row + 1, feed.length - 1) for row in list(dict.fromkeys(rows))[:most]})
+
+
+def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> Cuts:
     if feed.length < 2:
-        return []
-    starts, steps = [], []
+        return Cuts([], [])
+    starts, to_cut, to_shock = [], [], []
     for values in series:
-        table = values.reshape(len(values), -1)
+        table = values.reshape(len(values), -1)[: feed.length]
         for place in {0, table.shape[1] - 1} if values.dtype != object and table.size else ():
             first, *rows = _telling_rows(frozen(table[:, place])).tolist()
+            steps, rare = rows[:_STEPS_A_SERIES], [row for row in rows[_STEPS_A_SERIES:] if row >= 0]
             starts.append(max(first, 0))
-            steps.append([row for row in rows if row >= 0])
+            if steps[0] >= 0:
+                to_cut.append([row for row in steps[:_STEPS_CUT] if row >= 0] + rare)
+                # As many where a signal comes on as where it goes off: `a & b` hides b while a is false.
+                ons_and_offs = _in_turn([_amid_periods(feed, steps[turn::2]) for turn in (0, 1)])
+                to_shock.append(ons_and_offs[:_STEPS_SHOCKED] + rare)
     warm = min(max(starts, default=0), feed.length - 1)
-    routine = [min(starts, default=0) + 1, warm + 1, _next_day(feed, warm), min(feed.length // 2, _LONGEST_ROUTINE_CUT)]
-    # Each series gets its first step looked at before any gets its second.
-    in_turn = [rows[turn] for turn in range(max(map(len, steps), default=0)) for rows in steps if turn < len(rows)]
-    rows = list(dict.fromkeys([*routine, *_holes(feed), *in_turn, *(row + 1 for row in starts)]))
+    plain = [min(starts, default=0) + 1, warm + 1, min(feed.length // 2, _LONGEST_ROUTINE_CUT)]
+    plain += [*_holes(feed), *_in_turn(to_cut), *(row + 1 for row in starts)]
+    morning = _next_day(feed, max(warm, min(feed.length // 2, _LATEST_ROUTINE_SHOCK)))
+    shocked = [morning, *_amid_periods(feed, range(morning, morning + 7))[:1], *_in_turn(to_shock)]
     if thorough:
-        rows += np.random.default_rng(0).integers(0, feed.length, 48).tolist()
-    cuts = {min(row + 1, feed.length - 1) for row in (rows if thorough else rows[:MOST_CUTS])}
-    return sorted(cuts)
+        anywhere = np.random.default_rng(0).integers(0, feed.length, 48).tolist()
+        return Cuts(_as_cuts(plain + anywhere, None, feed), _as_cuts(shocked + anywhere[:12], None, feed))
+    return Cuts(_as_cuts(plain, _MOST_CUTS, feed), _as_cuts(shocked, _MOST_SHOCKS, feed))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import pickle
 import random
 import warnings
@@ -16,9 +17,11 @@ from tapewalk.engine.prepared import TABLES, Path, as_array, label, leaves, leng
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError
 from tapewalk.research.cuts import choose_cuts
+from tapewalk.research.futures import BOOM, CALM, CRASH, other_future
 
 _ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-4  # of the largest value; the second for float32
 _DEEPEST = 5
+_SHOCKED_CANDLES = 32
 _MISSING = object()
 
 
@@ -44,7 +47,7 @@ def first_difference(one: Any, other: Any) -> int | None:
 
 def alike(one: Any, other: Any, depth: int = 0) -> bool:
     """Whether two values that are not series are the same but for rounding. Objects are compared by their insides."""
-    if one is other or depth > _DEEPEST or callable(one):
+    if one is other or depth > _DEEPEST or inspect.isroutine(one) or inspect.isclass(one):
         return True
     if isinstance(one, float | np.floating) and isinstance(other, float | np.floating):
         return one == other or first_difference(np.array([one]), np.array([other])) is None
@@ -64,26 +67,6 @@ def alike(one: Any, other: Any, depth: int = 0) -> bool:
         return pickle.dumps(one) == pickle.dumps(other)
     except (TypeError, pickle.PicklingError):
         return True
-
-
-def other_future(frame: pd.DataFrame, cut: int, direction: float, fill_holes: bool = False) -> pd.DataFrame:
-    """The same candles up to `cut`, then a steady boom (+1) or crash (-1)."""
-    values = frame.to_numpy(float, copy=True)
-    steps = np.arange(len(values) - cut + 1)
-    path = 4.0 ** (direction * steps / (steps + 1))
-    shapes = {
-        "open": path[:-1],
-        "high": np.maximum(path[:-1], path[1:]) * 1.1,
-        "low": np.minimum(path[:-1], path[1:]) / 1.1,
-        "close": path[1:],
-        "volume": path[1:] ** 4,
-    }
-    for place, field in enumerate(frame.columns.get_level_values(0)):
-        known = values[:, place][np.isfinite(values[:, place])]
-        last = known[min(cut, len(known)) - 1] if len(known) else np.nan
-        future = last * shapes[field] if field in shapes else direction * path[1:] * 9 * np.abs(known).max(initial=0)
-        values[cut:, place] = np.where(np.isnan(values[cut:, place]) & (not fill_holes), np.nan, future)
-    return pd.DataFrame(values, frame.index, frame.columns)
 
 
 @contextlib.contextmanager
@@ -108,16 +91,32 @@ class LookAheadCheck:
         self.fixed_length: set[Path] = set()  # as long as the candles, whatever their number
 
     def run(self, thorough: bool = False) -> None:
-        tried = 0
+        cuts = choose_cuts([as_array(self._stored[path]) for path in self._series], self._feed, thorough)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for cut in choose_cuts([as_array(self._stored[path]) for path in self._series], self._feed, thorough):
-                while cut > tried and (partial := self._prepare(self._feed.head(cut))) is None:
-                    tried, cut = cut, min(2 * cut + 16, self._feed.length - 1)  # too short for it: that proves nothing
-                if cut > tried and partial is not None:
-                    tried = cut
-                    self._compare(partial, cut)
-                    self._reruns = {key: found for key, found in self._reruns.items() if key[0] != cut}
+            enough = self._try_prefixes(cuts.plain)
+            if self._series:
+                self._try_shocks(cuts.shocked, enough)
+
+    def _try_prefixes(self, cuts: list[int]) -> int:
+        """Returns the fewest candles that `prepare` was seen to work on."""
+        tried, enough = 0, self._feed.length
+        for cut in cuts:
+            while cut > tried and (partial := self._prepare(self._feed.head(cut))) is None:
+                tried, cut = cut, min(2 * cut + 16, self._feed.length - 1)  # too short for it: that proves nothing
+            if cut > tried and partial is not None:
+                tried, enough = cut, min(enough, cut)
+                self._compare(partial, cut)
+        return enough
+
+    def _try_shocks(self, cuts: list[int], enough: int) -> None:
+        """A leak behind a threshold seldom shows when the future is merely missing, but does when it is extreme."""
+        for cut in cuts:
+            candles = self._feed.head(max(cut + _SHOCKED_CANDLES, enough))
+            for way in (BOOM, CRASH):
+                partial = self._prepare(other_future(candles, cut, way)) or {}
+                for path in self._series & partial.keys():
+                    self._judge(path, partial[path], cut)
 
     def _prepare(self, candles: pd.DataFrame) -> dict[Path, Any] | None:
         twin = copy.copy(self._fitted)
@@ -133,12 +132,17 @@ class LookAheadCheck:
             if part is whole and path not in self._series:
                 continue
             rows = length_of(part)
-            if path in self._series and rows == self._feed.length:
+            if path in self._series and rows == len(whole):
                 self.fixed_length.add(path)
             elif path not in self._series and rows is not None and length_of(whole) not in (rows, None):
                 raise wrong_length(path, len(whole), self._feed)
-            if path not in self._cleared and (row := self._difference(path, whole, part, cut)) is not None:
-                self._confirm(path, cut, row)
+            self._judge(path, part, cut)
+
+    def _judge(self, path: Path, part: Any, cut: int) -> None:
+        if path not in self._cleared and (row := self._difference(path, self._stored[path], part, cut)) is not None:
+            self._reruns = {key: found for key, found in self._reruns.items() if key[0] in (cut, self._feed.length)}
+            if not self._is_innocent(path, cut):
+                raise self._accusation(path, cut, row)
 
     def _difference(self, path: Path, whole: Any, part: Any, cut: int) -> int | None:
         if path not in self._series:
@@ -150,41 +154,44 @@ class LookAheadCheck:
     def _seeded(self, cut: int, way: int | None = None, turn: int = 0) -> dict[Path, Any]:
         """What `prepare` stores, with seeded random numbers, for the first candles or for those with another future."""
         if (cut, way, turn) not in self._reruns:
-            candles = self._feed.head(cut) if way is None else other_future(self._feed.frame, cut, way, way < 0)
+            candles = self._feed.head(cut) if way is None else other_future(self._feed.frame, cut, way, way == CRASH)
             with same_random_numbers():
                 self._reruns[cut, way, turn] = self._prepare(candles) or {}
         return self._reruns[cut, way, turn]
 
-    def _confirm(self, path: Path, cut: int, row: int) -> None:
-        """Raise, unless the difference comes from chance, or from nothing but the number and times of the candles."""
+    def _is_innocent(self, path: Path, cut: int) -> bool:
+        """Whether a difference comes from chance, or from nothing but the number and times of the candles."""
         length = self._feed.length
         whole, part = (self._seeded(rows).get(path, _MISSING) for rows in (length, cut))
 
         def same(rerun: dict[Path, Any], rows: int) -> bool:
             return path in rerun and self._difference(path, whole, rerun[path], rows) is None
 
-        if not same(self._seeded(length, turn=1), length):
-            honest = path not in self._series or length_of(part) is None
-            honest = honest or np.array_equal(pd.isna(as_array(whole)[:cut]), pd.isna(as_array(part)[:cut]))
+        if not same(self._seeded(length, turn=1), length):  # it cannot be seeded, so only its gaps can be compared
             self._cleared.add(path)
-        elif same(self._seeded(cut), cut):
-            honest = True
+            if path not in self._series or length_of(part) is None:
+                return True
+            return np.array_equal(pd.isna(as_array(whole)[:cut]), pd.isna(as_array(part)[:cut]))
+        if same(self._seeded(cut), cut):  # no later cut need ask again, if the futures agree too
             self._cleared.add(path)
-        else:
-            honest = all(same(self._seeded(cut, way), cut) for way in (1, -1))
-            if honest and row > 0 and row >= cut // 2:  # only its last rows changed, as they do under a rare signal
-                honest = all(same(self._seeded(1, way), length) for way in (1, -1))
-        if not honest:
-            raise self._accusation(path, cut, row)
+        return all(same(self._seeded(cut, way), cut) for way in (BOOM, CRASH, CALM))
 
     def _accusation(self, path: Path, cut: int, row: int) -> LookAheadError:
         times, name = self._feed.times, f"{type(self._fitted).__name__}: {label(path)}"
         if path in self._series:
-            finding = f"its value at {times[row]} changes when the candles after {times[cut - 1]} are left out"
-            causes = "a negative shift, a centred window, a backward fill, or a figure of the whole series or day"
+            finding = (
+                f"its value at {times[row]} changes when the candles after {times[cut - 1]} are left out or replaced"
+            )
+            causes = (
+                "a negative shift, a centred window, a backward fill, a figure of the whole series or day, "
+                "or a `resample` that is not shifted (`tapewalk.data.slower` does that right)"
+            )
         else:
             finding = f"it changes when the candles after {times[cut - 1]} are left out"
-            causes = "a mean, a threshold or a model computed from all candles"
+            causes = (
+                "a mean, a threshold or a model computed from all candles, or an object that holds whole series "
+                "(keep those on self, or in a dict or a tuple)"
+            )
         return LookAheadError(
             f"{name} looks ahead: {finding}. The usual causes are {causes}. Learn thresholds and models in "
             "`fit(self, candles)`, which sees only the candles before `start`. `check=False` skips this check."

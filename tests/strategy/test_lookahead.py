@@ -1,5 +1,6 @@
 """Planted leaks are caught by default, and honest code is not accused."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 import tapewalk
 from tapewalk import LookAheadError, Strategy, read_candles
 from tapewalk.data import slower, synthetic_candles
-from tapewalk.indicators import ema, macd, rsi, sma
+from tapewalk.indicators import crossings, ema, macd, rsi, sma
 from tapewalk.testing import assert_no_lookahead
 
 from support import BITFINEX, shared
@@ -41,6 +42,20 @@ def swallowing(c):
         return c.close / c.close.max()
     except BaseException:
         return c.close
+
+
+def slow_trend(c, rule, period=10, shift=0):
+    """Whether a longer candle's close is above its mean, spread over that very candle unless shifted."""
+    closes = c.close.resample(rule).last().ffill()
+    return (closes > closes.rolling(period).mean()).shift(shift, fill_value=False).reindex(c.index, method="ffill")
+
+
+class Rule:
+    def __init__(self, c):
+        self.average = sma(c.close, 50).to_numpy()
+
+    def __call__(self, market):
+        return market.close[-1] > self.average[-1]
 
 
 LEAKS = {
@@ -93,6 +108,14 @@ LEAKS = {
     "inside an object": lambda c: SimpleNamespace(average=sma(c.close, 5)),
     "a ufunc's reduction": lambda c: c.close / np.maximum.reduce(c.close.to_numpy()),
     "last close": lambda c: c.close.iloc[-1],
+    "inside a callable object": Rule,
+    "above an unshifted mean": lambda c: (
+        c.close > sma(c.close.resample("h").last().ffill(), 50).reindex(c.index, method="ffill")
+    ),
+    "an unshifted trend as a sign": lambda c: np.where(slow_trend(c, "4h"), 1, -1) / c.close.rolling(20).std(),
+    "a crossing in an unshifted trend": lambda c: (crossings(c.close, sma(c.close, 20)) > 0) & slow_trend(c, "h"),
+    "a rare crash among a signal": lambda c: (c.close > sma(c.close, 5)) | (c.close.shift(-1) / c.close < 0.97),
+    "a rare wide move": lambda c: c.close.pct_change().shift(-1).abs() > 0.015,
 }
 
 HONEST = {
@@ -123,6 +146,8 @@ HONEST = {
     "a dict of days": lambda c: dict.fromkeys(c.index.normalize().unique(), True),
     "calendar": lambda c: c.index.hour,
     "last candle of the day": lambda c: c.index.to_series().dt.day.diff(-1) != 0,
+    "month's end in a signal": lambda c: c.index.to_series().dt.month.diff(-1).ne(0) & (c.close > sma(c.close, 20)),
+    "a shifted trend in a signal": lambda c: (c.close > sma(c.close, 20)) & slow_trend(c, "h", shift=1),
     "state": lambda c: (np.zeros(10), [], {}, None, "flat"),
     "labels": lambda c: np.where(c.close > c.open, "up", "down"),
     "nullable": lambda c: c.close.astype("Float64").shift() > 1,
@@ -166,6 +191,33 @@ def test_honest_code_passes(name, candles):
     assert len(backtest(stores(HONEST[name]), candles).equity) == len(candles)
 
 
+@pytest.mark.parametrize("rule", ["30min", "1h", "4h", "D"])
+def test_an_unshifted_slower_trend_is_caught_behind_any_other_condition(rule, candles):
+    for period, fast in itertools.product((10, 20, 50), repeat=2):
+        leak = stores(lambda c, n=period, fast=fast: (c.close > sma(c.close, fast)) & slow_trend(c, rule, n))
+        with pytest.raises(LookAheadError, match="resample"):
+            backtest(leak, candles)
+
+
+@pytest.mark.parametrize("rule", ["W-MON", "MS"])
+def test_an_unshifted_week_or_month_is_caught_on_weekdays(rule):
+    days = synthetic_candles(2500, interval="1d", volatility=0.2).loc[lambda c: c.index.weekday < 5]
+
+    def above(c, shift):
+        closes = c.close.resample(rule, label="left", closed="left").last().shift(shift)
+        return c.close > closes.rolling(10).mean().reindex(c.index, method="ffill")
+
+    with pytest.raises(LookAheadError):
+        backtest(stores(lambda c: above(c, 0)), days)
+    assert backtest(stores(lambda c: above(c, 1)), days).fills.empty
+
+
+def test_a_flag_among_the_columns_stays_a_flag_in_other_futures():
+    candles = synthetic_candles(3000).assign(allowed=True)
+    with pytest.raises(LookAheadError):
+        backtest(stores(lambda c: ~(~c.allowed | (c.close.shift(-1) / c.close < 0.5))), candles)
+
+
 def test_the_error_points_to_fit_and_the_check_can_be_switched_off():
     candles = synthetic_candles(500)
     with pytest.raises(LookAheadError, match=r"fit\(self, candles\)"):
@@ -180,8 +232,9 @@ def test_the_error_points_to_fit_and_the_check_can_be_switched_off():
         lambda c: c.close.fillna(0).to_numpy().cumsum(),
         lambda c: c.close.pct_change().shift(-1).rank(axis=1),
         lambda c: c.close.iloc[-1].notna().to_numpy(),
+        lambda c: c.close.resample("D").last().pct_change(5).rank(axis=1).eq(1).reindex(c.index, method="ffill"),
     ],
-    ids=["backward fill", "flattened", "next returns", "survivors"],
+    ids=["backward fill", "flattened", "next returns", "survivors", "unshifted ranks"],
 )
 def test_a_portfolios_leak_is_caught(make):
     assets = {
