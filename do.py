@@ -10,6 +10,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+NEWEST_FOR_TENSORFLOW = (3, 14)
 # The extra that each task needs, and its command.
 TASKS = {
     "demo": ("rl", ["-m", "tapewalk", "demo"]),
@@ -36,6 +37,8 @@ def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     extra, command = TASKS[sys.argv[1]]
+    if extra == "rl" and sys.version_info[:2] > NEWEST_FOR_TENSORFLOW:
+        extra = "testing"  # the demo then leaves its policy out, and says so
     try:
         python = set_up(extra)
     except subprocess.CalledProcessError:

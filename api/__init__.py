@@ -19,7 +19,7 @@ from tapewalk.errors import (
 )
 from tapewalk.lazy import lazy_names
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CompileError",
     "DataError",

@@ -1,5 +1,8 @@
 """What a user's data, spec, strategy or order can cause."""
 
+import sys
+import warnings
+
 
 class TapewalkError(Exception):
     """Base of every error that a user can mend. Its message says how."""
@@ -50,3 +53,11 @@ class PolicyError(TapewalkError):
 
 class TapewalkWarning(UserWarning):
     """Something about a run that its user should know, such as rejected orders."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tapewalk."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, TapewalkWarning, stacklevel=depth)

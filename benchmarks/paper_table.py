@@ -1,4 +1,6 @@
-"""The tables of docs/paper.md: `python benchmarks/paper_table.py [paper] [after-fees] [validation] [--data FILE]`.
+"""The tables of docs/paper.md.
+
+`python benchmarks/paper_table.py [paper] [after-fees] [validation] [--data FILE] [--later FILE]`.
 
 Every learner is trained with five seeds. Policies are cached, so a second run takes seconds.
 """
@@ -65,13 +67,15 @@ def paper(data: Path) -> None:
             print(f"rl with {other}:", spread(run.returns.corr(results[other][0].returns) for run in results["rl"]))
 
 
-def after_fees(data: Path) -> None:
+def after_fees(data: Path, binance: Path) -> None:
     spec = example("after-fees", data)
     results = dict(runs(spec))
     print_table("After fees, on the test period", results.items())
-    if BINANCE.exists():
+    if not binance.exists():
+        print(f"\nThe table for 2024 is left out, as there is no {binance}; name one with --later")
+    else:
         # The same policies, never retrained. The first 1,000 candles warm the indicators up.
-        candles, settings = read_candles(BINANCE), spec.settings | {"start": 1000, "end": None}
+        candles, settings = read_candles(binance), spec.settings | {"start": 1000, "end": None}
         later = {"hold": [backtest(spec.strategies["hold"], candles, **settings)]}
         later["rl"] = [replay(run, candles, settings) for run in results["rl"]]
         print_table("The same policies on Binance's BTC/USDT in 2024", later.items())
@@ -90,10 +94,11 @@ def validation(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = {"paper": paper, "after-fees": after_fees, "validation": validation}
+    tables = {"paper": paper, "after-fees": lambda data: after_fees(data, arguments.later), "validation": validation}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--data", type=Path, default=BITFINEX)
+    parser.add_argument("--later", type=Path, default=BINANCE)
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(tables):
         parser.error(f"no table {min(unknown)}")

@@ -3,9 +3,11 @@
 import io
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from tapewalk import __version__
 from tapewalk.cli.data_commands import download, inspect
 from tapewalk.cli.demo import demo
 from tapewalk.cli.new import new, schema
@@ -24,6 +26,19 @@ app = typer.Typer(
 
 for command in (demo, new, run, check, train, sweep, walk_forward, inspect, download, schema):
     app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tapewalk {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def _show_warning(message: Warning | str, category: type[Warning], filename: str, line: int, *_: object) -> None:

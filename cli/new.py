@@ -34,7 +34,7 @@ class {title}(Strategy):
 _SPEC = """\
 version: 1
 data: {{path: {module}_synthetic.csv}}  # a random walk; name a file of real candles here
-broker: {{cash: 100000, fee: 0.001}}
+broker: {{cash: 1000000, fee: 0.001}}
 strategies:
   hold: {{use: buy_and_hold, units: 1}}
   {module}: {{use: {module}.py:{title}, period: 30, units: 1}}

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from tapewalk import reports
 from tapewalk.data import data_notice
-from tapewalk.reports.wording import number, plain
+from tapewalk.reports.wording import plain
 from tapewalk.research.provenance import changes_since_saved
 from tapewalk.research.result import Result
 from tapewalk.research.spec import Spec
@@ -58,8 +58,7 @@ def print_results(
     console.print(reports.comparison(results))
     for section in sections:
         if section.table is not None:
-            texts = section.table.map(lambda value: number(value, 3))
-            print_table(texts.rename_axis("").reset_index(), [section.text], section.title)
+            print_table(section.table.rename_axis("").reset_index(), [section.text], section.title)
 
 
 def save_results(

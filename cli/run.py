@@ -18,11 +18,14 @@ def run(
     cluster: Cluster = None,
 ) -> None:
     """Train what needs training, backtest every strategy of a spec, and compare them."""
+    from tapewalk.cli import output
     from tapewalk.cli.comparing import compare
     from tapewalk.research.spec import Spec
 
     with contextlib.redirect_stdout(sys.stderr):
         spec = Spec(spec_file, data=data, overrides=overrides or ())
+    if spec.model.sweep or spec.model.walk_forward:
+        output.notify("`run` takes the parameters as given; `tapewalk sweep` and `tapewalk walk-forward` search them.")
     compare(spec, out, as_json, cluster=cluster)
 
 

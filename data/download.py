@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from tapewalk.data.spans import Moment, span_of
 from tapewalk.data.table import Findings
 from tapewalk.data.tidy import in_order
 from tapewalk.data.timeframes import combined
-from tapewalk.errors import DataError, SettingError, TapewalkWarning
+from tapewalk.errors import DataError, SettingError, warn
 from tapewalk.files import replacing
 from tapewalk.jit import cache_folder
 from tapewalk.progress import Progress
@@ -55,8 +54,7 @@ def download_candles(
             f"{getattr(exchange, 'id', exchange)} has no {symbol} candles from {brief(first)} to {brief(stop)}"
         )
     if candles.index[0] - first > max(10 * length, DAY):
-        message = f"the exchange's {symbol} candles begin on {brief(candles.index[0])}, not {brief(first)}"
-        warnings.warn(message, TapewalkWarning, stacklevel=2)
+        warn(f"the exchange's {symbol} candles begin on {brief(candles.index[0])}, not {brief(first)}")
     return candles
 
 

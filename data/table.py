@@ -1,7 +1,6 @@
 """Rows and columns before they mean anything, from a file or a DataFrame."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.names import TIMES, role_of
-from tapewalk.errors import DataError, TapewalkWarning
+from tapewalk.errors import DataError, warn
 
 Columns = Mapping[str, str] | Sequence[str]
 
@@ -52,7 +51,7 @@ class Table:
     source: str = ""  # what begins a warning
 
     def warn(self, message: str) -> None:
-        warnings.warn(self.source + message, TapewalkWarning, stacklevel=2)
+        warn(self.source + message)
 
     def where(self, row: int) -> str:
         return f"{self.noun} {self.cells.index[row]}"

@@ -111,12 +111,14 @@ def _call_orders(state: State, moment: int) -> bool:
 
 
 @inlined
-def _reduce_at_market(state: State, weights: bool) -> None:
-    """Fill the reducing part of the weights, or of the other market orders."""
+def _reduce_at_market(state: State, is_sized: bool) -> None:
+    """Fill the reducing part of market orders. A weight waits to be sized, and its asset's later orders with it."""
     for turn in range(state.due.count):
         order_id = state.due[turn].order
         order = state.orders[order_id]
-        if order.status != OPEN or LIMIT <= order.kind <= STOP or (order.kind == WEIGHT) != weights:
+        target = state.orders[order.asset]
+        waits = not is_sized and target.kind == WEIGHT and target.status == OPEN and target.placed <= order.placed
+        if order.status != OPEN or LIMIT <= order.kind <= STOP or waits:
             continue
         asset = state.assets[order.asset]
         reduce_position(state, order_id, False)
@@ -148,7 +150,7 @@ def _is_lone_target(state: State) -> bool:
 def _settle_in_turn(state: State, moment: int) -> None:
     """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     weights = _call_orders(state, moment)
-    _reduce_at_market(state, False)
+    _reduce_at_market(state, moment == AT_THE_CLOSE)  # no weight is due there
     if weights:
         size_weights(state)
         _reduce_at_market(state, True)

@@ -96,4 +96,4 @@ def _as_text(value: Any) -> str:
         return value
     if isinstance(value, Mapping) and len(value) <= 3:
         return ", ".join(f"{key} {_as_text(item)}" for key, item in value.items())
-    return f"{len(value):,} entries"
+    return "1 entry" if len(value) == 1 else f"{len(value):,} entries"

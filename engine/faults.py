@@ -26,7 +26,7 @@ def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith("tapewalk.")
+        if not frame.f_globals.get("__name__", "").startswith(("tapewalk.", "functools"))
     ]
     own = [
         (frame, line)

@@ -19,8 +19,9 @@ _ZERO = np.zeros(1, np.int64)
 class Feed:
     """One asset's candles or a portfolio's. It never changes, so any number of runs can share it."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        """Take candles that have been checked; `Feed.of` checks them."""
+    def __init__(self, frame: pd.DataFrame, uncut: int = 0) -> None:
+        """Take candles that have been checked; `Feed.of` checks them. `uncut` is their number before any `end`."""
+        self.uncut = uncut or len(frame)
         self.frame = frame
         self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
         self.length, self.unit, self.zone = len(self.times), self.times.unit, self.times.tz
@@ -46,7 +47,7 @@ class Feed:
         return self.frame.iloc[:count] if count < self.length else self.frame.copy(deep=False)
 
     def before(self, row: int) -> "Feed":
-        return Feed(self.head(row)) if row < self.length else self
+        return Feed(self.head(row), self.uncut) if row < self.length else self
 
     def moment(self, when: Any) -> pd.Timestamp:
         """A time as users write it. Without a zone it is in the candles' zone."""

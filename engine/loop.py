@@ -67,7 +67,7 @@ def _watch(state: State, asset: Asset) -> None:
 
 
 @inlined
-def _watch_all(state: State) -> None:
+def watch_all(state: State) -> None:
     state.watched = False
     for number in range(state.assets.count):
         _watch(state, state.assets[number])
@@ -83,7 +83,7 @@ def _match(state: State) -> None:
         if (has_levels or state.rules.maintenance_margin > 0) and not math.isnan(asset.close[state.now]):
             walk_candle(state, asset)
     state.account.withheld = 0.0
-    _watch_all(state)
+    watch_all(state)
 
 
 @deferred
@@ -97,7 +97,7 @@ def _match_at_close(state: State) -> None:
     revalue(state, False)
     if state.account.equity > 0:
         enforce_margin(state)
-    _watch_all(state)
+    watch_all(state)
 
 
 @inlined
@@ -144,7 +144,7 @@ def _admit(state: State) -> None:
     if state.rules.fill_at_close:
         hold_auction(state, AT_THE_DECISION)
         revalue(state, False)
-    _watch_all(state)
+    watch_all(state)
 
 
 @deferred
@@ -157,13 +157,13 @@ def _delist(state: State) -> None:
         elif state.now < asset.last_candle < state.length - 1:
             state.next_delisting = min(state.next_delisting, asset.last_candle)
     revalue(state, False)
-    _watch_all(state)
+    watch_all(state)
 
 
 @deferred
 def _end_in_ruin(state: State) -> None:
     close_everything(state, RUIN, False)
-    _watch_all(state)
+    watch_all(state)
     state.account.equity = state.account.cash
     state.journal.ruined_at = state.now
     for candle in range(state.now, state.length):

@@ -201,7 +201,7 @@ class Market(Calendar):
     ) -> None:
         """Replace the kinds of exit that are named. Shares are measured from `entry_price`.
 
-        When flat, they go to the target and the orders just placed. Moving a trailing stop keeps its peak.
+        When flat or reversing, they go to the target and the orders just placed. A trailing stop keeps its peak.
         """
         exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
         requests.set_exits(self._state, self._asset, exits)

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from tapewalk.engine.compiler.twins import feed_of
 from tapewalk.engine.compiler.values import rebuilt
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.series import Series, Table
+from tapewalk.engine.series import Series, ShuffledTable, Table
 from tapewalk.engine.state import State
 from tapewalk.engine.strategy import CONTEXT, Strategy
 from tapewalk.errors import LookAheadError
@@ -60,11 +61,11 @@ def is_time_indexed(value: Any) -> bool:
 def follows_the_candles(value: Any, feed: Feed) -> bool:
     """Whether a time-indexed Series or DataFrame has the candles' times."""
     index = value.index
-    if len(index) != feed.length or isinstance(index, pd.PeriodIndex):
+    if len(index) not in (feed.length, feed.uncut) or isinstance(index, pd.PeriodIndex):
         return False
     if index.is_(feed.times):
         return True
-    ticks = index.as_unit(feed.times.unit).asi8
+    ticks = index[: feed.length].as_unit(feed.times.unit).asi8
     return np.array_equal(ticks, feed.ticks) or (index.tz is None and np.array_equal(ticks, feed.local_ticks))
 
 
@@ -78,7 +79,9 @@ def wrong_length(path: Path, rows: int, feed: Feed) -> LookAheadError:
 
 def as_array(value: Any) -> np.ndarray:
     """Booleans, integers, floats of 64 bits, or else objects."""
-    if isinstance(value, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(value, pd.DataFrame) and {"b"} < {kind.kind for kind in set(value.dtypes)} <= set("bfiu"):
+        array: np.ndarray = value.to_numpy(float, na_value=np.nan)  # or flags beside numbers would become objects
+    elif isinstance(value, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         array = value.to_numpy()
         if array.dtype == object:  # pandas' nullable types, or booleans that a shift has put NaN in
             with contextlib.suppress(TypeError, ValueError):
@@ -95,9 +98,14 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def _view(value: Any, state: State) -> Series:
-    columns = {name: place for place, name in enumerate(value.columns)} if isinstance(value, pd.DataFrame) else None
-    array = as_array(value)
-    return (Table if array.ndim == 2 else Series)(array, state, columns)
+    feed, names = feed_of(state), value.columns.tolist() if isinstance(value, pd.DataFrame) else []
+    array = as_array(value)[: feed.length]
+    if array.ndim != 2:
+        return Series(array, state)
+    is_shuffled = (
+        feed.is_portfolio and tuple(names) != feed.names and len(set(names)) > 0 and set(names) <= set(feed.names)
+    )
+    return (ShuffledTable if is_shuffled else Table)(array, state, {name: place for place, name in enumerate(names)})
 
 
 def _swapped(value: Any, path: Path, swaps: dict[Path, Any]) -> Any:

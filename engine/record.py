@@ -185,7 +185,7 @@ class Record:
         """The numeric series that `prepare` stored and `market.record` wrote, but for names that start with `_`."""
         found: dict[str, Any] = {}
         for path, value in self._prepared.items():
-            name, values = self._title(path), as_array(value)[self._first :]
+            name, values = self._title(path), as_array(value)[self._first : self._feed.length]
             if name.startswith("_") or values.dtype == object:
                 continue
             if values.ndim == 1:

@@ -23,6 +23,7 @@ from tapewalk.engine.state import (
     TARGET,
     Asset,
     Exits,
+    Order,
     State,
 )
 from tapewalk.errors import OrderError, StrategyError
@@ -157,7 +158,7 @@ def aim(state: State, asset: Asset, kind: int, amount: float, tolerance: float) 
 
 @routine
 def set_exits(state: State, asset: Asset, values: ExitValues) -> None:
-    """Guard the position; or, when flat, the one that the target or this candle's orders so far will open."""
+    """Guard the position, and the one that the target or this candle's orders so far will open in its place."""
     if sole(asset).position != 0:
         trailing, peak = asset.guard.trail_pct > 0, asset.guard.peak
         clear(state.named_exits)
@@ -167,13 +168,24 @@ def set_exits(state: State, asset: Asset, values: ExitValues) -> None:
             asset.guard.peak = peak
         else:
             raise_peak(asset, asset.price)
-    else:
-        _name_exits(state.orders[asset.number].exits, values)
-        order_id = asset.newest_order
-        while order_id != NO_ORDER and state.orders[order_id].candle == state.now:
-            _name_exits(state.orders[order_id].exits, values)
-            order_id = state.orders[order_id].older
+    _pass_exits_on(asset, state.orders[asset.number], values)
+    order_id = asset.newest_order
+    while order_id != NO_ORDER and state.orders[order_id].candle == state.now:
+        _pass_exits_on(asset, state.orders[order_id], values)
+        order_id = state.orders[order_id].older
     state.requested = True
+
+
+@routine
+def _pass_exits_on(asset: Asset, order: Order, values: ExitValues) -> None:
+    """To any order when flat; else to one that may reverse the position at once, without the prices of the old side."""
+    side = order.side if order.kind < TARGET else order.units + order.weight
+    if asset.position == 0:
+        _name_exits(order.exits, values)
+    elif side * asset.position < 0 and (order.kind == MARKET or order.kind >= TARGET):
+        stop_loss = values[0] if side * (asset.price - values[0]) > 0 else 0.0
+        take_profit = values[2] if side * (values[2] - asset.price) > 0 else 0.0
+        _name_exits(order.exits, (stop_loss, values[1], take_profit, values[3], values[4]))
 
 
 @routine

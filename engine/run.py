@@ -138,6 +138,13 @@ class Run:
         """Go on to the next close at which a strategy would decide. False once the candles are over, or after ruin."""
         return bool(self._advance(self._address, self.feed.length) == loop.ON_CANDLE)
 
+    def go_flat(self) -> None:
+        """Between two candles: cancel all orders, and close every position at its next open."""
+        self.market.cancel_all()
+        for asset in self.market.assets:
+            asset.target(0)
+        loop.watch_all(self.state)
+
     def _set_hooks(self, on_candle: int, on_fill: int, wants_fills: bool, warmup: int) -> None:
         hooks = self.state.hooks
         hooks.on_candle, hooks.on_fill, hooks.wants_fills, hooks.first_candle = on_candle, on_fill, wants_fills, warmup

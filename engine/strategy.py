@@ -42,6 +42,9 @@ class Strategy:
 
     warmup = 0
     """Candles that pass, counted from the first of the data, before the first `on_candle`."""
+    takes_over = False
+    """True if it can go on from a position that it did not open, although its hooks keep state: see `walk_forward`."""
+
     broker: Any = _FromRun(lambda run: run["broker"])
     """In `fit` and `prepare`: the run's `Broker`, with its costs."""
     start: Any = _FromRun(lambda run: pd.Timestamp(run["tick"], unit=run["unit"], tz=run["zone"]))

@@ -1,5 +1,5 @@
 # The set-up of "Trading Bitcoin with Reinforcement Learning": holdings of 0 to 4 coins, no fees, fills at the close.
-# With candles of your own: tapewalk run examples/paper.yaml --data FILE
+# With candles of your own: tapewalk run examples/paper.yaml --data FILE --set split=0.7
 version: 1
 data: {exchange: coinbaseexchange, symbol: BTC/USD, interval: 15m, from: 2014-12-01, to: 2017-06-14}
 split: 2016-09-25

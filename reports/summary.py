@@ -79,7 +79,7 @@ def verdict(run: Run) -> Verdict:
     if not record.fill_count:
         return Verdict("none", "Never traded", "There is nothing to judge.")
     if (among := getattr(record, "sweep_verdict", None)) and among.overfitted:  # it is the best of many trials
-        return Verdict("doubt", among.headline, among.reason)
+        return Verdict("doubt", among.headline, among.reason[:1].upper() + among.reason[1:])
     if stats["total_return"] <= -1:
         return Verdict("bad", "Lost everything", "One candle's return on this basis was -100% or worse.")
     if len(record.times) <= FEWEST_RETURNS:

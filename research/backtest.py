@@ -2,8 +2,6 @@
 
 import datetime
 import re
-import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, cast
 
@@ -16,7 +14,7 @@ from tapewalk.engine.broker import Broker, PerAsset
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.record import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
-from tapewalk.errors import SettingError, TapewalkWarning
+from tapewalk.errors import SettingError, warn
 from tapewalk.reports import statistics
 from tapewalk.reports.relative import check_asset
 from tapewalk.research.playing import Leg, play
@@ -58,14 +56,6 @@ def backtest(
     for notice in result.notices_for(type(strategy).__name__):
         warn(notice)
     return result
-
-
-def warn(message: str) -> None:
-    """Warn at the user's own line."""
-    frame, depth = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tapewalk."):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, TapewalkWarning, stacklevel=depth)
 
 
 def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:

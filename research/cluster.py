@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tapewalk.engine.strategy import Strategy
-from tapewalk.errors import StrategyError
-from tapewalk.research.backtest import Backtester, warn
+from tapewalk.errors import StrategyError, warn
+from tapewalk.research.backtest import Backtester
 from tapewalk.research.crew import LOST, Crew
 from tapewalk.research.result import Result
 

@@ -156,7 +156,8 @@ class Document:
             if not isinstance(parent, dict):
                 raise SpecError(f"{origin}: {'.'.join(place[:depth])} has no keys")
         self._origins[place] = origin
-        parent[place[-1]] = self._parse(text, place, origin)
+        # YAML reserves these signs, with which a date format or a glob may begin.
+        parent[place[-1]] = text if text.startswith(("%", "*", "@")) else self._parse(text, place, origin)
 
 
 def _size(node: yaml.Node, known: dict[int, float]) -> float:

@@ -13,8 +13,8 @@ from tapewalk.data import interval_of
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.run import Run
-from tapewalk.errors import MissingExtraError, PolicyError, SettingError
-from tapewalk.research.backtest import row_of, warn
+from tapewalk.errors import MissingExtraError, PolicyError, SettingError, warn
+from tapewalk.research.backtest import row_of
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.network import BUY, HOLD, SELL, Levels, Singles
 from tapewalk.strategies.rl.task import Costs, Ladder, episode_starts, find_holes

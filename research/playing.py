@@ -1,5 +1,6 @@
 """Running prepared strategies through the loop: compiled where that gives Python's own answer, else as Python."""
 
+import copy
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,11 @@ from tapewalk.engine.calendar import WALL_CLOCK_FIELDS
 from tapewalk.engine.compiler.program import program_for
 from tapewalk.engine.faults import blame
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.market import Market
-from tapewalk.engine.prepared import Path, viewing
+from tapewalk.engine.prepared import Path, leaves, viewing
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.errors import CompileError
+from tapewalk.research.lookahead import alike
 from tapewalk.research.preparing import Check, Prepared, prepare
 
 
@@ -25,6 +26,7 @@ class Leg:
     until: int
     obstacle: str = ""  # why it must run as plain Python
     state: set[Path] = field(default_factory=set)  # arrays that proved to be state, though as long as the candles
+    is_closed_out: bool = False  # its hooks kept state, which the next leg starts without, so that one starts flat
 
 
 class _Again(Exception):
@@ -39,17 +41,24 @@ def play(
         run = Run(feed, broker, first)
         try:
             for leg in legs:
-                if leg is not legs[0]:
-                    _cancel_resting_orders(run.market)
                 prepared = prepare(leg.fitted, feed, check)
+                fresh = None if leg is legs[-1] else copy.copy(prepared.strategy)
                 _play_leg(run, leg, prepared, compiled)
+                if fresh is not None:
+                    _hand_over(run, leg, prepared, fresh)
         except _Again:
             continue
         return run, prepared
 
 
-def _cancel_resting_orders(market: Market) -> None:
+def _hand_over(run: Run, leg: Leg, prepared: Prepared, fresh: Strategy) -> None:
     """The last decision at market still fills, and the position keeps its exits; but no order outlives its strategy."""
+    market, before, after = run.market, leaves(fresh), leaves(prepared.strategy)
+    state = (before.keys() | after.keys()) - prepared.series.keys()
+    keeps_state = not all(path in before and path in after and alike(before[path], after[path]) for path in state)
+    leg.is_closed_out = keeps_state and not fresh.takes_over and run.state.journal.ruined_at < 0
+    if leg.is_closed_out:
+        run.go_flat()
     for order in market.orders:
         if order.limit > 0 or order.stop > 0:
             market.cancel(order.id)

@@ -5,11 +5,12 @@ import operator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from tapewalk.engine.faults import blame
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.prepared import Path, follows_the_candles, is_time_indexed, leaves, length_of, wrong_length
+from tapewalk.engine.prepared import Path, follows_the_candles, is_time_indexed, label, leaves, length_of, wrong_length
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.errors import StrategyError
 from tapewalk.research.lookahead import LookAheadCheck
@@ -17,6 +18,7 @@ from tapewalk.research.tracing import prove_causal
 
 Check = bool | Literal["thorough"]
 _FEWEST_TO_JUDGE_BY_LENGTH = 1000
+_NO_TRAINING = "the run has no `start` (in a spec, `split`), or one before the data begins"
 
 
 @dataclass
@@ -31,13 +33,24 @@ def _call(strategy: Strategy, hook: str, candles: pd.DataFrame) -> None:
     try:
         getattr(strategy, hook)(candles)
     except Exception as error:
-        hint = ", which got no candles as the run has no `start`" if candles.empty else ""
+        hint = f", which got no candles: {_NO_TRAINING}" if candles.empty else ""
         raise blame(error, f"in {type(strategy).__name__}.{hook}{hint}") from error
 
 
 def fit(strategy: Strategy, feed: Feed, rows: slice) -> None:
     if overrides(strategy, "fit"):
-        _call(strategy, "fit", feed.frame.iloc[rows].copy())  # a view would keep the later candles within reach
+        candles, given = feed.frame.iloc[rows].copy(), leaves(strategy)  # a view would keep later candles within reach
+        _call(strategy, "fit", candles)
+        for path, value in leaves(strategy).items() if candles.empty else ():
+            if value is not given.get(path) and _is_nan(value):
+                name = type(strategy).__name__
+                raise StrategyError(f"{name}.fit learned NaN for {label(path)}, as it got no candles: {_NO_TRAINING}")
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating | np.ndarray | pd.Series) and bool(
+        np.size(value) and np.all(pd.isna(value))
+    )
 
 
 def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
@@ -60,7 +73,7 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
                 series[path] = value
             elif is_new:
                 raise wrong_length(path, rows, feed)
-        elif rows == feed.length:
+        elif rows in (feed.length, feed.uncut):  # what was passed in is as long as the candles were before `end`
             series[path] = value
             if not is_new or feed.length == 1 or path[0] in (constants or ()):
                 doubtful.add(path)

@@ -14,6 +14,7 @@ from tapewalk.engine.strategy import parameters
 from tapewalk.files import file_digest
 from tapewalk.research.catalog import source_file
 from tapewalk.research.document import as_yaml, path_within
+from tapewalk.research.footprint import Footprint
 from tapewalk.research.spec import Provenance, Spec
 
 _LIBRARIES = ("numpy", "pandas", "numba", "tensorflow")
@@ -24,13 +25,21 @@ def provenance_of(spec: Spec) -> Provenance:
     for library in _LIBRARIES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[library] = importlib.metadata.version(library)
-    files = {name: source_file(entry.use, spec.folder) for name, entry in spec.model.strategies.items()}
-    code = {name: file_digest(path) for name, path in files.items() if path}
+    code = {title: file_digest(path) for name in spec.strategies for title, path in _files_of(spec, name).items()}
     return Provenance(data=fingerprint(spec.feed.frame), code=code, versions=versions)
 
 
+def _files_of(spec: Spec, name: str) -> dict[str, Path]:
+    """A strategy's own file, the user's modules that it uses, and the files that its parameters name."""
+    strategy, own = spec.strategies[name], source_file(spec.model.strategies[name].use, spec.folder)
+    paths = [Path(file) for file in Footprint(type(strategy)).files]
+    paths += [value for key, value in parameters(strategy).items() if isinstance(value, Path) and key != "save"]
+    files = {f"{name} ({path.name})": path for path in paths if path != own and path.is_file()}
+    return files if own is None else {name: own} | files
+
+
 def resolved_spec(spec: Spec) -> str:
-    """YAML with every default written out, every path absolute, and the hashes and versions of this run."""
+    """YAML with the defaults written out, every path absolute, and the hashes and versions of this run."""
     values = spec.model.model_dump(mode="json", by_alias=True, exclude_none=True)
     for section in ("sweep", "walk_forward"):  # their keys exclude each other, so defaults stay unwritten
         if section in values:

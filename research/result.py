@@ -23,7 +23,7 @@ class Result(Record):
         if self.rejection_count:
             time, reason = self.rejections.loc[0, ["time", "reason"]]
             count = f"{self.rejection_count:,} orders were" if self.rejection_count > 1 else "1 order was"
-            lines.append(f"{name}: {count} rejected, first at {time} ({reason}); see result.rejections")
+            lines.append(f"{name}: {count} rejected, first at {time} ({reason}); see result.rejections or the report")
         if self.ruined_at is not None:
             lines.append(f"{name} was ruined at {self.ruined_at}: its equity fell to zero or below, and trading ended")
         return lines

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tapewalk.reports import MAIN_FIGURES, Section
+from tapewalk.reports.wording import GROUPS
 
 
 def spread(runs: list[Mapping[str, Any]]) -> dict[str, dict[str, float | None]]:
@@ -22,6 +23,8 @@ def spread(runs: list[Mapping[str, Any]]) -> dict[str, dict[str, float | None]]:
 
 
 def seed_section(name: str, runs: list[Mapping[str, Any]]) -> Section:
-    table = pd.DataFrame(spread([{figure: run[figure] for figure in MAIN_FIGURES} for run in runs]), dtype=float)
-    text = "Seeds differ only by chance, so the median is the figure to go by. Returns are fractions."
+    figures = [figure for group in GROUPS.values() for figure in group if figure.name in MAIN_FIGURES]
+    values = pd.DataFrame(spread([{figure: run[figure] for figure in MAIN_FIGURES} for run in runs]), dtype=float)
+    table = pd.DataFrame({figure.label: values.T[figure.name].map(figure.write) for figure in figures}).T
+    text = "Seeds differ only by chance, so the median is the figure to go by."
     return Section(f"{name} over {len(runs)} seeds", text, table=table)

@@ -14,6 +14,7 @@ from tapewalk import data
 from tapewalk.arguments import suggest
 from tapewalk.engine.broker import Broker, check_setting
 from tapewalk.engine.feed import Feed
+from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
 from tapewalk.research.backtest import Backtester, row_of
@@ -196,7 +197,9 @@ class Spec:
         """Runs strategies on this spec's candles and settings. It has `.feed`, `.first` and `.broker`."""
         feed, settings = self.feed, self.settings
         with self.document.blaming("broker"):
-            return Backtester(feed, **settings)
+            tester = Backtester(feed, **settings)
+            Run(tester.feed, tester.broker, tester.first)  # it holds the settings against the assets
+        return tester
 
 
 def _check_seeds(strategy: Strategy, seeds: list[int]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tapewalk.data.panel import Candles
 from tapewalk.engine.strategy import Strategy
-from tapewalk.research.backtest import warn
+from tapewalk.errors import warn
 from tapewalk.research.constraints import Where
 from tapewalk.research.crew import Kind
 from tapewalk.research.findings import Sweep, tabulate

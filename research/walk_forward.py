@@ -12,9 +12,8 @@ from tapewalk import reports
 from tapewalk.arguments import is_number
 from tapewalk.data.panel import Candles
 from tapewalk.engine.strategy import Strategy
-from tapewalk.errors import SettingError, StrategyError
+from tapewalk.errors import SettingError, StrategyError, warn
 from tapewalk.reports.wording import counted, number, plain
-from tapewalk.research.backtest import warn
 from tapewalk.research.constraints import Point
 from tapewalk.research.crew import LOST
 from tapewalk.research.findings import Findings, Sweep, column_names, paragraphs, parameter_column, tabulate
@@ -44,6 +43,7 @@ class WalkForward(Result):
 
     folds: pd.DataFrame  # a row each: its windows, its chosen parameters, and how they did in and out of sample
     sweeps: list[Sweep]  # each fold's trials on its training window; empty without a grid
+    fresh_starts = 0  # joins after which a new copy of a strategy that keeps state began flat
 
     @property
     def lines(self) -> list[str]:
@@ -58,6 +58,9 @@ class WalkForward(Result):
                 f"The winners' Sharpe averaged {inside} where they were chosen, and was {outside} afterwards. "
                 f"In training, {doubted} of them looked overfitted."
             )
+        if self.fresh_starts:
+            joins = counted(self.fresh_starts, "join")
+            lines.append(f"Its hooks keep state that a new fold starts without, so it began flat after {joins}.")
         return lines
 
     def notices_for(self, name: str) -> list[str]:
@@ -129,7 +132,7 @@ def run_walk_forward(study: Study, plan: Plan) -> WalkForward:
     joined, _ = study.lab.setting(Window(0, 0, folds[0].test_from, tester.feed.length))
     result = WalkForward.__new__(WalkForward)
     vars(result).update(vars(joined.run_legs(legs)))
-    result.sweeps = sweeps
+    result.sweeps, result.fresh_starts = sweeps, sum(leg.is_closed_out for leg in legs)
     result.folds = _fold_table(study, result, folds, points)
     return result
 

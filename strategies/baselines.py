@@ -11,6 +11,7 @@ class BuyAndHold(Strategy):
     """Buy `units` of each asset at its first chance, and keep them. Without `units`, share all equity out equally."""
 
     units: float | None = None
+    takes_over = True
 
     def prepare(self, candles: pd.DataFrame) -> None:
         count = len(candles["close"].columns) if isinstance(candles.columns, pd.MultiIndex) else 1

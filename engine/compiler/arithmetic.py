@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tapewalk.engine.compiler.routines import Routine, routine
 
@@ -76,6 +77,15 @@ def _largest(values: Any) -> Any:
     return best
 
 
+def _is_missing(value: Any) -> Any:
+    return value != value
+
+
+def _is_present(value: Any) -> Any:
+    return value == value
+
+
 POWER, INTEGER_POWER, SHIFT, ROUNDED = (Routine(f, on_disk=True) for f in (_power, _integer_power, _shift, _rounded))
 REFUSE_OVERLAP = Routine(_refuse_overlap, on_disk=True)
 EXTREMES = {min: Routine(_smallest, boundscheck=True), max: Routine(_largest, boundscheck=True)}
+FROM_PANDAS: dict[Any, Routine] = {pd.isna: Routine(_is_missing), pd.notna: Routine(_is_present)}

@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import analysis, byteflow, interpreter, ir, ir_utils
 from numba.core.registry import cpu_target
 
+from tapewalk.engine.compiler.arithmetic import FROM_PANDAS
 from tapewalk.engine.compiler.pins import Pins
 from tapewalk.engine.compiler.reductions import EXACT, METHODS, REPLACEMENTS
 from tapewalk.engine.compiler.routines import Routine, unsupported
@@ -163,7 +164,7 @@ class Rewriter:
         if callable(value):
             if getattr(value, "__module__", None) == "numpy.random":
                 raise unsupported("it draws random numbers, and Numba's differ from Python's", place)
-            if replacement := next((new for old, new in REPLACEMENTS.items() if old is value), None):
+            if replacement := next((new for old, new in (REPLACEMENTS | FROM_PANDAS).items() if old is value), None):
                 return replacement
             if _is_known(value):
                 return value

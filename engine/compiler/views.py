@@ -1,5 +1,6 @@
 """`Series` in compiled code: a bare pointer to the values, and the state that says which row is the present."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -11,45 +12,45 @@ from numba.extending import NativeValue, lower_getattr_generic, models, register
 from numba.np.arrayobj import populate_array
 
 from tapewalk.engine.compiler.calls import rarely
-from tapewalk.engine.compiler.routines import Routine, primitive, routine
+from tapewalk.engine.compiler.routines import Routine, inlined, primitive, routine
 from tapewalk.engine.compiler.structs import Pointer, address_of, numba_type
 from tapewalk.engine.compiler.twins import feed_of
-from tapewalk.engine.series import Series, row_of, window
+from tapewalk.engine.notes import name_key
+from tapewalk.engine.series import Series, ShuffledTable, Table, row_of, window
 from tapewalk.engine.state import Asset, State
 
 STATE = numba_type(State)
 _EXACT_INTEGERS = 2**53
+_MEMBERS = ("cells", "columns", "state", "keys")  # the last is the address of each column's `name_key`
 
 
 class SeriesType(types.Type):  # type: ignore[misc]
     """Floats or booleans; a table's columns are each contiguous."""
 
-    def __init__(self, dtype: Any, ndim: int) -> None:
-        self.dtype, self.ndim = dtype, ndim
+    def __init__(self, dtype: Any, ndim: int, by_name_only: bool = False) -> None:
+        self.dtype, self.ndim, self.by_name_only = dtype, ndim, by_name_only
         self.array = types.Array(dtype, ndim, "C" if ndim == 1 else "F", readonly=True)
-        super().__init__(f"series({dtype}, {ndim}d)")
+        super().__init__(f"series({dtype}, {ndim}d{', by name' * by_name_only})")
 
 
-_TYPES = {
-    (flags, ndim): SeriesType(types.boolean if flags else types.float64, ndim)
-    for flags in (False, True)
-    for ndim in (1, 2)
-}
+@functools.cache
+def _series_type(flags: bool, ndim: int, by_name_only: bool = False) -> SeriesType:
+    return SeriesType(types.boolean if flags else types.float64, ndim, by_name_only)
 
 
 @register_model(SeriesType)
 class _SeriesModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, [("cells", types.int64), ("columns", types.int64), ("state", types.int64)])
+        super().__init__(manager, kind, [(member, types.int64) for member in _MEMBERS])
 
 
 @unbox(SeriesType)  # type: ignore[untyped-decorator]
 def _from_addresses(_: Any, native: Any, c: Any) -> Any:
-    numbers = [c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(native, place)) for place in range(3)]
+    numbers = [c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(native, place)) for place in range(len(_MEMBERS))]
     return NativeValue(cgutils.make_anonymous_struct(c.builder, numbers))
 
 
-def native_series(series: Series) -> tuple[SeriesType, tuple[int, int, int, np.ndarray]] | None:
+def native_series(series: Series) -> tuple[SeriesType, tuple[Any, ...]] | None:
     """A series' type and what to unbox it from, which must be kept alive; None if compiled code cannot read it."""
     values = series._values
     if values.dtype.kind in "iu" and max(-int(values.min(initial=0)), int(values.max(initial=0))) > _EXACT_INTEGERS:
@@ -58,8 +59,16 @@ def native_series(series: Series) -> tuple[SeriesType, tuple[int, int, int, np.n
         return None
     flags = values.dtype == bool
     values = np.asfortranarray(values, bool if flags else float)  # integers too, to hold NaN before the first candle
-    kind = _TYPES[flags, values.ndim]
-    return kind, (values.ctypes.data, values.shape[-1], address_of(series._state), values)
+    keys = _column_keys(series) if values.ndim == 2 else None
+    addresses = values.ctypes.data, values.shape[-1], address_of(series._state), 0 if keys is None else keys.ctypes.data
+    return _series_type(flags, values.ndim, isinstance(series, ShuffledTable)), (*addresses, values, keys)
+
+
+def _column_keys(table: Series) -> np.ndarray:
+    keys = np.full(table._values.shape[1], -1)
+    for name, place in table._columns.items():
+        keys[place] = name_key(name) if isinstance(name, str) else -1
+    return keys
 
 
 def price_series(state: State, asset: Asset, prices: Pointer[float], field: int) -> Series:
@@ -69,8 +78,8 @@ def price_series(state: State, asset: Asset, prices: Pointer[float], field: int)
 @primitive(price_series)
 def _price_series(*_: Any) -> Any:
     def generate(_: Any, builder: Any, state: Any, asset: Any, prices: Any, field: Any) -> Any:
-        numbers = (builder.ptrtoint(prices, cgutils.intp_t), cgutils.intp_t(1), builder.ptrtoint(state, cgutils.intp_t))
-        return cgutils.make_anonymous_struct(builder, numbers)
+        cells, owner = (builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (prices, state))
+        return cgutils.make_anonymous_struct(builder, (cells, cgutils.intp_t(1), owner, cgutils.intp_t(0)))
 
     return SeriesType(types.float64, 1), generate
 
@@ -80,12 +89,19 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = SeriesType
 
     def generic_resolve(self, series: SeriesType, name: str) -> Any:
-        return {"_values": series.array, "_blank": series.dtype, "_state": STATE}.get(name)
+        if series.ndim == 2 and not name.startswith("_") and not hasattr(Table, name):
+            return _COLUMN_BY_KEY.result_type(series, types.int64)
+        keys = types.CPointer(types.int64)
+        return {"_values": series.array, "_blank": series.dtype, "_state": STATE, "_keys": keys}.get(name)
 
 
 @lower_getattr_generic(SeriesType)  # type: ignore[untyped-decorator]
 def _read(context: Any, builder: Any, series: SeriesType, value: Any, name: str) -> Any:
-    cells, columns, state = (builder.extract_value(value, place) for place in range(3))
+    if not name.startswith("_"):
+        return _COLUMN_BY_KEY.emit(context, builder, (series, types.int64), (value, cgutils.intp_t(name_key(name))))
+    cells, columns, state, keys = (builder.extract_value(value, place) for place in range(len(_MEMBERS)))
+    if name == "_keys":
+        return builder.inttoptr(keys, cgutils.intp_t.as_pointer())
     state = builder.inttoptr(state, cgutils.voidptr_t)
     if name == "_state":
         return state
@@ -129,11 +145,39 @@ def _window_of_columns(series: Any, key: Any) -> Any:
     return window(series._values[:, key[1]], series._blank, series._state, key[0].start, key[0].stop)
 
 
+def _series_at(table: Any, cells: int) -> Any:
+    raise NotImplementedError("only compiled code reads addresses")
+
+
+@primitive(_series_at)
+def _moved(table: Any, _: Any) -> Any:
+    return SeriesType(table.dtype, 1), lambda _, builder, value, cells: builder.insert_value(value, cells, 0)
+
+
+@inlined
+def _column_by_key(table: Any, key: int) -> Any:
+    values = table._values
+    for place in range(values.shape[1]):
+        if table._keys[place] == key:
+            return _series_at(table, np.int64(values.ctypes.data) + place * values.strides[1])
+    raise KeyError("no column has that name")
+
+
+@inlined
+def _column_by_name(table: Any, name: str) -> Any:
+    return _column_by_key(table, name_key(name))
+
+
+def _part_of_named_column(table: Any, key: Any) -> Any:
+    return _column_by_name(table, key[1])[key[0]]
+
+
 def _length(series: Any) -> Any:
     return series._state.now + 1
 
 
-_INDEX, _SLICE = types.int64, types.slice2_type
+_COLUMN_BY_KEY = Routine(_column_by_key, on_disk=True, forceinline=True)
+_INDEX, _SLICE, _NAME = types.int64, types.slice2_type, types.unicode_type
 _READERS = {
     (1, _INDEX): Routine(_cell, on_disk=True, forceinline=True),
     (1, _SLICE): Routine(_window, on_disk=True),
@@ -143,6 +187,9 @@ _READERS = {
     (2, _INDEX, _SLICE): Routine(_part_of_row, on_disk=True),
     (2, _SLICE, _INDEX): Routine(_window_of_columns, on_disk=True, boundscheck=True),
     (2, _SLICE, _SLICE): Routine(_window_of_columns, on_disk=True),
+    (2, _NAME): Routine(_column_by_name, on_disk=True, forceinline=True),
+    (2, _INDEX, _NAME): Routine(_part_of_named_column, on_disk=True, forceinline=True),
+    (2, _SLICE, _NAME): Routine(_part_of_named_column, on_disk=True),
 }
 _LENGTH = Routine(_length)
 
@@ -152,7 +199,8 @@ def _read_series(series: Any, key: Any) -> Any:
     if not isinstance(series, SeriesType):
         return None
     key = types.unliteral(key)
-    reader = _READERS.get((series.ndim, *(key if isinstance(key, types.BaseTuple) else [key])))
+    parts = list(key) if isinstance(key, types.BaseTuple) else [key]
+    reader = None if series.by_name_only and parts[-1] != _NAME else _READERS.get((series.ndim, *parts))
     return reader and reader.as_primitive(series, key)
 
 

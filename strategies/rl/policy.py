@@ -102,7 +102,10 @@ class Policy(LadderTrader):
 
     def _learn(self, candles: pd.DataFrame) -> Trained:
         if candles.empty:
-            raise PolicyError("Policy has no candles to train on: set start (in a spec, split), or load a saved policy")
+            raise PolicyError(
+                f"Policy has no candles to train on: set start (in a spec, split) well after {self.start}, "
+                "or load a saved policy"
+            )
         train: dict[str, Any] = dict(self.train or {})
         costs = Costs.of(self.broker, **{name: train[name] for name in _COST_SETTINGS if name in train})
         method = self.method or ("paper" if costs.free else "exact")

@@ -40,6 +40,7 @@ class LadderTrader(Strategy):
 
     allow_training_candles = False
     allow_other_interval = False
+    takes_over = True
 
     def follow(self, candles: pd.DataFrame, sight: Sight, choose: Callable[[Singles], Levels]) -> None:
         """Do the work of `prepare`. `choose` gives, for each row of inputs and each level held, the level to go to."""

@@ -267,3 +267,25 @@ def test_orders_and_targets_act_as_placed():
     assert play([100, 100], lambda m: (m.buy(5), m.target(0))).position.iloc[-1] == 0
     assert play([100, 100], lambda m: (m.target(3), m.buy(5))).position.iloc[-1] == 8
     assert play([100, 100], lambda m: (m.target(3), m.target(0))).fills.empty
+
+
+@both_sides
+@pytest.mark.parametrize("reverse", [lambda m: m.target(-5), lambda m: m.target_weight(-0.5), lambda m: m.sell(10)])
+@pytest.mark.parametrize("exits", [{"stop_loss_pct": 0.05}, {"stop_loss": 105}, {"trail_pct": 0.05}])
+def test_exits_set_after_a_reversal_guard_the_new_position(side, reverse, exits):
+    steps = lambda m: m.buy(5), lambda m: (reverse(m), m.set_exits(**exits))
+    result = play([100, 100, 100, "100/130/100/130"], *steps, side=side)
+    assert [fill[:2] for fill in fills(result, side)] == [(5, 100), (-5, 100), (-5, 100), (5, 105)]
+
+
+@both_sides
+def test_a_price_of_the_old_side_does_not_pass_to_a_reversal(side):
+    steps = lambda m: m.buy(5), lambda m: (m.target(-5), m.set_exits(stop_loss=95, take_profit=110))
+    assert play([100, 100, 100, 101], *steps, side=side).position.iloc[-1] == -5 * side
+
+
+@both_sides
+@pytest.mark.parametrize("fill", ["next_open", "close"])
+def test_a_weight_takes_its_turn_among_market_orders(side, fill):
+    steps = lambda m: m.buy(5), lambda m: (m.target_weight(0), m.sell(3))
+    assert play([100, 100, 100], *steps, side=side, fill=fill).position.iloc[-1] == -3 * side

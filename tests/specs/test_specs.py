@@ -161,3 +161,25 @@ def test_a_resolved_spec_repeats_from_anywhere_and_notices_changes(write, tmp_pa
     candle_table(1, 2, 3, 4, 5).to_csv(tmp_path / "btc.csv", index_label="time")
     with pytest.raises(SpecError, match="the candles have changed"):
         changes_since_saved(Spec(saved))
+
+
+def test_a_resolved_spec_notices_a_change_in_a_module_or_a_file_that_a_strategy_uses(write, tmp_path):
+    (tmp_path / "sizes.py").write_text("def size():\n    return 1\n")
+    (tmp_path / "levels.txt").write_text("1")
+    (tmp_path / "uses.py").write_text(
+        "from pathlib import Path\nfrom sizes import size\nfrom tapewalk import Strategy\n"
+        "class Uses(Strategy):\n    levels: Path\n    def on_candle(self, market):\n        market.target(size())\n"
+    )
+    overrides = ["strategies={uses: {use: 'uses.py:Uses', levels: levels.txt}}"]
+    (tmp_path / "saved.yaml").write_text(resolved_spec(Spec(write(SPEC), overrides=overrides)))
+    assert changes_since_saved(Spec(tmp_path / "saved.yaml")) == []
+    for name in ("sizes.py", "levels.txt"):
+        with (tmp_path / name).open("a") as file:
+            file.write("\n2")
+        assert name in changes_since_saved(Spec(tmp_path / "saved.yaml"))[-1]
+
+
+def test_an_override_may_be_a_date_format_and_a_setting_must_fit_the_assets(write):
+    assert Spec(write(SPEC), overrides=["data.date_format=%d/%m/%Y"]).source.date_format == "%d/%m/%Y"
+    with pytest.raises(SpecError, match=r"line 4: broker: lot names the unknown asset 'AAPL'"):
+        final_equity(Spec(write(SPEC), overrides=["broker.lot={AAPL: 1}"]))

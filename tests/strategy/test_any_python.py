@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tapewalk import CompileError, SettingError, Strategy, TapewalkWarning, backtest
+from tapewalk import CompileError, SettingError, Strategy, StrategyError, TapewalkWarning, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.indicators import bollinger, sma
 from tapewalk.testing import candle_table
@@ -383,3 +383,65 @@ def test_a_numpy_parameter_does_not_reuse_code_that_counted_on_a_python_number()
     assert both(Votes()).position.iloc[-1] == 2
     with pytest.warns(TapewalkWarning, match="write int"):
         assert backtest(Votes(np.float64(0)), CANDLES).position.iloc[-1] == 1
+
+
+def test_columns_are_read_by_name():
+    class Named(Strategy):
+        def prepare(self, candles):
+            self.table = candles.assign(average=sma(candles.close, 5), up=candles.close > candles.open)
+
+        def on_candle(self, market):
+            market.record("up", self.table["up"][-1])
+            market.record("gap", self.table.close[-1] - self.table[-1, "average"])
+            market.record("highest", self.table[-3:, "high"].max())
+            market.record("warm", pd.notna(self.table.average[-1]) and not pd.isna(self.table.average[-2:]).any())
+
+    recorded = both(Named()).recorded
+    assert recorded["up"].tolist() == (CANDLES.close > CANDLES.open).tolist()
+    np.testing.assert_allclose(recorded["gap"], CANDLES.close - CANDLES.close.rolling(5).mean(), atol=1e-9)
+    np.testing.assert_array_equal(recorded["highest"], CANDLES.high.rolling(3).max())
+    assert recorded["warm"].tolist() == [0] * 5 + [1] * 395
+
+
+@pytest.mark.parametrize("columns", [["A", "B"], ["A"]])
+def test_a_table_of_assets_in_another_order_is_read_only_by_name(columns):
+    class ByName(Strategy):
+        def prepare(self, candles):
+            self.closes = candles.close[columns]
+
+        def on_candle(self, market):
+            market.record("a", self.closes[-1, market.assets[1].name])
+
+    class ByPlace(ByName):
+        def on_candle(self, market):
+            market.record("b", self.closes[-1, market.assets["B"].column])
+
+    assets = {"B": candle_table(1, 2), "A": candle_table(30, 40)}
+    assert both(ByName(), assets).recorded["a"].tolist() == [30, 40]
+    with pytest.raises(StrategyError, match=r"not the assets in the order.*reindex"):
+        backtest(ByPlace(), assets)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda values: values, pd.Series.to_frame])
+def test_a_series_that_is_passed_in_still_ends_at_the_present_under_end(wrap):
+    class Follows(Strategy):
+        signal: object
+
+        def on_candle(self, market):
+            market.record("seen", np.sum(self.signal[-1:]))
+
+    candles = candle_table(1, 2, 3, 4, 5)
+    assert backtest(Follows(wrap(candles.close)), candles, end=3, compiled=False).series["seen"].tolist() == [1, 2, 3]
+
+
+def test_a_fit_that_learns_nan_from_no_candles_is_an_error():
+    class Learns(Strategy):
+        def fit(self, candles):
+            self.limit = candles.close.mean()
+
+        def on_candle(self, market):
+            market.target(market.close[-1] > self.limit)
+
+    with pytest.raises(StrategyError, match=r"NaN for self\.limit.*no `start`"):
+        backtest(Learns(), CANDLES)
+    assert backtest(Learns(), candle_table(1, 3, 5, 7), start=2, compiled=False).strategy.limit == 2

@@ -116,6 +116,28 @@ def test_a_change_of_position_at_a_join_is_paid_for(candles):
     assert list(result.folds.test_return) == pytest.approx([-2 / 1000, 0, -3 / 998])
 
 
+class Remembers(Strategy):
+    holding = False
+
+    def fit(self, candles):
+        pass
+
+    def on_candle(self, market):
+        if not self.holding:
+            market.buy(2)
+            self.holding = True
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(("takes_over", "units"), [(False, [2, -2, 2, -2, 2]), (True, [2, 2, 2])])
+def test_a_strategy_that_keeps_state_starts_each_fold_flat(candles, compiled, takes_over, units):
+    strategy = Remembers()
+    strategy.takes_over = takes_over
+    result = walk_forward(strategy, candles[:40], train=10, test=10, cash=1e9, compiled=compiled)
+    assert result.fills.units.tolist() == units
+    assert ("began flat after 2 joins" in str(result)) != takes_over
+
+
 def test_fit_sees_its_training_window_alone_and_trials_trade_what_it_did_not_see(candles):
     fits = []
 
