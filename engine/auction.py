@@ -2,7 +2,7 @@
 
 import math
 
-from tapewalk.engine.books import head, pop, push, rest, take
+from tapewalk.engine.books import has_tickets, head, pop, push, rest, take
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
@@ -82,11 +82,11 @@ def _call_book(state: State, asset: Asset, kind: int, side: float) -> None:
 
 @deferred
 def _call_books(state: State, asset: Asset, moment: int) -> None:
+    at_market = AT_CLOSE if moment == AT_THE_CLOSE else MARKET
     for side in (1.0, -1.0):
-        _call_book(state, asset, AT_CLOSE if moment == AT_THE_CLOSE else MARKET, side)
-        if moment == AT_THE_OPEN:
-            _call_book(state, asset, STOP, side)
-            _call_book(state, asset, LIMIT, side)
+        for kind in (at_market, STOP, LIMIT):
+            if has_tickets(state, asset, kind, side) and (kind == at_market or moment == AT_THE_OPEN):
+                _call_book(state, asset, kind, side)
 
 
 @inlined

@@ -4,7 +4,7 @@ A cancelled or expired order keeps its ticket until that comes to the top.
 """
 
 from tapewalk.engine.compiler.deferring import deferred
-from tapewalk.engine.compiler.routines import outlined, routine
+from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import Vector, append
 from tapewalk.engine.state import (
     AT_CLOSE,
@@ -90,6 +90,11 @@ def _book(state: State, asset: Asset, kind: int, side: float) -> Vector[Ticket]:
     return state.books[BOOKS * asset.number + 2 * kind + (side < 0)].tickets
 
 
+@inlined
+def has_tickets(state: State, asset: Asset, kind: int, side: float) -> bool:
+    return _book(state, asset, kind, side).count > 0
+
+
 @outlined
 def rest(state: State, order_id: int) -> None:
     """Put an order in its book, behind those that a moving price meets first."""
@@ -124,7 +129,7 @@ def head(state: State, asset: Asset, kind: int, side: float) -> int:
 @routine
 def nearest_level(state: State, asset: Asset, kind: int, side: float) -> float:
     """The price of the first order in a book of limits or of stops, or 0."""
-    order_id = head(state, asset, kind, side) if asset.tickets > 0 else NO_ORDER
+    order_id = head(state, asset, kind, side) if has_tickets(state, asset, kind, side) else NO_ORDER
     if order_id == NO_ORDER:
         return 0.0
     return state.orders[order_id].limit if kind == LIMIT else state.orders[order_id].stop

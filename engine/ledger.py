@@ -24,7 +24,7 @@ def mark_at_close(state: State) -> None:
     state.account.equity = equity if equity > DUST * abs(state.account.cash) else min(equity, 0.0)
 
 
-@routine
+@inlined
 def revalue(state: State, at_open: bool) -> None:
     """Work out equity and exposure afresh, at this candle's open or close."""
     equity, gross = state.account.cash, 0.0

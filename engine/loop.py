@@ -58,7 +58,7 @@ def _find_band(state: State, asset: Asset) -> None:
 def _watch(state: State, asset: Asset) -> None:
     guard = asset.guard
     asset.floor, asset.ceiling = 0.0, math.inf
-    if asset.tickets > 0 or is_guarded(guard) or guard.logged_stop + guard.logged_take_profit > 0:
+    if asset.tickets > asset.waiting or is_guarded(guard) or guard.logged_stop + guard.logged_take_profit > 0:
         _find_band(state, asset)
     asset.unsettled = asset.waiting > 0 or state.orders[asset.number].status == OPEN
     if asset.unsettled or guard.leaving or (state.rules.maintenance_margin > 0 and asset.position != 0):
@@ -186,8 +186,23 @@ def _can_coast(state: State) -> bool:
 
 
 @outlined
+def _trade_on(state: State, asset: Asset) -> bool:
+    """Go to the next open and fill the target there, if a hook has asked for no more than one without exits."""
+    rules, target, exits = state.rules, state.orders[0], state.orders[0].exits
+    has_exits = exits.stop_loss + exits.stop_loss_pct + exits.take_profit + exits.take_profit_pct + exits.trail_pct > 0
+    has_levels = asset.watched or asset.tickets > 0 or state.admitted < state.orders.count or is_guarded(asset.guard)
+    is_elaborate = rules.fill_at_close or rules.volume_share > 0 or state.hooks.wants_fills
+    if target.status != OPEN or has_exits or has_levels or is_elaborate:
+        return False
+    state.now += 1
+    hold_auction(state, AT_THE_OPEN)
+    state.requested = asset.unsettled = False
+    return True
+
+
+@outlined
 def _coast(state: State, until: int) -> int:
-    """Pass the candles on which one asset's run only marks its position and calls a hook that asks for nothing.
+    """Pass the candles on which one asset's run only marks its position, calls a hook, and perhaps fills a target.
 
     Most candles are such, and here all they need stays in registers. Returns how far the candle it stopped at has come.
     """
@@ -201,10 +216,12 @@ def _coast(state: State, until: int) -> int:
         asset.price, state.account.equity = closes[now], equity
         asset.seen += 1
         call_hook(hook, strategy, state)
-        if rarely(state.requested):
-            return CONCLUDING
         equities[now - start] = equity
         now += 1
+        if rarely(state.requested):
+            if now == until or not _trade_on(state, asset):
+                return CONCLUDING
+            cash, size = state.account.cash, asset.position * asset.multiplier
         state.now = now
     return MATCHING
 

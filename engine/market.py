@@ -183,12 +183,10 @@ class Market(Calendar):
     def target_weight(self, share: float, tolerance: float = 0.0) -> None:
         """Trade to a share of equity after costs, unless the position is within `tolerance` of that share already."""
         state, asset = self._state, self._asset
-        if tolerance == 0 and not asset.unsettled:  # no price can move a position away from nothing, or from all in
-            if share == 0 and asset.position == 0:
-                return
-            if share == 1 and _is_all_in(state, asset):
-                return
-        requests.aim(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
+        if share == 0 and tolerance == 0:  # it needs no sizing
+            self.target(0.0)
+        elif not (share == 1 and tolerance == 0 and _is_all_in(state, asset)):  # no price moves it from there
+            requests.aim(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
 
     def set_exits(
         self,
@@ -298,5 +296,5 @@ def _describe(state: State, order_id: int) -> OpenOrder:
 
 @routine
 def _is_all_in(state: State, asset: Asset) -> bool:
-    alone = state.assets.count == 1 and not state.rules.financed
+    alone = state.assets.count == 1 and not state.rules.financed and not asset.unsettled
     return alone and abs(state.account.cash) <= 1e-3 * EPSILON * state.account.equity and state.rules.leverage >= 1

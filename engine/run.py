@@ -22,7 +22,7 @@ from tapewalk.engine.state import BOOKS, EPSILON, NEVER, Asset, Book, State
 from tapewalk.errors import SettingError
 
 # Compiled hooks run in chunks, between which Python sees Ctrl-C. Chunks grow while they take less than the time given.
-_FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 4096, 0.01
+_FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 32_768, 0.01
 _PARTS = TABLE.ctypes.data
 _THREAD_CHUNK = 1 << 20  # only the main thread gets Ctrl-C, and the others do well to stay away from the GIL
 

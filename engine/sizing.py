@@ -35,7 +35,7 @@ def _size_on(state: State, base: float) -> float:
 @outlined
 def size_weights(state: State) -> None:
     """Size on the equity that is left after the costs of that very sizing, cutting all weights alike to fit."""
-    equity, asked, held = state.account.equity, 0.0, 0.0
+    equity, asked, held, is_smooth = state.account.equity, 0.0, 0.0, True
     for turn in range(state.due.count):
         order = state.orders[state.due[turn].order]
         if _is_weight(order):
@@ -47,6 +47,7 @@ def size_weights(state: State) -> None:
                 order.tolerance = 0.0  # it is judged once, before any of it trades
                 asked += abs(order.weight)
                 held += abs(value)
+                is_smooth &= asset.lot == 0
 
     left, previous = equity, -1.0
     for attempt in range(_ROUNDS):
@@ -59,4 +60,7 @@ def size_weights(state: State) -> None:
         after_costs = equity - _size_on(state, base)
         if abs(after_costs - left) <= _SETTLED * abs(equity):
             return
+        if attempt == 1 and is_smooth and abs(after_costs - left) < abs(left - equity) / 2:
+            # Costs are nearly linear in the equity sized on, so two rounds show where all further ones would lead.
+            after_costs = equity + (left - equity) ** 2 / (2 * left - equity - after_costs)
         left, previous = after_costs, base

@@ -60,7 +60,9 @@ def _member(owner: str, name: str) -> tuple[Routine, bool]:
     function = getattr(found, "fget", None) or getattr(found, "func", None) or found
     if not inspect.isfunction(function):
         raise unsupported(f"{owner.lower()} has no {name!r}")
-    return Routine(function, on_disk=True, forceinline=function is not found or name == "target"), function is found
+    return Routine(
+        function, on_disk=True, forceinline=function is not found or name in ("target", "target_weight")
+    ), function is found
 
 
 @infer_getattr

@@ -28,6 +28,7 @@ _SCALARS: dict[type, tuple[Any, Any]] = {
 _STRUCTS: dict[str, Any] = {}  # by name, so that the Numba types hold only text and can be cached on disk
 _FIELDS: dict[str, dict[str, Any]] = {}
 _FIRST_CAPACITY = 16
+_SMALL_CAPACITY = 1 << 16  # below it, spare room costs less than moving the items again
 
 _reallocate_raw = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_size_t)(
     ("PyMem_RawRealloc", ctypes.pythonapi)
@@ -143,7 +144,7 @@ def clear(item: Any) -> None:
 
 @outlined
 def grow(vector: Vector[T]) -> None:
-    capacity = max(_FIRST_CAPACITY, 2 * vector.capacity)
+    capacity = max(_FIRST_CAPACITY, (4 if vector.capacity < _SMALL_CAPACITY else 2) * vector.capacity)
     address = reallocate(vector.address, capacity * item_size(vector))
     if address == 0:
         raise MemoryError("no room for more orders, fills or records")
