@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir as llvm
 from numba.core import callconv, cgutils, ir, lowering, types
 
-from tapewalk.engine.compiler import arithmetic
+from tapewalk.engine.compiler import arithmetic, stock
 from tapewalk.engine.compiler.calls import emit_signal_check
 from tapewalk.engine.compiler.facades import FacadeType
 from tapewalk.engine.compiler.reductions import REPLACEMENTS
@@ -25,6 +25,7 @@ _DIVIDING = (operator.truediv, operator.floordiv, operator.mod)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
 _RETURNS_PLAIN = "tapewalk: it returns no number of NumPy's"
 _TURNS_BETWEEN_SIGNALS = 1 << 14
+_NUMPYS = (*REPLACEMENTS.values(), *stock.CALLS.values())
 _NUMBERS = (types.int64, types.float64, types.boolean, types.intc)
 
 
@@ -86,6 +87,8 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         if operation == "call":
             function = self.typeof(value.func.name)
             function, key = getattr(function, "function", function), getattr(function, "typing_key", None)
+            if function in stock.COMPARISONS.values():
+                return False
             if isinstance(function, Routine):
                 compiled = function.dispatcher.overloads[self.fndesc.calltypes[value].as_function().args]
                 return not (compiled.metadata or {}).get(_RETURNS_PLAIN)
@@ -108,7 +111,7 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
             if isinstance(function, types.BoundFunction):
                 return isinstance(function.this, types.Array) and key != "array.item"
             if key is not abs:
-                return function in REPLACEMENTS.values() or isinstance(key, np.ufunc) or _module(key) == "numpy"
+                return function in _NUMPYS or isinstance(key, np.ufunc) or _module(key) == "numpy"
         is_arithmetic = operation in ("binop", "inplace_binop", "unary", "call")
         return is_arithmetic and any(variable.name in found for variable in value.list_vars())
 

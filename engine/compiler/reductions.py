@@ -11,6 +11,7 @@ from numba.core import types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
 from tapewalk.engine.compiler.routines import Method, Routine, primitive, routine, unsupported
+from tapewalk.engine.compiler.stock import CALLS
 from tapewalk.jit import helper
 
 EXACT = "_exactly_"  # what the name of a method gets in front, to be found here when it is called on an array
@@ -77,8 +78,11 @@ def exact_mean(a: Any) -> Any:
 
 @routine
 def exact_var(a: Any, *, ddof: int = 0) -> Any:
-    deviations = np.asarray(a) - exact_mean(a)
-    return exact_sum(deviations * deviations) / max(deviations.size - ddof, 0)
+    values, mean = np.asarray(a), exact_mean(a)
+    squares = np.empty(values.size)
+    for place, value in enumerate(values.flat):
+        squares[place] = (value - mean) * (value - mean)
+    return exact_sum(squares) / max(values.size - ddof, 0)
 
 
 def exact_std(a: Any, *, ddof: int = 0) -> Any:
@@ -159,4 +163,7 @@ class _ArrayMethods(AttributeTemplate):  # type: ignore[misc]
     key = types.Array
 
     def generic_resolve(self, array: Any, name: str) -> Any:
-        return Method(REPLACEMENTS[getattr(np, name.removeprefix(EXACT))], array) if name.startswith(EXACT) else None
+        if not name.startswith(EXACT):
+            return None
+        function = getattr(np, name.removeprefix(EXACT))
+        return Method(REPLACEMENTS.get(function) or CALLS[function, 1], array)

@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import analysis, byteflow, interpreter, ir, ir_utils
 from numba.core.registry import cpu_target
 
+from tapewalk.engine.compiler import stock
 from tapewalk.engine.compiler.arithmetic import FROM_PANDAS
 from tapewalk.engine.compiler.pins import Pins
 from tapewalk.engine.compiler.reductions import EXACT, METHODS, REPLACEMENTS
@@ -111,6 +112,7 @@ class Rewriter:
         function._definitions = ir_utils.build_definitions(function.blocks)
         for call in _calls(function):
             self._rewrite_call(function, call)
+        _rewrite_text_comparisons(function)
         function._definitions = ir_utils.build_definitions(function.blocks)
 
     def _resolve_outside_values(self, function: Any, source: Any) -> dict[str, Any]:
@@ -181,13 +183,42 @@ class Rewriter:
 
     def _rewrite_call(self, function: Any, call: Any) -> None:
         called = ir_utils.guard(ir_utils.get_definition, function, call.func)
-        if isinstance(called, ir.Expr) and called.op == "getattr" and called.attr in METHODS:
-            called.attr = EXACT + called.attr
+        count = None if call.kws or call.vararg else len(call.args)
+        if isinstance(called, ir.Expr) and called.op == "getattr":
+            if called.attr in METHODS or (called.attr in stock.ARRAY_METHODS and count == 0):
+                called.attr = EXACT + called.attr
+        elif isinstance(called, ir.Global) and call.func.is_temp and (kept := _in_stock(called.value, count)):
+            called.value = kept.as_global(called.loc).value
         elif isinstance(called, ir.Global) and called.value is slice and len(call.args) == 2:
             # Numba writes a missing start as 0, and a series must tell x[:] from x[0:].
             start = ir_utils.guard(ir_utils.get_definition, function, call.args[0])
             if isinstance(start, ir.Const) and start.value is None and call.args[0].is_temp:
                 start.value = FROM_THE_START
+
+
+def _in_stock(function: Any, count: int | None) -> Routine | None:
+    return next((kept for (known, takes), kept in stock.CALLS.items() if known is function and takes == count), None)
+
+
+def _is_text(function: Any, variable: Any) -> bool:
+    """Whether a variable is text that is written out, or a tuple of such."""
+    value = ir_utils.guard(ir_utils.get_definition, function, variable)
+    if isinstance(value, ir.Expr) and value.op == "build_tuple":
+        return any(_is_text(function, item) for item in value.items)
+    parts = value.value if isinstance(value, ir.Const | ir.Global) else None
+    return isinstance(parts[0] if isinstance(parts, tuple) and parts else parts, str)
+
+
+def _rewrite_text_comparisons(function: Any) -> None:
+    for block in function.blocks.values():
+        for assignment in list(block.find_insts(ir.Assign)):
+            value, place = assignment.value, assignment.loc
+            if not (isinstance(value, ir.Expr) and value.op == "binop" and value.fn in stock.COMPARISONS):
+                continue
+            if _is_text(function, value.lhs) or _is_text(function, value.rhs):
+                kept = block.scope.make_temp(place)
+                block.body.insert(0, ir.Assign(stock.COMPARISONS[value.fn].as_global(place), kept, place))
+                assignment.value = ir.Expr.call(kept, [value.lhs, value.rhs], (), place)
 
 
 def _reads(statement: Any) -> list[Any]:

@@ -445,3 +445,24 @@ def test_a_fit_that_learns_nan_from_no_candles_is_an_error():
     with pytest.raises(StrategyError, match=r"NaN for self\.limit.*no `start`"):
         backtest(Learns(), CANDLES)
     assert backtest(Learns(), candle_table(1, 3, 5, 7), start=2, compiled=False).strategy.limit == 2
+
+
+def test_text_comparisons_and_common_numpy_calls():
+    class Compares(Strategy):
+        mode: str = "fast"
+        last = None
+        warmup = 5
+
+        def on_candle(self, market):
+            window = market.close[-5:]
+            market.record("text", (self.mode == "fast") + (self.mode != "slow") + (self.mode in ("a", "fast")))
+            market.record("not", self.mode not in ("fast", "b") or "as" not in self.mode or self.mode in "fastest!"[1:])
+            market.record("none", self.last == "seen")
+            market.record("range", window.max() - np.min(window) + np.nanmax(window) - np.nanmin(window))
+            market.record("steps", np.diff(window).cumsum()[-1] + np.diff(window, 2)[0] + window.argmax())
+            self.last = "seen"
+
+    recorded, rolling = both(Compares()).recorded, CANDLES.close.rolling(5)
+    assert (set(recorded["text"][5:]), set(recorded["not"][5:])) == ({3}, {0})
+    assert recorded["none"][5:8].tolist() == [0, 1, 1]
+    np.testing.assert_allclose(recorded["range"][5:], 2 * (rolling.max() - rolling.min())[5:], atol=1e-9)
