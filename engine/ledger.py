@@ -1,9 +1,10 @@
 """The books of the account. Nothing else changes cash or a position."""
 
 from tapewalk.clocks import DAYS_A_YEAR, SECONDS_A_DAY
+from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, routine
-from tapewalk.engine.compiler.structs import append
+from tapewalk.engine.compiler.structs import append, put
 from tapewalk.engine.prices import same
 from tapewalk.engine.state import DUST, Account, Asset, FillRow, State
 
@@ -11,17 +12,36 @@ SECONDS_A_YEAR = DAYS_A_YEAR * SECONDS_A_DAY
 
 
 @inlined
-def mark_at_close(state: State) -> None:
-    """Value every position at this candle's close, or at its last one, and count the candle."""
-    equity, now = state.account.cash, state.now
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        close = asset.close[now]
-        if close == close:
-            asset.price = close
-            asset.seen += 1
-        equity += asset.position * asset.multiplier * asset.price
-    state.account.equity = equity if equity > DUST * abs(state.account.cash) else min(equity, 0.0)
+def _mark(asset: Asset, now: int) -> float:
+    """The position's value at this candle's close, or at its last one."""
+    price = asset.close[now]
+    if rarely(price != price):
+        return asset.position * asset.multiplier * asset.price
+    asset.price = price
+    asset.seen += 1
+    return asset.position * asset.multiplier * price
+
+
+@inlined
+def mark_at_close(state: State) -> bool:
+    """Value every position, and count the candle. Says whether any equity is left."""
+    cash, now = state.account.cash, state.now
+    equity = cash + _mark(state.assets[0], now)
+    if rarely(state.assets.count > 1):
+        for number in range(1, state.assets.count):
+            equity += _mark(state.assets[number], now)
+    if rarely(not equity > DUST * abs(cash)):
+        state.account.equity = min(equity, 0.0)
+        return False
+    state.account.equity = equity
+    return True
+
+
+@inlined
+def record_equity(state: State) -> None:
+    """End the present candle."""
+    put(state.journal.equity, state.now - state.first, state.account.equity)
+    state.now += 1
 
 
 @inlined

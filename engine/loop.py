@@ -4,20 +4,20 @@ import math
 
 from tapewalk.engine.auction import AT_THE_CLOSE, AT_THE_DECISION, AT_THE_OPEN, hold_auction
 from tapewalk.engine.books import head, nearest_level, rest
-from tapewalk.engine.compiler.calls import call_hook, rarely
+from tapewalk.engine.coasting import allow_coasting, is_stirred
+from tapewalk.engine.compiler.calls import call_hook
 from tapewalk.engine.compiler.deferring import deferred
-from tapewalk.engine.compiler.routines import brief_entry, entry, inlined, outlined, routine
+from tapewalk.engine.compiler.routines import brief_entry, entry, inlined, routine
 from tapewalk.engine.compiler.structs import append, free
 from tapewalk.engine.execution import close_everything, enforce_margin, leave, reject
 from tapewalk.engine.guards import is_guarded, log_levels, nearer, own_stop
 from tapewalk.engine.inside import walk_candle
-from tapewalk.engine.ledger import charge_financing, deposit, mark_at_close, revalue
+from tapewalk.engine.ledger import charge_financing, deposit, mark_at_close, record_equity, revalue
 from tapewalk.engine.prices import whole_lots
 from tapewalk.engine.state import (
     AT_CLOSE,
     CONCLUDING,
     DELISTED,
-    DUST,
     EPSILON,
     LIMIT,
     MATCHING,
@@ -101,18 +101,11 @@ def _match_at_close(state: State) -> None:
 
 
 @inlined
-def _is_stirred(asset: Asset, now: int) -> bool:
-    return rarely((asset.low[now] <= asset.floor) | (asset.high[now] >= asset.ceiling))
-
-
-@inlined
 def _play_candle(state: State) -> None:
     if state.rules.financed and state.now > state.first:
         charge_financing(state)
-    for number in range(state.assets.count if state.watched else 0):
-        if state.assets[number].watched and _is_stirred(state.assets[number], state.now):
-            _match(state)
-            break
+    if is_stirred(state, state.now):
+        _match(state)
     if state.closing or state.rules.maintenance_margin > 0:
         _match_at_close(state)
     mark_at_close(state)
@@ -176,56 +169,6 @@ def _has_fills_to_report(state: State) -> bool:
     return state.hooks.wants_fills and state.hooks.reported < state.journal.fills.count
 
 
-@routine
-def _can_coast(state: State) -> bool:
-    rules, hooks = state.rules, state.hooks
-    if state.assets.count > 1 or hooks.on_candle == 0 or state.now < hooks.first_candle or state.assets[0].unsettled:
-        return False
-    is_elaborate = rules.financed or rules.deposited or rules.maintenance_margin > 0
-    return not (is_elaborate or state.closing or _has_fills_to_report(state))
-
-
-@outlined
-def _trade_on(state: State, asset: Asset) -> bool:
-    """Go to the next open and fill the target there, if a hook has asked for no more than one without exits."""
-    rules, target, exits = state.rules, state.orders[0], state.orders[0].exits
-    has_exits = exits.stop_loss + exits.stop_loss_pct + exits.take_profit + exits.take_profit_pct + exits.trail_pct > 0
-    has_levels = asset.watched or asset.tickets > 0 or state.admitted < state.orders.count or is_guarded(asset.guard)
-    is_elaborate = rules.fill_at_close or rules.volume_share > 0 or state.hooks.wants_fills
-    if target.status != OPEN or has_exits or has_levels or is_elaborate:
-        return False
-    state.now += 1
-    hold_auction(state, AT_THE_OPEN)
-    state.requested = asset.unsettled = False
-    return True
-
-
-@outlined
-def _coast(state: State, until: int) -> int:
-    """Pass the candles on which one asset's run only marks its position, calls a hook, and perhaps fills a target.
-
-    Most candles are such, and here all they need stays in registers. Returns how far the candle it stopped at has come.
-    """
-    asset, now, hook, strategy = state.assets[0], state.now, state.hooks.on_candle, state.hooks.strategy
-    cash, size, watched = state.account.cash, asset.position * asset.multiplier, asset.watched
-    closes, equities, start = asset.close, state.journal.equity, state.first
-    while now < until:
-        equity = cash + size * closes[now]
-        if rarely(equity <= DUST * abs(cash)) or (watched and _is_stirred(asset, now)):
-            break
-        asset.price, state.account.equity = closes[now], equity
-        asset.seen += 1
-        call_hook(hook, strategy, state)
-        equities[now - start] = equity
-        now += 1
-        if rarely(state.requested):
-            if now == until or not _trade_on(state, asset):
-                return CONCLUDING
-            cash, size = state.account.cash, asset.position * asset.multiplier
-        state.now = now
-    return MATCHING
-
-
 @brief_entry
 def begin(state: State) -> None:
     """Make the slots of the assets' targets."""
@@ -239,10 +182,6 @@ def advance(state: State, until: int) -> int:
     """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
     hooks = state.hooks
     while state.now < until:
-        if state.phase == MATCHING and _can_coast(state):
-            state.phase = _coast(state, until)
-            if state.now == until:
-                break
         if state.phase == MATCHING:
             _play_candle(state)
             state.phase = REPORTING
@@ -256,15 +195,15 @@ def advance(state: State, until: int) -> int:
                 if hooks.on_candle == 0:
                     state.phase = CONCLUDING
                     return ON_CANDLE
-                call_hook(hooks.on_candle, hooks.strategy, state)
+                allow_coasting(state, until)
+                call_hook(hooks.on_candle, hooks.strategy, state)  # it may go on for many candles
         if state.requested:
             _admit(state)
         if state.now == state.next_delisting:
             _delist(state)
         state.phase = MATCHING
         if state.account.equity > 0:
-            state.journal.equity[state.now - state.first] = state.account.equity
-            state.now += 1
+            record_equity(state)
         else:
             _end_in_ruin(state)
     return REACHED

@@ -9,7 +9,7 @@ from tapewalk.arguments import suggest
 from tapewalk.engine import books, notes, requests
 from tapewalk.engine.calendar import Calendar
 from tapewalk.engine.compiler.facades import CollectionType, facade
-from tapewalk.engine.compiler.routines import routine
+from tapewalk.engine.compiler.routines import routine, stored
 from tapewalk.engine.compiler.twins import feed_of, name_of
 from tapewalk.engine.compiler.views import price_series
 from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, OPENS, VOLUMES
@@ -264,13 +264,13 @@ def market_at(state: State, column: int) -> Market:
     return Market(state, state.assets[state.numbers[column]])
 
 
-@routine
+@stored
 def market_of(state: State) -> Market:
     """The market that hooks are given: the asset's if there is just one."""
     return Market(state, state.assets[0] if state.assets.count == 1 else state.portfolio)
 
 
-@routine
+@stored
 def last_reported_fill(state: State) -> Fill:
     row = state.journal.fills[state.hooks.reported - 1]
     name = name_of(state, state.assets[row.asset])

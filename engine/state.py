@@ -245,6 +245,7 @@ class State:
     requested: bool  # a hook has asked for something since the loop last looked
     closing: bool  # an at-the-close order may be waiting
     next_delisting: int
+    coasts_until: int  # the first candle that a compiled hook may not go on to by itself
     hooks: Hooks
     rules: Rules
     costs: Costs

@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import UnsupportedBytecodeError
 from numba.extending import models, register_model
 
+from tapewalk.engine.coasting import coast
 from tapewalk.engine.compiler import assets  # noqa: F401  (it teaches Numba about market.assets)
 from tapewalk.engine.compiler.lowering import PythonicLower
 from tapewalk.engine.compiler.pins import Pins
@@ -37,7 +38,11 @@ _compiling: list["Program"] = []  # guarded by Numba's compiler lock
 
 
 def _call_on_candle(strategy: Strategy, state: State) -> None:
-    strategy.on_candle(market_of(state))
+    market = market_of(state)
+    while True:
+        strategy.on_candle(market)
+        if not coast(state):
+            return
 
 
 def _call_on_fill(strategy: Strategy, state: State) -> None:

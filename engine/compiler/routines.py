@@ -220,6 +220,11 @@ def inlined(function: F) -> F:
     return compiled_as(function, forceinline=True)(function)
 
 
+def stored(function: F) -> F:
+    """An `inlined` routine that is kept on disk by itself, for the code that is compiled with a user's hooks."""
+    return compiled_as(function, on_disk=True, forceinline=True)(function)
+
+
 def outlined(function: F) -> F:
     """A `routine` that is never inlined, so that its callers stay small and quick where they do not need it."""
     return compiled_as(function, pipeline_class=_NeverInlined)(function)

@@ -142,6 +142,11 @@ def clear(item: Any) -> None:
     memoryview(item).cast("B")[:] = bytes(ctypes.sizeof(item))
 
 
+def put(cells: Pointer[float], row: int, value: float) -> None:
+    """`cells[row] = value`, for cells that are no part of a struct."""
+    cells[row] = value
+
+
 @outlined
 def grow(vector: Vector[T]) -> None:
     capacity = max(_FIRST_CAPACITY, (4 if vector.capacity < _SMALL_CAPACITY else 2) * vector.capacity)
@@ -175,6 +180,14 @@ def _field_pointer(context: Any, builder: Any, owner: Any, pointer: Any, field: 
     return place if isinstance(kind, StructType) else builder.bitcast(place, context.get_data_type(kind).as_pointer())
 
 
+def _tagged(builder: Any, access: Any, name: str) -> Any:
+    """Tell LLVM that a load or store meets only those of the same name, so that it can keep fields in registers."""
+    module, offset = builder.module, _INT64(0)
+    kind = module.add_metadata([name, module.add_metadata(["tapewalk"]), offset])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, offset]))
+    return access
+
+
 @infer_getattr
 class _StructFields(AttributeTemplate):  # type: ignore[misc]
     key = StructType
@@ -186,13 +199,21 @@ class _StructFields(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, owner: Any, pointer: Any, field: str) -> Any:
     place, kind = _field_pointer(context, builder, owner, pointer, field), _FIELDS[owner.name][field]
-    return place if isinstance(kind, StructType) else context.unpack_value(builder, kind, place)
+    if isinstance(kind, StructType):
+        return place
+    value = _tagged(builder, builder.load(place), f"{owner.name}.{field}")
+    return context.data_model_manager[kind].from_data(builder, value)
 
 
 @lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, field: str) -> None:
     owner, kind = signature.args
-    context.pack_value(builder, kind, arguments[1], _field_pointer(context, builder, owner, arguments[0], field))
+    value = context.data_model_manager[kind].as_data(builder, arguments[1])
+    _tagged(
+        builder,
+        builder.store(value, _field_pointer(context, builder, owner, arguments[0], field)),
+        f"{owner.name}.{field}",
+    )
 
 
 @unbox(StructType)  # type: ignore[untyped-decorator]
@@ -214,6 +235,14 @@ def _item(vector: Any, index: Any) -> Any:
         return builder.gep(start, [builder.mul(row, _INT64(ctypes.sizeof(_item_class(vector))))], inbounds=True)
 
     return numba_type(_item_class(vector)), generate
+
+
+@primitive(put)
+def _put(*_: Any) -> Any:
+    def generate(_: Any, builder: Any, cells: Any, row: Any, value: Any) -> None:
+        _tagged(builder, builder.store(value, builder.gep(cells, [row])), "cells")
+
+    return types.none, generate
 
 
 @primitive(item_size)

@@ -1,0 +1,65 @@
+"""Going straight from one decision to the next, over candles on which no order or exit can trigger.
+
+Most candles are such. This step is compiled together with `on_candle`, so that no call lies between two of them.
+"""
+
+from tapewalk.engine.auction import AT_THE_OPEN, hold_auction
+from tapewalk.engine.compiler.calls import rarely
+from tapewalk.engine.compiler.deferring import deferred
+from tapewalk.engine.compiler.routines import inlined, stored
+from tapewalk.engine.guards import is_guarded
+from tapewalk.engine.ledger import mark_at_close, record_equity
+from tapewalk.engine.state import OPEN, Asset, State
+
+
+@inlined
+def _leaves_band(asset: Asset, candle: int) -> bool:
+    return rarely((asset.low[candle] <= asset.floor) | (asset.high[candle] >= asset.ceiling))
+
+
+@inlined
+def is_stirred(state: State, candle: int) -> bool:
+    """Whether a candle leaves some asset's band of prices, inside which it would trigger nothing."""
+    if not state.watched:
+        return False
+    if rarely(state.assets.count > 1):
+        for number in range(1, state.assets.count):
+            if state.assets[number].watched and _leaves_band(state.assets[number], candle):
+                return True
+    return _leaves_band(state.assets[0], candle)
+
+
+@inlined
+def allow_coasting(state: State, until: int) -> None:
+    rules = state.rules
+    is_elaborate = rules.financed or rules.deposited or rules.maintenance_margin > 0 or state.closing
+    state.coasts_until = 0 if is_elaborate else min(until, state.next_delisting + 1)
+
+
+@deferred
+def _trade_on(state: State) -> None:
+    """Go to the next open and fill the target there, if a hook has asked for no more than one, without exits."""
+    rules, asset, target, exits = state.rules, state.assets[0], state.orders[0], state.orders[0].exits
+    has_exits = exits.stop_loss + exits.stop_loss_pct + exits.take_profit + exits.take_profit_pct + exits.trail_pct > 0
+    has_levels = asset.watched or asset.tickets > 0 or state.admitted < state.orders.count or is_guarded(asset.guard)
+    is_elaborate = state.assets.count > 1 or rules.fill_at_close or rules.volume_share > 0 or state.hooks.wants_fills
+    if target.status == OPEN and not (has_exits or has_levels or is_elaborate):
+        record_equity(state)
+        hold_auction(state, AT_THE_OPEN)
+        state.requested = asset.unsettled = False
+
+
+@stored
+def coast(state: State) -> bool:
+    """After a decision, go on to the next. False if the loop must take over, at the close of the present candle."""
+    if rarely(state.now + 1 >= state.coasts_until):
+        return False
+    if rarely(state.requested):
+        _trade_on(state)
+        if state.requested:
+            return False
+    elif is_stirred(state, state.now + 1):
+        return False
+    else:
+        record_equity(state)
+    return mark_at_close(state)
