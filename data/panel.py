@@ -9,7 +9,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.clocks import ticks
-from tapewalk.data.candles import as_candles, asset_level, column
+from tapewalk.data.candles import as_candles, asset_level, column_at
 from tapewalk.data.checks import FIELDS, NOT_A_TIME, panel_is_valid
 from tapewalk.data.intervals import DAY, format_interval, interval_of
 from tapewalk.errors import DataError
@@ -54,14 +54,14 @@ def as_panel(candles: Candles) -> pd.DataFrame:
         except DataError as error:
             raise DataError(f"asset {name}: {error}") from None
     times, rows = _common_times({name: frame.index for name, frame in frames.items()})
-    own_fields = [frame.columns.tolist() for frame in frames.values()]
+    own_fields = [FIELDS if frame.shape[1] == len(FIELDS) else frame.columns.tolist() for frame in frames.values()]
     fields = list(dict.fromkeys(field for names in own_fields for field in names))
     shape = (len(fields), len(frames), len(times))
     is_full = all(isinstance(own, slice) for own in rows) and all(len(names) == len(fields) for names in own_fields)
     values = np.empty(shape) if is_full else np.full(shape, np.nan)
     for asset, (frame, names) in enumerate(zip(frames.values(), own_fields, strict=True)):
-        for field in names:
-            values[fields.index(field), asset][rows[asset]] = column(frame, field)
+        for position, field in enumerate(names):
+            values[fields.index(field), asset, rows[asset]] = column_at(frame, position)
     return panel_of(values, times, fields, list(frames))
 
 

@@ -23,6 +23,7 @@ from tapewalk.errors import DataError
 _LONGEST_LINE = 1 << 16
 _BLOCK_BYTES = 1 << 22
 _MOST_THREADS = 8
+_SEPARATORS = ",;|\t"
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 
@@ -168,6 +169,8 @@ def _duckdb(process: int) -> Any:
 
 
 def _separator(lines: list[str]) -> str:
+    if len(present := set(_SEPARATORS) & set("".join(lines))) == 1:  # there is nothing to choose
+        return present.pop()
     import duckdb
 
     with tempfile.TemporaryDirectory() as folder:

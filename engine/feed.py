@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.clocks import first_instants, per_second, ticks, wall_ticks
-from tapewalk.data import FIELDS, as_candles, as_panel, column, is_portfolio
+from tapewalk.data import FIELDS, as_candles, as_panel, is_portfolio
+from tapewalk.data.candles import column_at
 from tapewalk.data.panel import Candles
 
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
@@ -35,7 +36,7 @@ class Feed:
             tables = [np.ascontiguousarray(frame[field].to_numpy().T) for field in FIELDS]
             self.prices = list(zip(*tables, strict=True))
         else:
-            self.prices = [tuple(column(frame, field) for field in FIELDS)]
+            self.prices = [tuple(column_at(frame, position) for position in range(len(FIELDS)))]
 
     @classmethod
     def of(cls, candles: Candles) -> "Feed":

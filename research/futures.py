@@ -8,6 +8,7 @@ from tapewalk.data import FIELDS
 BOOM, CRASH, CALM = 1, -1, 0
 _FACTOR = 25.0  # that prices approach; the first candle takes them to its root
 _WICK = 1.1
+_NEARBY = 500  # candles, enough to tell what a large volume is
 
 
 def other_future(frame: pd.DataFrame, cut: int, direction: int, fill_holes: bool = False) -> pd.DataFrame:
@@ -16,8 +17,9 @@ def other_future(frame: pd.DataFrame, cut: int, direction: int, fill_holes: bool
     is_portfolio = isinstance(frame.columns, pd.MultiIndex)
     assets = len(frame["close"].columns) if is_portfolio else 1
     table = values.reshape(-1, assets, len(frame)).copy()  # field, asset, time
-    largest = np.fmax.reduce(np.abs(table), axis=2, keepdims=True)
     last = table[:, :, cut - 1 : cut]
+    nearby = table if np.isnan(last[:4]).any() or len(table) > len(FIELDS) else table[:, :, max(cut - _NEARBY, 0) :]
+    largest = np.fmax.reduce(np.abs(nearby), axis=2, keepdims=True)
     open_, high, low, close = np.where(np.isnan(last), largest, last)[:4]
 
     steps = np.arange(len(frame) - cut + 1)
