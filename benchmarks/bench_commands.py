@@ -1,23 +1,13 @@
 """Every other command on a YAML spec, in a fresh process, at one size and at ten times that."""
 
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import Row, best, timed
+from harness import EXAMPLES, Row, best, process
 from workloads import label, random_walk
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-# The command, and then its peak memory where Linux tells it.
-LAUNCH = """
-import atexit, pathlib, sys
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else "nan"))
-from tapewalk.cli.main import main
-main()
-"""
+LAUNCH = "from tapewalk.cli.main import main; main()"
 SPECS = {
     "search.yaml": f"""
 data: candles.csv
@@ -33,14 +23,7 @@ strategies: {{top: {{use: '{EXAMPLES / "top_momentum.py"}:TopMomentum'}}}}
 }
 COMMANDS = {
     "`inspect`": ["inspect", "candles.csv"],
-    "`run --out`, five example strategies": [
-        "run",
-        EXAMPLES / "showcase.yaml",
-        "--data",
-        "candles.csv",
-        "--out",
-        "out",
-    ],
+    "`run --out`, five example strategies": ["run", EXAMPLES / "showcase.yaml", "--data=candles.csv", "--out=out"],
     "`run`, top 5 of 10 assets": ["run", "top.yaml"],
     "`sweep`, 200 trials": ["sweep", "search.yaml"],
     "`walk-forward`, 5 folds of 200": ["walk-forward", "search.yaml"],
@@ -48,26 +31,15 @@ COMMANDS = {
 }
 
 
-def python(folder, *arguments):
-    return subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def measure(folder, arguments):
-    """Seconds, and peak memory in MB."""
-    said = []
-    seconds = timed(lambda: said.append(python(folder, "-c", LAUNCH, *arguments)))
-    return seconds, float(said[0].split()[-1]) * 1024 / 1e6
-
-
 def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file, text in SPECS.items():
             (folder / file).write_text(text)
-        start = best(partial(python, folder, "-c", "import numba, pandas"))
+        start = best(partial(process, "import numba, pandas"))
         for count in (20_000, 200_000):
             for seed, file in enumerate(["candles", *(f"asset{number}" for number in range(10))]):
                 random_walk(count, seed).round(2).to_csv(folder / f"{file}.csv", index_label="time")
             for work, arguments in COMMANDS.items():
-                (first, _), (seconds, peak) = measure(folder, arguments), measure(folder, arguments)
+                (first, _), (seconds, peak) = (process(LAUNCH, *arguments, folder=folder) for _ in range(2))
                 yield Row(work, label(count), seconds, "`import numba, pandas`", start, None, first, peak)

@@ -1,7 +1,5 @@
 """Reading files, checking frames and changing timeframes, beside plain pandas."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,24 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from harness import SHARED, Row, compare, timed
+from harness import BITFINEX, Row, compare, process
 from pyarrow import compute, csv
 
 from tapewalk.data import as_candles, as_panel, read_candles, resample, slower, synthetic_candles
 
 RULES = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
-BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
 TRADES = 50_000_000
 
 # Each runs in its own process, whose peak memory counts the libraries and Arrow's buffers too.
-READ_TRADES = """
-import sys
-{}
-status = open("/proc/self/status").read() if sys.platform == "linux" else "VmHWM: nan"
-print(float(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
-"""
-OURS = "from tapewalk import read_candles; read_candles(sys.argv[1], interval='15m')"
+OURS = "import sys; from tapewalk import read_candles; read_candles(sys.argv[1], interval='15m')"
 PANDAS = """
+import sys
 import pandas as pd
 for part in pd.read_csv(sys.argv[1], names=["time", "price", "size"], chunksize=1_000_000):
     grouped = part.set_axis(pd.to_datetime(part["time"], unit="s")).resample("15min")
@@ -59,13 +51,8 @@ def reading(work: str, size: str, path: Path, target: float | None) -> Row:
 
 
 def trades(path: Path) -> Row:
-    peaks = []
-
-    def run(code: str) -> None:
-        peaks.append(float(subprocess.check_output([sys.executable, "-c", READ_TRADES.format(code), path])))
-
-    ours, theirs = timed(lambda: run(OURS)), timed(lambda: run(PANDAS))
-    return Row("Trades to 15m candles, whole process", "50M", ours, "pandas, in chunks", theirs, peak_mb=peaks[0])
+    (ours, peak), (theirs, _) = process(OURS, path), process(PANDAS, path)
+    return Row("Trades to 15m candles, whole process", "50M", ours, "pandas, in chunks", theirs, peak_mb=peak)
 
 
 def pandas_check(candles: pd.DataFrame) -> bool:

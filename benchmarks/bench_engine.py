@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 import peers
-from harness import SHARED, Row, best, compare
-from workloads import CASH, FEE, Bracket, Ladder, Momentum, OpaqueMomentum, Rebalance, Reversion, label, random_walk
+import workloads
+from harness import BITFINEX, SHARED, Row, best, compare
+from workloads import CASH, FEE, Bracket, Ladder, Momentum, Rebalance, Reversion, label, random_walk
 
 from tapewalk import backtest, read_candles
 from tapewalk.reports import MAIN_FIGURES
@@ -24,9 +25,11 @@ EVENTS = {
     },
     Bracket: {"vectorbt, from_order_func": peers.vectorbt_events_bracket},
 }
-REAL = {
-    "bitcoin": "bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz",
-    "EUR/USD": "oanda_eurusd_1h_bid_2007_2018.csv.gz",
+REAL = {"bitcoin": BITFINEX, "EUR/USD": SHARED / "data/oanda_eurusd_1h_bid_2007_2018.csv.gz"}
+SPELLINGS = {
+    "Momentum by `buy` and `sell`": workloads.OrderingMomentum,
+    "Momentum, checked by reruns": workloads.OpaqueMomentum,
+    "Momentum from a window in the hook": workloads.WindowMomentum,
 }
 
 
@@ -41,36 +44,34 @@ def on(candles, functions):
     return {name: partial(function, candles) for name, function in functions.items()}
 
 
-def single_runs():
+def check_same_work():
     candles = random_walk(10_000)
-    for name, peer in (SIGNALS[Momentum] | EVENTS[Momentum]).items():
-        if not math.isclose(peer(candles) - CASH, run(Momentum(), candles) - CASH, rel_tol=1e-4):
+    others = on(candles, SIGNALS[Momentum] | EVENTS[Momentum])
+    others |= {name: partial(run, kind(), candles) for name, kind in SPELLINGS.items()}
+    for name, other in others.items():
+        if not math.isclose(other() - CASH, run(Momentum(), candles) - CASH, rel_tol=1e-4):
             raise AssertionError(f"{name} does not do the same work")
+
+
+def single_runs():
     for count in (10_000, 100_000, 1_000_000):
-        candles = random_walk(count)
+        candles, size, target = random_walk(count), label(count), 2 if count == 10_000 else 5
         for kind in (Momentum, Bracket):
             ours = partial(run, kind(), candles)
-            yield compare(kind.__name__, label(count), ours, on(candles, SIGNALS[kind]), 2 if count == 10_000 else 5)
+            yield compare(kind.__name__, size, ours, on(candles, SIGNALS[kind]), target)
             if count > 10_000:
-                yield compare(f"{kind.__name__}, event-driven peers", label(count), ours, on(candles, EVENTS[kind]), 25)
-        rerun = partial(run, OpaqueMomentum(), candles)
-        yield compare(
-            "Momentum, checked by reruns",
-            label(count),
-            rerun,
-            on(candles, SIGNALS[Momentum]),
-            2 if count == 10_000 else 5,
-        )
+                yield compare(f"{kind.__name__}, event-driven peers", size, ours, on(candles, EVENTS[kind]), 25)
+        for work, kind in SPELLINGS.items():
+            own_target = None if kind is workloads.WindowMomentum else target  # it adds up 30 times as much
+            yield compare(work, size, partial(run, kind(), candles), on(candles, SIGNALS[Momentum]), own_target)
         classes = on(candles, {"raptorbt, class": peers.raptor_class_momentum})
-        yield compare(
-            "Momentum as plain Python", label(count), partial(run, Momentum(), candles, compiled=False), classes, 2
-        )
+        yield compare("Momentum as plain Python", size, partial(run, Momentum(), candles, compiled=False), classes, 2)
 
 
 def real_candles():
     for name, file in REAL.items():
-        if (SHARED / "data" / file).exists():
-            candles = read_candles(SHARED / "data" / file).fillna(1.0)
+        if file.exists():
+            candles = read_candles(file).fillna(1.0)
             for kind, functions in SIGNALS.items():
                 yield compare(
                     f"{kind.__name__}, real {name}",
@@ -92,6 +93,7 @@ def growth(work: str, strategy, count: int, make=random_walk) -> Row:
 def rows():
     warnings.simplefilter("ignore")
     yield from single_runs()
+    check_same_work()
     yield from real_candles()
     yield growth("Momentum (the input is 480 MB)", Momentum(), 10_000_000)
     candles = random_walk(2000)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import talib
-from harness import SHARED, Row, compare
+from harness import BITFINEX, Row, compare
 
 from tapewalk import indicators as ours
 
@@ -44,9 +44,8 @@ PAIRS: list[tuple[Callable[..., Any], Callable[..., Any], list[str], tuple[int, 
 
 
 def columns(length: int) -> dict[str, Any]:
-    path = SHARED / "data" / "bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
-    if path.exists():
-        candles = pd.read_csv(path)
+    if BITFINEX.exists():
+        candles = pd.read_csv(BITFINEX)
         return {field: np.resize(candles[field].to_numpy(), length) for field in FIELDS}
     random = np.random.default_rng(0)
     close = 100 * np.exp(random.normal(0, 0.002, length).cumsum())

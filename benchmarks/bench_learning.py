@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import SHARED, Row, best, compare, timed
+from harness import BITFINEX, Row, best, compare, timed
 
 from tapewalk import backtest, read_candles
 from tapewalk.data import synthetic_candles
@@ -17,7 +17,6 @@ from tapewalk.research.environment import TradingEnv
 from tapewalk.strategies import Policy
 from tapewalk.strategies.rl import features, storage
 
-BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
 TRAINING, ENVIRONMENTS, LENGTH = 51_000, 64, 96
 HOLDINGS = np.eye(5, dtype=np.float32)
 

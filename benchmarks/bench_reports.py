@@ -6,7 +6,7 @@ from pathlib import Path
 
 import empyrical
 import pandas as pd
-from harness import SHARED, Row, best, compare, peak_mb, timed
+from harness import BITFINEX, Row, best, compare, peak_mb, timed
 
 from tapewalk import backtest, read_candles
 from tapewalk.data import synthetic_candles
@@ -72,8 +72,8 @@ def pages(candles: pd.DataFrame, size: str, folder: Path) -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     inputs = {"10k candles": synthetic_candles(10_000), "1M candles": synthetic_candles(1_000_000)}
-    if (real := SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz").exists():
-        inputs["76k Bitfinex candles"] = read_candles(real)
+    if BITFINEX.exists():
+        inputs["76k Bitfinex candles"] = read_candles(BITFINEX)
     for size, candles in inputs.items():
         yield from figures(candles, size, 10 if len(candles) == 1_000_000 else None)
     with tempfile.TemporaryDirectory() as folder:

@@ -15,7 +15,7 @@ import pandas as pd
 candles = pd.read_parquet("candles.parquet")
 """
 STRATEGY = """
-from tapewalk import Strategy
+from tapewalk import Strategy, backtest
 from tapewalk.indicators import sma
 
 class Mine(Strategy):
@@ -24,15 +24,13 @@ class Mine(Strategy):
 
     def on_candle(self, market):
         market.target(4 if market.close[-1] > self.average[-1] else 0)
+
+class WithExits(Mine):
+    def on_candle(self, market):
+        if market.position == 0 and market.close[-1] > self.average[-1]:
+            market.buy(4, stop_loss_pct=0.02, take_profit_pct=0.04)
 """
-OURS = (
-    STRATEGY
-    + READ
-    + """
-from tapewalk import backtest
-print(backtest(Mine(), candles, cash=1e9, fee=0.001).stats["sharpe"])
-"""
-)
+OURS = STRATEGY + READ + 'print(backtest({}(), candles, cash=1e9, fee=0.001).stats["sharpe"])'
 THEIRS = (
     READ
     + """
@@ -52,7 +50,8 @@ arrays = candles.open.to_numpy(), close.rolling(30).mean().to_numpy()
 print(vbt.Portfolio.from_order_func(close, decide, *arrays, init_cash=1e9, freq="15min").sharpe_ratio())
 """
 )
-SPEC = "data: candles.parquet\nbroker: {cash: 1e9, fee: 0.001}\nstrategies: {mine: {use: 'mine.py:Mine'}}"
+SPEC = "data: candles.parquet\nbroker: {cash: 1e9, fee: 0.001}\nstrategies: {mine: {use: 'strategy.py:Mine'}}"
+KINDS = {"Mine": "targets", "WithExits": "orders with exits"}
 PEER = "vectorbt, from_order_func"
 
 
@@ -61,20 +60,29 @@ def python(folder, *arguments, cache="cache"):
     subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
 
 
+def with_empty_cache(run, name):
+    return min(timed(partial(run, cache=f"{name}{turn}")) for turn in range(2))
+
+
 def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for file, text in {"ours.py": OURS, "theirs.py": THEIRS, "mine.py": STRATEGY, "spec.yaml": SPEC}.items():
+        scripts = {f"{kind}.py": OURS.format(kind) for kind in KINDS}
+        for file, text in (scripts | {"theirs.py": THEIRS, "strategy.py": STRATEGY, "spec.yaml": SPEC}).items():
             (folder / file).write_text(text)
-        ours, theirs = partial(python, folder, "ours.py"), partial(python, folder, "theirs.py")
-        command = partial(python, folder, "-m", "tapewalk", "run", "spec.yaml")
+        theirs, command = (
+            partial(python, folder, "theirs.py"),
+            partial(python, folder, "-m", "tapewalk", "run", "spec.yaml"),
+        )
         python(folder, "-c", "import vectorbt, tapewalk.research.spec")  # writes Python's own bytecode, as pip would
-
         random_walk(10_000).to_parquet(folder / "candles.parquet")
-        cold = [min(timed(partial(run, cache=f"cold{turn}")) for turn in range(2)) for run in (ours, theirs)]
-        yield Row("Fresh process, first after installing", "10k", cold[0], PEER, cold[1], 3)
-        ours(), theirs()
-        yield Row("Fresh process", "10k", best(ours, 5), PEER, best(theirs), 5)
+
+        their_times = with_empty_cache(theirs, "theirs"), best(theirs)
+        for kind, words in KINDS.items():
+            ours = partial(python, folder, f"{kind}.py")
+            yield Row(f"First after installing, {words}", "10k", with_empty_cache(ours, kind), PEER, their_times[0], 3)
+            ours()
+            yield Row(f"Fresh process, {words}", "10k", best(ours, 5), PEER, their_times[1], 5)
         for count in (10_000, 1_000_000):
             random_walk(count).to_parquet(folder / "candles.parquet")
             first = timed(command)

@@ -2,16 +2,13 @@
 
 import itertools
 import os
-import resource
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import SHARED, Row, best, compare, timed
+from harness import BITFINEX, Row, best, compare, process, timed
 from workloads import FEE, random_walk
 
 from tapewalk import Market, Strategy, backtest, read_candles, sweep, walk_forward
@@ -21,7 +18,6 @@ GRID = {"fast": range(5, 45), "slow": range(50, 171, 5)}
 PAIRS = list(itertools.product(*GRID.values()))
 SETTINGS: dict[str, Any] = {"cash": 10_000_000, "fee": FEE}
 UNITS = 4
-REAL = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
 
 
 class Crossover(Strategy):
@@ -105,9 +101,8 @@ def many(count: int, candles: pd.DataFrame) -> pd.DataFrame:
 
 
 def process_peak_mb(call: str) -> float:
-    """The peak resident memory of a fresh process that makes one call."""
-    done = subprocess.run([sys.executable, __file__, call], check=True, capture_output=True, text=True)
-    return float(done.stdout)
+    """Of a fresh process that makes one call."""
+    return process(f"from bench_sweep import *; {call}")[1]
 
 
 def crossover_pairs() -> Row:
@@ -120,13 +115,24 @@ def crossover_pairs() -> Row:
     np.testing.assert_allclose(table["total_return"], [gain for _, gain in theirs["raptorbt"]], atol=1e-7)
     np.testing.assert_allclose(table["sharpe"], theirs["vectorbt"], atol=1e-3)
     peer, work = min(times, key=times.__getitem__), "Sweep of 1,000 crossover pairs (MB: whole process)"
-    return Row(work, "100,000 candles", best(ours, 2), peer, times[peer], 8, first, process_peak_mb("pairs"))
+    return Row(
+        work,
+        "100,000 candles",
+        best(ours, 2),
+        peer,
+        times[peer],
+        8,
+        first,
+        process_peak_mb("sweep(Crossover, workload(), GRID, **SETTINGS)"),
+    )
 
 
 def small_trials() -> Row:
     candles = workload().iloc[:1000]
     few = best(partial(many, 2000, candles))
-    grown = process_peak_mb("100000") - process_peak_mb("2000")
+    grown = process_peak_mb("many(100000, workload().iloc[:1000])") - process_peak_mb(
+        "many(2000, workload().iloc[:1000])"
+    )
     work = "Sweep of 100,000 trials (MB: main process, beyond 2,000 trials)"
     seconds = timed(partial(many, 100_000, candles))
     return Row(work, "1,000 candles", seconds, "50 sweeps of 2,000 trials", 50 * few, 0.9, peak_mb=grown)
@@ -151,7 +157,7 @@ def folds_by_loop(candles: pd.DataFrame, grid: dict[str, range], train: int, tes
 
 
 def walking_forward() -> Row:
-    candles = read_candles(REAL) if REAL.exists() else workload().iloc[:76_000]
+    candles = read_candles(BITFINEX) if BITFINEX.exists() else workload().iloc[:76_000]
     grid, train, test = {"fast": range(5, 45, 4), "slow": range(50, 171, 5)}, 30_000, 6000
     ours = partial(walk_forward, Crossover, candles, grid, train=train, test=test, **SETTINGS)
     loop = {"a loop of unchecked backtests": partial(folds_by_loop, candles, grid, train, test)}
@@ -161,18 +167,3 @@ def walking_forward() -> Row:
 def rows() -> Iterator[Row]:
     for measure in (crossover_pairs, small_trials, plain_python, walking_forward):
         yield measure()
-
-
-def own_peak_mb() -> float:
-    if os.path.exists("/proc/self/status"):  # on Linux, `ru_maxrss` begins at the parent's size
-        with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "pairs":
-        sweep(Crossover, workload(), GRID, **SETTINGS)
-    else:
-        many(int(sys.argv[1]), workload().iloc[:1000])
-    print(own_peak_mb())

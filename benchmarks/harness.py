@@ -1,6 +1,8 @@
 """Timing shared by every benchmark: a row is our time beside a peer's, measured in the same run."""
 
 import gc
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping
@@ -8,6 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
+
+# On Linux, `ru_maxrss` would begin at the parent's size.
+_PRINT_PEAK = """
+import atexit, pathlib
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else "nan"))
+"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,16 @@ def peak_mb(call: Callable[[], object]) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
+
+
+def process(code: str, *arguments: object, folder: Path | None = None) -> tuple[float, float]:
+    """The seconds and the peak MB of a fresh Python that runs some code; by default, in this folder."""
+    start = time.perf_counter()
+    command = [sys.executable, "-c", _PRINT_PEAK + code, *map(str, arguments)]
+    said = subprocess.run(
+        command, cwd=folder or Path(__file__).parent, check=True, capture_output=True, text=True
+    ).stdout
+    return time.perf_counter() - start, float(said.split()[-1]) * 1024 / 1e6
 
 
 def compare(

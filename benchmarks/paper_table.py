@@ -12,15 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import SHARED
+from harness import BITFINEX, EXAMPLES, SHARED
 from run import print_line
 
 from tapewalk import Result, backtest, read_candles
 from tapewalk.research.spec import Spec
 from tapewalk.strategies import Policy, SharpeAscent
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-BITFINEX = SHARED / "data/bitfinex_btcusd_15m_2015-01-01_2017-06-14.csv.gz"
 BINANCE = SHARED / "data/binance_btcusdt_15m_2024.csv.gz"
 SEEDS = range(5)
 COLUMNS = ["Sum of returns", "Volatility", "Sharpe", "Deepest fall of the sum", "Max drawdown", "Mean drawdown"]

@@ -35,6 +35,24 @@ class OpaqueMomentum(Momentum):
         self.average = sma(np.asarray(candles.close), 30)
 
 
+class OrderingMomentum(Momentum):
+    """The same trades, by `buy` and `sell`."""
+
+    def on_candle(self, market):
+        if market.close[-1] > self.average[-1] + 1e-5:
+            if market.position == 0:
+                market.buy(4)
+        elif market.position > 0:
+            market.sell(market.position)
+
+
+class WindowMomentum(Strategy):
+    """The same trades, with the mean taken in the hook."""
+
+    def on_candle(self, market):
+        market.target(4 if market.close[-1] > market.close[-30:].mean() + 1e-5 else 0)
+
+
 class Bracket(Strategy):
     def prepare(self, candles):
         self.fast, self.slow = sma(candles.close, 10), sma(candles.close, 30)

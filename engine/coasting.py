@@ -7,9 +7,11 @@ from tapewalk.engine.auction import AT_THE_OPEN, hold_auction
 from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, stored
+from tapewalk.engine.execution import execute
 from tapewalk.engine.guards import is_guarded
-from tapewalk.engine.ledger import mark_at_close, record_equity
-from tapewalk.engine.state import OPEN, Asset, State
+from tapewalk.engine.ledger import mark_at_close, record_equity, revalue
+from tapewalk.engine.prices import whole_lots
+from tapewalk.engine.state import MARKET, OPEN, WEIGHT, Asset, State
 
 
 @inlined
@@ -36,17 +38,36 @@ def allow_coasting(state: State, until: int) -> None:
     state.coasts_until = 0 if is_elaborate else min(until, state.next_delisting + 1)
 
 
+@inlined
+def _lone_request(state: State, asset: Asset) -> int:
+    """The id of the target or the market order without exits, if a hook has asked for just one of them; else -1."""
+    new_orders = state.orders.count - state.admitted
+    if new_orders + (state.orders[0].status == OPEN) != 1:
+        return -1
+    order_id = state.admitted if new_orders else 0
+    order, exits = state.orders[order_id], state.orders[order_id].exits
+    has_exits = exits.stop_loss + exits.stop_loss_pct + exits.take_profit + exits.take_profit_pct + exits.trail_pct > 0
+    is_ready = order_id == 0 or (order.kind == MARKET and whole_lots(order.units, asset.lot) == order.units)
+    return order_id if is_ready and order.status == OPEN and not has_exits else -1
+
+
 @deferred
 def _trade_on(state: State) -> None:
-    """Go to the next open and fill the target there, if a hook has asked for no more than one, without exits."""
-    rules, asset, target, exits = state.rules, state.assets[0], state.orders[0], state.orders[0].exits
-    has_exits = exits.stop_loss + exits.stop_loss_pct + exits.take_profit + exits.take_profit_pct + exits.trail_pct > 0
-    has_levels = asset.watched or asset.tickets > 0 or state.admitted < state.orders.count or is_guarded(asset.guard)
+    """Go to the next open and fill a lone request there, unless anything else could happen in that candle."""
+    rules, asset = state.rules, state.assets[0]
     is_elaborate = state.assets.count > 1 or rules.fill_at_close or rules.volume_share > 0 or state.hooks.wants_fills
-    if target.status == OPEN and not (has_exits or has_levels or is_elaborate):
-        record_equity(state)
+    has_levels = asset.watched or asset.tickets > 0 or is_guarded(asset.guard)
+    order_id = -1 if is_elaborate or has_levels else _lone_request(state, asset)
+    if order_id < 0:
+        return
+    record_equity(state)
+    revalue(state, True)
+    if state.orders[order_id].kind == WEIGHT:
         hold_auction(state, AT_THE_OPEN)
-        state.requested = asset.unsettled = False
+    else:
+        execute(state, order_id, False)
+    state.admitted = state.orders.count
+    state.requested = asset.unsettled = False
 
 
 @stored

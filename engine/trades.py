@@ -1,13 +1,16 @@
 """Grouping fills into trades, each from flat to flat."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from tapewalk.engine.state import REASONS
 
 
 def trade_columns(
     fills: np.ndarray, multipliers: np.ndarray, last_prices: np.ndarray, unpaid: np.ndarray, last_row: int
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     """The trades, by entry. The arrays are by asset; `unpaid` is its financing since its last fill."""
     turn = np.argsort(fills["asset"], kind="stable")
     fills = fills[turn]
@@ -36,7 +39,9 @@ def trade_columns(
         "return": pnl / np.abs(paid * size),
         "costs": charges + total(units * (fills["price"] - fills["quote"])) * size,
         "is_open": is_open,
-        "exit_reason": np.where(is_open, "", np.array(REASONS)[fills["reason"][last]]),
+        "exit_reason": pd.array([*REASONS, ""], dtype="str").take(
+            np.where(is_open, len(REASONS), fills["reason"][last])
+        ),
         "entry_index": fills["candle"][first],
         "exit_index": np.where(is_open, last_row, fills["candle"][last]),
     }

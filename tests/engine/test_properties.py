@@ -164,6 +164,16 @@ def test_compiled_equals_plain_python(table, assets, broker):
     assert_same(run(table, assets, **broker), run(table, assets, compiled=False, **broker))
 
 
+@settings(max_examples=150)
+@given(tables((BUY, SELL, TARGET, WEIGHT, CANCEL), (0,), 40), testing.candles(30, 45), brokers, st.booleans())
+def test_lone_requests_fill_as_they_do_in_plain_python(table, candles, broker, is_simple):
+    """Compiled hooks take a shortcut through these, which plain ones do not."""
+    table = tuple((*row[:LIMIT], 0, 0, 0, 0, *row[TRAIL:]) for row in table)
+    simple = ("cash", "fee", "fee_per_order", "slippage", "leverage", "lot", "multiplier")
+    broker = {name: value for name, value in broker.items() if name in simple or not is_simple}
+    assert_same(run(table, candles, **broker), run(table, candles, compiled=False, **broker))
+
+
 @given(tables(), portfolios, brokers, st.permutations(NAMES))
 def test_the_order_of_the_assets_changes_nothing(table, assets, broker, order):
     assert_same(run(table, assets, **broker), run(table, {name: assets[name] for name in order}, **broker))
