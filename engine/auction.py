@@ -8,7 +8,7 @@ from tapewalk.engine.compiler.routines import inlined, outlined, routine
 from tapewalk.engine.compiler.structs import append
 from tapewalk.engine.execution import (
     enforce_margin,
-    execute,
+    fill_order,
     leave_if_past_exit,
     liquidity,
     reduce_position,
@@ -51,7 +51,7 @@ def _make_due(state: State, order_id: int) -> None:
     ticket.priority, ticket.order = state.orders[order_id].placed, order_id
 
 
-@outlined
+@deferred
 def _sort_due(state: State) -> None:
     for turn in range(state.due.count):
         push(state.queue, state.due[turn].priority, state.due[turn].order)
@@ -133,7 +133,7 @@ def _reduce_at_market(state: State, is_sized: bool) -> None:
 def hold_auction(state: State, moment: int) -> None:
     revalue(state, moment == AT_THE_OPEN)
     if moment != AT_THE_CLOSE and _is_lone_target(state):
-        execute(state, 0, False)
+        fill_order(state, 0)
     else:
         _settle_in_turn(state, moment)
 
@@ -169,5 +169,5 @@ def _settle_in_turn(state: State, moment: int) -> None:
     for turn in range(state.due.count):
         order_id = state.due[turn].order
         if state.orders[order_id].status == OPEN:
-            execute(state, order_id, False)
+            fill_order(state, order_id)
             rest_remainder(state, order_id)

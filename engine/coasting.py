@@ -7,7 +7,7 @@ from tapewalk.engine.auction import AT_THE_OPEN, hold_auction
 from tapewalk.engine.compiler.calls import rarely
 from tapewalk.engine.compiler.deferring import deferred
 from tapewalk.engine.compiler.routines import inlined, stored
-from tapewalk.engine.execution import execute
+from tapewalk.engine.execution import fill_order
 from tapewalk.engine.guards import is_guarded
 from tapewalk.engine.ledger import mark_at_close, record_equity, revalue
 from tapewalk.engine.prices import whole_lots
@@ -65,7 +65,7 @@ def _trade_on(state: State) -> None:
     if state.orders[order_id].kind == WEIGHT:
         hold_auction(state, AT_THE_OPEN)
     else:
-        execute(state, order_id, False)
+        fill_order(state, order_id)
     state.admitted = state.orders.count
     state.requested = asset.unsettled = False
 

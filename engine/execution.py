@@ -79,7 +79,7 @@ def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) 
     return price
 
 
-@outlined
+@deferred
 def leave(state: State, asset: Asset, reason: int, maker: bool) -> None:
     """Close the position without an order. Only the strategy's own exits heed the volume cap."""
     units, side = abs(asset.position), -side_of(asset.position)
@@ -164,7 +164,13 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
     return True
 
 
-@outlined
+@deferred
+def fill_order(state: State, order_id: int) -> None:
+    """`execute` at an open or a close, compiled once for all parts of the loop."""
+    execute(state, order_id, False)
+
+
+@deferred
 def close_everything(state: State, reason: int, tradable_only: bool) -> None:
     for number in range(state.assets.count):
         asset = state.assets[number]

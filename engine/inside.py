@@ -60,7 +60,7 @@ def _order_reached(state: State, asset: Asset, direction: float) -> tuple[float,
     return level, STOP if level == stop else LIMIT
 
 
-@outlined
+@deferred
 def _enter(state: State, asset: Asset, order_id: int, level: float, by_limit: bool) -> None:
     """Fill a resting order at a level, and note what the candle can prove about the exits that come with it."""
     order, guard, was_flat = state.orders[order_id], asset.guard, asset.position * state.orders[order_id].side <= 0
@@ -106,7 +106,7 @@ def _walk(state: State, asset: Asset, direction: float, orders: bool) -> None:
                 append(state.due).order = order_id
 
 
-@routine
+@deferred
 def _settle_stop_limits(state: State, asset: Asset) -> None:
     """A stop-limit triggered beyond its limit needs the price to come back, which only the close can prove."""
     for turn in range(state.due.count):
@@ -150,7 +150,8 @@ def walk_candle(state: State, asset: Asset) -> None:
         _walk(state, asset, first, True)
     if _reaches_anything(state, asset, -first):
         _walk(state, asset, -first, True)
-    _settle_stop_limits(state, asset)
+    if state.due.count > 0:
+        _settle_stop_limits(state, asset)
     if state.journal.fills.count > fills and asset.position != 0:
         # The exits of an entry are live on its candle, whichever way it came.
         _walk(state, asset, -side_of(asset.position), False)

@@ -1,6 +1,7 @@
 """Turning the weights that are due at one price into units, together."""
 
-from tapewalk.engine.compiler.routines import outlined, routine
+from tapewalk.engine.compiler.deferring import deferred
+from tapewalk.engine.compiler.routines import routine
 from tapewalk.engine.costs import slipped, unit_cost
 from tapewalk.engine.execution import remainder
 from tapewalk.engine.prices import side_of, whole_lots
@@ -32,7 +33,7 @@ def _size_on(state: State, base: float) -> float:
     return total
 
 
-@outlined
+@deferred
 def size_weights(state: State) -> None:
     """Size on the equity that is left after the costs of that very sizing, cutting all weights alike to fit."""
     equity, asked, held, is_smooth = state.account.equity, 0.0, 0.0, True
