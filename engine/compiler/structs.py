@@ -6,6 +6,7 @@ Whoever makes a struct keeps it, and all it points to, alive.
 
 import ctypes
 import functools
+import mmap
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -30,6 +31,7 @@ _FIELDS: dict[str, dict[str, Any]] = {}
 _FIRST_CAPACITY = 16
 _SMALL_CAPACITY = 1 << 16  # below it, spare room costs less than moving the items again
 
+_LARGE_BYTES = 1 << 25
 _reallocate_raw = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_size_t)(
     ("PyMem_RawRealloc", ctypes.pythonapi)
 )
@@ -134,6 +136,10 @@ def free(address: int) -> None:
     _free_raw(address)
 
 
+def ask_for_large_pages(address: int, size: int) -> None:
+    """As NumPy does for its arrays: on Linux, touching fresh memory then costs a fraction. It is only advice."""
+
+
 def item_size(vector: Any) -> int:
     return ctypes.sizeof(vector.item)
 
@@ -153,6 +159,8 @@ def grow(vector: Vector[T]) -> None:
     address = reallocate(vector.address, capacity * item_size(vector))
     if address == 0:
         raise MemoryError("no room for more orders, fills or records")
+    if capacity * item_size(vector) >= _LARGE_BYTES:
+        ask_for_large_pages(address, capacity * item_size(vector))
     vector.address = address
     vector.capacity = capacity
 
@@ -265,6 +273,17 @@ def call_c(builder: Any, name: str, result: Any, *values: Any) -> Any:
 @primitive(reallocate)
 def _reallocate(*_: Any) -> Any:
     return types.int64, lambda _, builder, *values: call_c(builder, "PyMem_RawRealloc", _INT64, *values)
+
+
+@primitive(ask_for_large_pages)
+def _advise(*_: Any) -> Any:
+    def generate(_: Any, builder: Any, address: Any, size: Any) -> None:
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            start = builder.and_(address, _INT64(-mmap.PAGESIZE))
+            length = builder.add(size, builder.sub(address, start))
+            call_c(builder, "madvise", ir.IntType(32), start, length, ir.IntType(32)(mmap.MADV_HUGEPAGE))
+
+    return types.none, generate
 
 
 @primitive(free)
