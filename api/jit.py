@@ -60,6 +60,16 @@ def _sources_digest(package: str) -> str:
     return digest.hexdigest()[:16]
 
 
+def _has_users_class(kind: Any) -> bool:
+    """Whether a Numba type holds a user's named tuple or enum, which in another process may be another class."""
+    if hasattr(kind, "instance_class") and not kind.instance_class.__module__.startswith("tapewalk."):
+        return True
+    inner = [getattr(kind, name, None) for name in ("type", "dtype", "instance_type")]
+    return any(
+        _has_users_class(each) for each in (*inner, *getattr(kind, "types", ())) if isinstance(each, numba.types.Type)
+    )
+
+
 class SourceCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -82,7 +92,7 @@ class SourceCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:  # it holds addresses of this process
+        if cres.library.has_dynamic_globals or any(map(_has_users_class, cres.signature.args)):  # only this process's
             return
         payload = serialize.dumps(cres._reduce())
         # Without a writable folder, every process compiles for itself.

@@ -15,7 +15,6 @@ from tapewalk.engine.compiler.routines import brief_entry, primitive
 from tapewalk.engine.compiler.twins import TIME
 from tapewalk.engine.compiler.views import SeriesType, native_series
 from tapewalk.engine.series import Series
-from tapewalk.jit import OPTIONS
 
 _DURATION = types.NPTimedelta("ns")
 _DTYPES = (np.float64, np.int64, np.bool_)
@@ -112,27 +111,20 @@ def _read_owned(_: Any, reference: Any) -> Any:
     )
 
 
+@brief_entry
 def _put(address: int, value: Any) -> None:
     _write(address, value)
 
 
+@brief_entry
 def _take(address: int, kind: Any) -> Any:
     return _read(address, kind)
-
-
-_ON_DISK = {function: brief_entry(function) for function in (_put, _take)}
-_IN_MEMORY = {function: numba.njit(**OPTIONS)(function) for function in (_put, _take)}
-
-
-def _compiled(function: Any, kind: Any, argument: Any) -> Any:
-    users_own = any(hasattr(part, "instance_class") for part in parts(kind))
-    return cast(Any, (_IN_MEMORY if users_own else _ON_DISK)[function]).compile((types.int64, argument))
 
 
 @functools.cache
 def putter(kind: Any) -> Callable[[int, Any], None]:
     """A function that stores a value at an address."""
-    return cast(Callable[[int, Any], None], _compiled(_put, kind, kind))
+    return cast(Callable[[int, Any], None], cast(Any, _put).compile((types.int64, kind)))
 
 
 @functools.cache
@@ -140,4 +132,4 @@ def taker(kind: Any) -> Callable[[int, None], Any] | None:
     """A function that moves a value out of an address; None for series, which have no way back."""
     if any(isinstance(part, SeriesType) for part in parts(kind)):
         return None
-    return cast(Callable[[int, None], Any], _compiled(_take, kind, types.TypeRef(kind)))
+    return cast(Callable[[int, None], Any], cast(Any, _take).compile((types.int64, types.TypeRef(kind))))
