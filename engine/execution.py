@@ -23,6 +23,7 @@ from tapewalk.engine.state import (
     TARGET,
     TRAILING_STOP,
     UNAFFORDABLE,
+    UNHEARD,
     WEIGHT,
     Asset,
     Order,
@@ -69,6 +70,8 @@ def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) 
     if order.kind < TARGET:
         fill.order = order_id
         order.units = 0.0 if same(order.units, abs(units)) else order.units - abs(units)
+    elif order.unheard:
+        fill.order = UNHEARD
     if remainder(asset, order) == 0:
         order.status = FILLED
     if asset.position == 0:

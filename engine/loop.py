@@ -28,6 +28,7 @@ from tapewalk.engine.state import (
     RUIN,
     STOP,
     UNDER_A_LOT,
+    UNHEARD,
     Asset,
     State,
 )
@@ -188,6 +189,8 @@ def advance(state: State, until: int) -> int:
         if state.phase == REPORTING and state.account.equity > 0:
             while _has_fills_to_report(state):
                 hooks.reported += 1
+                if state.journal.fills[hooks.reported - 1].order == UNHEARD:
+                    continue
                 if hooks.on_fill == 0:
                     return ON_FILL
                 call_hook(hooks.on_fill, hooks.strategy, state)

@@ -102,10 +102,16 @@ def _view(value: Any, state: State) -> Series:
     array = as_array(value)[: feed.length]
     if array.ndim != 2:
         return Series(array, state)
-    is_shuffled = (
-        feed.is_portfolio and tuple(names) != feed.names and len(set(names)) > 0 and set(names) <= set(feed.names)
-    )
-    return (ShuffledTable if is_shuffled else Table)(array, state, {name: place for place, name in enumerate(names)})
+    kind = ShuffledTable if feed.is_portfolio and _is_shuffled(names, feed.names) else Table
+    return kind(array, state, {name: place for place, name in enumerate(names)})
+
+
+def _is_shuffled(columns: list[Any], assets: tuple[str, ...]) -> bool:
+    """Whether some columns are named after assets, and yet the assets' own places do not hold their names."""
+    names = [set(map(str, column if isinstance(column, tuple) else [column])) for column in columns]
+    is_in_place = len(names) >= len(assets) and all(asset in own for asset, own in zip(assets, names, strict=False))
+    is_numbered = columns == list(range(len(columns)))
+    return not (is_in_place or is_numbered or set(assets).isdisjoint(set().union(*names)))
 
 
 def _swapped(value: Any, path: Path, swaps: dict[Path, Any]) -> Any:

@@ -12,7 +12,7 @@ from tapewalk.engine.feed import CLOSES
 from tapewalk.engine.notes import name_key, noted_names
 from tapewalk.engine.prepared import Path, as_array
 from tapewalk.engine.run import Run
-from tapewalk.engine.state import REASONS, REFUSALS
+from tapewalk.engine.state import NO_ORDER, REASONS, REFUSALS
 from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.trades import trade_columns
 
@@ -135,7 +135,7 @@ class Record:
             **{name: rows[name] for name in ("units", "price", "fee")},
             slippage=np.abs(size * (rows["price"] - rows["quote"])),
             value=np.abs(size * rows["price"]),
-            order=rows["order"],
+            order=np.maximum(rows["order"], NO_ORDER),
             reason=pd.array(REASONS, dtype="str").take(rows["reason"]),
             position=rows["position"],
         )

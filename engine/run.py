@@ -139,10 +139,12 @@ class Run:
         return bool(self._advance(self._address, self.feed.length) == loop.ON_CANDLE)
 
     def go_flat(self) -> None:
-        """Between two candles: cancel all orders, and close every position at its next open."""
+        """Between two candles: cancel all orders and exits, and close each position at its next open, unheard."""
         self.market.cancel_all()
         for asset in self.market.assets:
+            asset.clear_exits()
             asset.target(0)
+            self.state.orders[asset.name_order].unheard = True
         loop.watch_all(self.state)
 
     def _set_hooks(self, on_candle: int, on_fill: int, wants_fills: bool, warmup: int) -> None:

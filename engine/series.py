@@ -136,15 +136,15 @@ class Table(Series):
 
 
 class ShuffledTable(Table):
-    """A table whose columns are some of the assets, or all in another order. Only a name surely finds the right one."""
+    """A table whose columns are assets, but not all of them in their places. Only a name surely finds the right one."""
 
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key[-1] if isinstance(key, tuple) else key, str):
             raise StrategyError(
-                f"this table's columns ({', '.join(self._columns):.80}) are not the assets in the order that they were "
-                "passed, so `asset.column` would read another asset's. In `prepare`, add "
+                f"this table's columns ({', '.join(map(str, self._columns)):.80}) are not the assets in the order that "
+                "they were passed, so `asset.column` would read another asset's. In `prepare`, add "
                 "`.reindex(columns=candles.close.columns)`, or `.to_numpy()` if you mean this order; or read it by name"
             )
         return super().__getitem__(key)

@@ -5,7 +5,7 @@ from tapewalk.engine.compiler.routines import routine
 from tapewalk.engine.costs import slipped, unit_cost
 from tapewalk.engine.execution import remainder
 from tapewalk.engine.prices import side_of, whole_lots
-from tapewalk.engine.state import FILLED, OPEN, WEIGHT, Order, State
+from tapewalk.engine.state import EPSILON, FILLED, OPEN, WEIGHT, Order, State
 
 _ROUNDS = 40
 _SETTLED = 1e-15
@@ -55,6 +55,7 @@ def size_weights(state: State) -> None:
         most = state.rules.leverage * left
         # Other positions may be over the limit already; that stops these from growing, and does not sell them.
         room = max(most - (state.account.gross - held), min(held, most))
+        room = room if room > EPSILON * most else 0.0  # or rounding would buy dust
         base = max(min(left, room / asked) if asked > 0 else left, 0.0)
         if attempt == _ROUNDS - 1:  # lots or a fee per order make it swing between two answers: take the smaller
             base = min(base, previous)

@@ -8,7 +8,7 @@ from tapewalk.engine.compiler.structs import Pointer, Vector, struct
 EPSILON = 1e-9  # prices, units and exposures this close, relatively, are equal
 DUST = 1e-12  # equity that is this small a share of cash is the rounding of zero
 NEVER = 2**62  # a candle that no run reaches
-NO_ORDER = 0
+NO_ORDER, UNHEARD = 0, -1
 
 # The kinds of order. Each of the first four has a book per side; an asset has one slot for either kind of target.
 MARKET, AT_CLOSE, LIMIT, STOP, TARGET, WEIGHT = range(6)
@@ -60,6 +60,7 @@ class Order:
     sibling: int  # the next in its ring of orders that cancel each other
     older: int  # the next in its asset's list of orders that may be open
     charged: bool  # it has paid the fee per order
+    unheard: bool  # no hook asked for it, and none is told of its fills
 
 
 @struct
@@ -159,7 +160,7 @@ class Account:
 class FillRow:
     candle: int
     asset: int
-    order: int
+    order: int  # its id; NO_ORDER for a target or an exit, and UNHEARD for an order that is so
     reason: int
     units: float
     price: float

@@ -12,7 +12,7 @@ from tapewalk.engine.feed import VOLUMES, Feed
 from tapewalk.jit import kernel
 
 _MOST_CUTS = 16
-_MOST_SHOCKS = 14
+_MOST_SHOCKS = 16
 _STEPS_A_SERIES = 24  # that are looked for
 _STEPS_CUT, _STEPS_SHOCKED = 4, 6  # of those
 _CONTINUOUS_AFTER = 48  # rows in a row that all differ
@@ -20,6 +20,7 @@ _MOST_VALUES = 4  # of a signal, whose rare ones are looked for
 _LONGEST_ROUTINE_CUT = 1500
 _LATEST_ROUTINE_SHOCK = 20_000  # late, since a flag that is false while it warms up does not show how long that takes
 _ROWS_SCANNED_FOR_NO_VOLUME = 4096
+_ROWS_SCANNED_FOR_MORNINGS = 50_000
 
 
 class Cuts(NamedTuple):
@@ -27,6 +28,7 @@ class Cuts(NamedTuple):
 
     plain: list[int]  # that `prepare` gets alone
     shocked: list[int]  # that it gets with a boom, and with a crash, after them
+    has_signals: bool = False  # then they get a calm too
 
 
 @kernel
@@ -102,6 +104,14 @@ def _amid_periods(feed: Feed, rows: Iterable[int]) -> list[int]:
     return [*map(int, kept[np.lexsort((roundness, following - feed.ticks[kept] > step))])]
 
 
+def _mornings(feed: Feed, values: np.ndarray, first: int) -> list[int]:
+    """For each of a signal's first values, a day that begins with it: there, most of the day is still to come."""
+    days = wall_ticks(feed.times[first : first + _ROWS_SCANNED_FOR_MORNINGS]) // per_day(feed.times)
+    rows = first + 1 + np.flatnonzero(np.diff(days))
+    places = np.sort(np.unique(values[rows], return_index=True)[1])
+    return [*map(int, rows[places[:_MOST_VALUES]])] if 2 * len(rows) < len(days) else []
+
+
 def _in_turn(steps: list[list[int]]) -> list[int]:
     """Each series gets its first row looked at before any gets its second."""
     return [row for turn in itertools.zip_longest(*steps) for row in turn if row is not None]
@@ -125,7 +135,9 @@ def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> Cut
                 to_cut.append([row for row in steps[:_STEPS_CUT] if row >= 0] + rare)
                 # As many where a signal comes on as where it goes off: `a & b` hides b while a is false.
                 ons_and_offs = _in_turn([_amid_periods(feed, steps[turn::2]) for turn in (0, 1)])
-                to_shock.append(ons_and_offs[:_STEPS_SHOCKED] + rare)
+                to_shock.append(
+                    _in_turn([ons_and_offs[:_STEPS_SHOCKED], _mornings(feed, table[:, place], first), rare])
+                )
     warm = min(max(starts, default=0), feed.length - 1)
     plain = [min(starts, default=0) + 1, warm + 1, min(feed.length // 2, _LONGEST_ROUTINE_CUT)]
     plain += [*_holes(feed), *_in_turn(to_cut), *(row + 1 for row in starts)]
@@ -133,5 +145,5 @@ def choose_cuts(series: Iterable[np.ndarray], feed: Feed, thorough: bool) -> Cut
     shocked = [morning, *_amid_periods(feed, range(morning, morning + 7))[:1], *_in_turn(to_shock)]
     if thorough:
         anywhere = np.random.default_rng(0).integers(0, feed.length, 48).tolist()
-        return Cuts(_as_cuts(plain + anywhere, None, feed), _as_cuts(shocked + anywhere[:12], None, feed))
-    return Cuts(_as_cuts(plain, _MOST_CUTS, feed), _as_cuts(shocked, _MOST_SHOCKS, feed))
+        return Cuts(_as_cuts(plain + anywhere, None, feed), _as_cuts(shocked + anywhere[:12], None, feed), True)
+    return Cuts(_as_cuts(plain, _MOST_CUTS, feed), _as_cuts(shocked, _MOST_SHOCKS, feed), bool(to_shock))

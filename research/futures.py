@@ -1,5 +1,7 @@
 """Other futures for some candles: whatever depends on the future changes with them, even behind a threshold."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -20,23 +22,26 @@ def other_future(frame: pd.DataFrame, cut: int, direction: int, fill_holes: bool
     last = table[:, :, cut - 1 : cut]
     nearby = table if np.isnan(last[:4]).any() or len(table) > len(FIELDS) else table[:, :, max(cut - _NEARBY, 0) :]
     largest = np.fmax.reduce(np.abs(nearby), axis=2, keepdims=True)
-    open_, high, low, close = np.where(np.isnan(last), largest, last)[:4]
+    _, high, low, close = np.where(np.isnan(last), largest, last)[:4]
 
+    # The first candle lies wholly beyond the last real one. In a calm, all four prices are the last close.
     steps = np.arange(len(frame) - cut + 1)
     path = _FACTOR ** (direction * steps / (steps + 1) * (1 - np.arange(assets)[:, None] / (2 * assets)))
-    before, after, wick = path[:, :-1], path[:, 1:], _WICK ** abs(direction)
+    start, after, wick = {BOOM: high, CRASH: low, CALM: close}[direction], path[:, 1:], _WICK ** abs(direction)
+    opens, closes = start * np.sqrt(path[:, :-1] * after), start * after
     future = direction * after * 9 * largest  # for columns of unknown meaning
-    future[: len(FIELDS)] = (
-        open_ * before,
-        high * np.maximum(before, after) * wick,
-        low * np.minimum(before, after) / wick,
-        close * after,
-        largest[4] * after**2,
-    )
+    highs, lows = np.maximum(opens, closes) * wick, np.minimum(opens, closes) / wick
+    future[: len(FIELDS)] = opens, highs, lows, closes, largest[4] * after**2
     np.copyto(table[:, :, cut:], future, where=fill_holes or ~np.isnan(table[:, :, cut:]))
     other = pd.DataFrame(table.reshape(values.shape).T, frame.index, frame.columns, copy=False)
-    if is_portfolio or len(table) == len(FIELDS):
-        return other
-    return other.astype(
-        {name: kind for name, kind in frame.dtypes.items() if isinstance(kind, np.dtype) and kind.kind != "f"}
-    )
+    for place in () if is_portfolio else range(len(FIELDS), len(table)):
+        if isinstance(kind := frame.dtypes.iloc[place], np.dtype) and kind != np.float64:
+            other.isetitem(place, np.append(frame.iloc[:cut, place], _as_type(table[place, 0, cut:], kind)))
+    return other
+
+
+def _as_type(values: np.ndarray, kind: np.dtype[Any]) -> np.ndarray:
+    if kind.kind == "b":
+        return values > 0
+    limits = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
+    return np.asarray(np.clip(values, limits.min / 2, limits.max / 2), kind)

@@ -96,7 +96,7 @@ class LookAheadCheck:
             warnings.simplefilter("ignore")
             enough = self._try_prefixes(cuts.plain)
             if self._series:
-                self._try_shocks(cuts.shocked, enough)
+                self._try_shocks(cuts.shocked, (BOOM, CRASH, CALM) if cuts.has_signals else (BOOM, CRASH), enough)
 
     def _try_prefixes(self, cuts: list[int]) -> int:
         """Returns the fewest candles that `prepare` was seen to work on."""
@@ -109,11 +109,11 @@ class LookAheadCheck:
                 self._compare(partial, cut)
         return enough
 
-    def _try_shocks(self, cuts: list[int], enough: int) -> None:
+    def _try_shocks(self, cuts: list[int], ways: tuple[int, ...], enough: int) -> None:
         """A leak behind a threshold seldom shows when the future is merely missing, but does when it is extreme."""
         for cut in cuts:
             candles = self._feed.head(max(cut + _SHOCKED_CANDLES, enough))
-            for way in (BOOM, CRASH):
+            for way in ways:
                 partial = self._prepare(other_future(candles, cut, way)) or {}
                 for path in self._series & partial.keys():
                     self._judge(path, partial[path], cut)

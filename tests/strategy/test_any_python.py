@@ -403,11 +403,11 @@ def test_columns_are_read_by_name():
     assert recorded["warm"].tolist() == [0] * 5 + [1] * 395
 
 
-@pytest.mark.parametrize("columns", [["A", "B"], ["A"]])
+@pytest.mark.parametrize("columns", [["A", "B"], ["A"], ["A", "B", "mean"], ["B", "mean", "A"]])
 def test_a_table_of_assets_in_another_order_is_read_only_by_name(columns):
     class ByName(Strategy):
         def prepare(self, candles):
-            self.closes = candles.close[columns]
+            self.closes = candles.close.assign(mean=0.0)[columns]
 
         def on_candle(self, market):
             market.record("a", self.closes[-1, market.assets[1].name])

@@ -24,6 +24,10 @@ def by_day(c):
     return c.groupby(c.index.floor("D"))
 
 
+def day_range(c):
+    return by_day(c).high.transform("max") / by_day(c).low.transform("min")
+
+
 def features(c):
     return c.close.pct_change().fillna(0).to_numpy()[:, None]
 
@@ -109,6 +113,12 @@ LEAKS = {
     "a ufunc's reduction": lambda c: c.close / np.maximum.reduce(c.close.to_numpy()),
     "last close": lambda c: c.close.iloc[-1],
     "inside a callable object": Rule,
+    "a gap up ahead": lambda c: (c.close < c.open) & (c.open.shift(-1) >= c.close),
+    "no wide gap ahead": lambda c: (c.close > sma(c.close, 20)) & ((c.open.shift(-1) / c.close - 1).abs() < 0.02),
+    "a dip ahead": lambda c: (c.close > sma(c.close, 20)) & (c.low.shift(-1) < c.close),
+    "a touch ahead": lambda c: (c.close > sma(c.close, 20)) & (c.high.shift(-1) >= c.close),
+    "a wide day": lambda c: (c.close > sma(c.close, 20)) & (day_range(c) > 1.01),
+    "a very wide day": lambda c: (c.close > sma(c.close, 20)) & (day_range(c) > 1.04),
     "above an unshifted mean": lambda c: (
         c.close > sma(c.close.resample("h").last().ffill(), 50).reindex(c.index, method="ffill")
     ),
@@ -216,6 +226,15 @@ def test_a_flag_among_the_columns_stays_a_flag_in_other_futures():
     candles = synthetic_candles(3000).assign(allowed=True)
     with pytest.raises(LookAheadError):
         backtest(stores(lambda c: ~(~c.allowed | (c.close.shift(-1) / c.close < 0.5))), candles)
+
+
+@pytest.mark.parametrize("kind", ["float32", "int64", "uint8"])
+def test_other_futures_keep_a_columns_type_and_its_past(kind):
+    candles = synthetic_candles(3000)
+    candles["score"] = (np.arange(3000) % 199 + (2**60 if kind == "int64" else 0.3)).astype(kind)
+    assert backtest(stores(lambda c: talib.SMA(c.close, 20) * (1 + 0.1 * (c.score % 7))), candles).fills.empty
+    with pytest.raises(LookAheadError):
+        backtest(stores(lambda c: (c.close > c.open) & (c.score.shift(-1) > 0)), candles)
 
 
 def test_the_error_points_to_fit_and_the_check_can_be_switched_off():

@@ -138,6 +138,23 @@ def test_a_strategy_that_keeps_state_starts_each_fold_flat(candles, compiled, ta
     assert ("began flat after 2 joins" in str(result)) != takes_over
 
 
+class Counts(Remembers):
+    held = 0.0
+
+    def on_fill(self, market, fill):
+        self.held += fill.units
+
+    def on_candle(self, market):
+        market.buy(10 - self.held)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_fresh_copy_does_not_hear_of_the_close_before_it(candles, compiled):
+    result = walk_forward(Counts(), candles[:40], train=10, test=10, cash=1e9, compiled=compiled)
+    assert result.fills.units.tolist() == [10, -10, 10, -10, 10]
+    assert result.fills.order.min() == 0
+
+
 def test_fit_sees_its_training_window_alone_and_trials_trade_what_it_did_not_see(candles):
     fits = []
 
