@@ -55,4 +55,4 @@ def compare(
     else:
         output.print_results(results, sections, notes)
     if out is not None:
-        output.save_results(out, results, title=spec.model.title, notes=notes, sections=sections, files=saved)
+        output.save_results(spec, out, results, title=spec.model.title, notes=notes, sections=sections, files=saved)

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from rich.text import Text
 from tapewalk import reports
 from tapewalk.data import data_notice
 from tapewalk.reports.wording import plain
-from tapewalk.research.provenance import changes_since_saved
+from tapewalk.research.provenance import changes_since_saved, inputs_of
 from tapewalk.research.result import Result
 from tapewalk.research.spec import Spec
 
@@ -29,10 +29,15 @@ def print_json(values: Any) -> None:
     print(json.dumps(values, indent=2, allow_nan=False))
 
 
-def opening_notes(spec: Spec, out: Path | None, files: Iterable[str]) -> list[str]:
+def _inputs(spec: Spec, files: Collection[str]) -> list[Path]:
+    """But for those that this very run writes, as the demo does its candles."""
+    return [path for path in inputs_of(spec) if path.name not in files]
+
+
+def opening_notes(spec: Spec, out: Path | None, files: Collection[str]) -> list[str]:
     """What is worth knowing before the work begins. It raises if the results, with `files`, could not be written."""
     if out is not None:
-        reports.check_folder(out, ["spec.yaml", *files])
+        reports.check_folder(out, ["spec.yaml", *files], _inputs(spec, files))
     return [*changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
 
 
@@ -62,6 +67,7 @@ def print_results(
 
 
 def save_results(
+    spec: Spec,
     folder: Path,
     results: Mapping[str, Result],
     *,
@@ -71,10 +77,10 @@ def save_results(
     files: Mapping[str, str | bytes],
 ) -> None:
     """Write the output folder, with the files that the strategies learned, such as a policy."""
-    files = dict(files)
+    files, inputs = dict(files), _inputs(spec, files)
     for place, (strategy, result) in enumerate(results.items(), 1):
         prefix = "-".join(re.findall(r"[a-z0-9_]+", strategy.lower()))[:60]
         for name, content in getattr(result.strategy, "artifacts", dict)().items():
             files[f"{prefix}-{place}-{name}" if f"{prefix}-{name}" in files else f"{prefix}-{name}"] = content
-    reports.write_results(folder, results, title=title, notes=notes, sections=sections, files=files)
+    reports.write_results(folder, results, title=title, notes=notes, sections=sections, files=files, inputs=inputs)
     notify(f"Wrote {folder / 'report.html'}")

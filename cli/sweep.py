@@ -64,7 +64,7 @@ def sweep(
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": sweep_output.as_csv(table)}
         title, notes = spec.model.title or f"Sweep of {name}", [*found.notes, *notes]
         output.save_results(
-            out, winner_of(found), title=title, notes=notes, sections=sweep_sections(table), files=files
+            spec, out, winner_of(found), title=title, notes=notes, sections=sweep_sections(table), files=files
         )
 
 
@@ -117,4 +117,4 @@ def walk_forward(
         files["folds.csv"] = sweep_output.as_csv(every.reset_index(allow_duplicates=True))
         sections = [part for name, result in telling.items() for part in fold_sections(result, f": {name}")]
         title = spec.model.title or "Walk-forward test"
-        output.save_results(out, results, title=title, notes=notes, sections=sections, files=files)
+        output.save_results(spec, out, results, title=title, notes=notes, sections=sections, files=files)

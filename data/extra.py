@@ -10,13 +10,15 @@ from tapewalk.data.candles import as_candles
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.data.names import role_of
+from tapewalk.data.zones import offsets_of
 from tapewalk.errors import DataError
 
 
 def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: Interval) -> pd.DataFrame:
     """The candles with `values` as further columns, each value from the first candle that opens once it is known.
 
-    A value is known `lag` after its time. It stays until the next one, and is NaN before the first.
+    A value is known `lag` after its time. It stays until the next one, and is NaN before the first. Times without a
+    zone are read in UTC or in the candles' zone, whichever makes them later.
     """
     candles = as_candles(candles)
     if isinstance(values, pd.Series):
@@ -24,7 +26,9 @@ def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: 
     if not isinstance(values.index, pd.DatetimeIndex) or values.index.hasnans or values.index.has_duplicates:
         raise DataError("the values to join need a DatetimeIndex, with each time once")
     _refuse_taken(candles, [str(name) for name in values.columns])
-    values = (values if values.index.tz else values.tz_localize("UTC")).sort_index().astype(np.float64).ffill()
+    if values.index.tz is None:
+        values = values.set_axis(_last_instants(values.index, later_zone(pd.DatetimeIndex(candles.index))))
+    values = values.sort_index(kind="stable").astype(np.float64).ffill()
     length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
     delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
     times = pd.DatetimeIndex(values.index)
@@ -37,9 +41,17 @@ def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: 
     return pd.concat([candles, pd.DataFrame(joined, index=candles.index, columns=values.columns)], axis=1)
 
 
+def later_zone(times: pd.DatetimeIndex) -> str:
+    """Of UTC and the zone of `times`, the one whose clocks lag. A value that is read in it is never known too soon."""
+    return str(times.tz) if offsets_of(times[:1])[0] < 0 else "UTC"
+
+
+def _last_instants(wall: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
+    return wall.tz_localize(zone, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward")
+
+
 def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeIndex:
-    later = times.tz_localize(None) + delay
-    local = later.tz_localize(times.tz, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
+    local = _last_instants(times.tz_localize(None) + delay, times.tz)
     # 30 and 31 January both become the end of February, and must stay in order.
     return pd.DatetimeIndex(pd.Series(local.tz_convert("UTC")).cummax())
 

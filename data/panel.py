@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers, frozen
-from tapewalk.clocks import ticks
+from tapewalk.clocks import per_day, ticks
 from tapewalk.data.candles import as_candles, asset_level, column_at
 from tapewalk.data.checks import FIELDS, NOT_A_TIME, panel_is_valid
 from tapewalk.data.intervals import DAY, format_interval, interval_of
@@ -19,6 +19,7 @@ Candles = pd.DataFrame | Mapping[str, pd.DataFrame]
 LEVELS = ["field", "asset"]
 _UNITS = ["s", "ms", "us", "ns"]
 _ENOUGH_TO_TELL = 20  # with fewer candles, holes may pass for a longer interval
+_SUNDAY = 6
 _EVENING = 18  # a daily candle stamped from this hour on may belong to the next date
 
 
@@ -114,7 +115,8 @@ def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[sl
         # By the instant, London's close of a date would come before New York's open of that date.
         local = [index.tz_localize(None) for index in indexes.values()]
         dates = [index.normalize() for index in local]
-        if all(index.hour.max() < _EVENING and day.is_unique for index, day in zip(local, dates, strict=True)):
+        are_dated = all(index.hour.max() < _EVENING and day.is_unique for index, day in zip(local, dates, strict=True))
+        if are_dated and _close_before_the_next_date(list(indexes.values()), dates):
             own, zone = [ticks(day) for day in dates], "UTC"
             union = functools.reduce(_unite, own)
     times = pd.DatetimeIndex(union.view(f"M8[{unit}]"), tz="UTC", name="time").tz_convert(zone)
@@ -122,6 +124,24 @@ def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[sl
     for name, asset_rows in zip(indexes, rows, strict=True):
         _refuse_overlap(name, times, asset_rows)
     return times, list(rows)
+
+
+def _close_before_the_next_date(indexes: list[pd.DatetimeIndex], dates: list[pd.DatetimeIndex]) -> bool:
+    """Whether each asset's daily candle has closed when any other's of the next date opens.
+
+    Sessions on weekdays do. But a market that trades on Sundays may never pause, so its candle lasts the whole day.
+    """
+    openings, whole_days = [], []
+    for index, days in zip(indexes, dates, strict=True):
+        after_midnight_utc = float(np.median(ticks(index) - ticks(days))) / per_day(index)
+        weekdays = set(days.weekday.unique())
+        is_session = (
+            len(weekdays) < 6 and index.tz_localize(None).is_normalized
+        )  # stamped by its date; it opens by noon
+        openings.append(after_midnight_utc + 0.5 * is_session)
+        if _SUNDAY in weekdays:
+            whole_days.append(after_midnight_utc)
+    return max(whole_days, default=-np.inf) <= min(openings)
 
 
 def _rows_in(union: Integers, times: Integers) -> Integers:

@@ -32,10 +32,12 @@ def write_results(
     notes: Iterable[str] = (),
     sections: Iterable[Section] = (),
     files: Mapping[str, str | bytes] | None = None,
+    inputs: Iterable[Path] = (),
 ) -> Path:
     """Write the page, the statistics, equity, fills and trades, and `files` (name to content). Returns the page's path.
 
-    Either all of them take the place of an earlier run's files, or nothing changes.
+    Either all of them take the place of an earlier run's files, or nothing changes. Those of them that are among this
+    run's `inputs` are the user's from then on.
     """
     path, files = Path(folder).expanduser(), files or {}
     _check_names(files)
@@ -46,18 +48,18 @@ def write_results(
     with _explained(path):
         path.mkdir(parents=True, exist_ok=True)
         with _locked(path):
-            _publish(path, contents)
+            _publish(path, contents, inputs)
     return path / "report.html"
 
 
-def check_folder(folder: str | os.PathLike[str], files: Iterable[str] = ()) -> None:
+def check_folder(folder: str | os.PathLike[str], files: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
     """Raise now what `write_results` would raise after a long run, had it to overwrite a file that is not ours."""
     path, names = Path(folder).expanduser(), list(files)
     _check_names(names)
     with _explained(path):
         existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
         tempfile.TemporaryFile(dir=existing).close()
-        _refuse_foreign(path, [*OWN_FILES, *names], _ours(path, _manifest(path)))
+        _refuse_foreign(path, [*OWN_FILES, *names], _ours(path, inputs))
 
 
 def _check_names(names: Iterable[str]) -> None:
@@ -121,22 +123,24 @@ def _checksum(path: Path) -> str:
     return "" if path.is_symlink() else file_digest(path)
 
 
-def _ours(folder: Path, known: Checksums) -> Checksums:
-    """The files that are still as we wrote them."""
-    found = {name: _checksum(folder / name) for name in known}
+def _ours(folder: Path, inputs: Iterable[Path]) -> Checksums:
+    """The files that are still as we wrote them, and that this run does not read."""
+    known, read = _manifest(folder), {path.resolve() for path in inputs}
+    found = {name: _checksum(folder / name) for name in known if (folder / name).resolve() not in read}
     return {name: [checksum] for name, checksum in found.items() if checksum and checksum in known[name]}
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str], ours: Checksums) -> None:
     if foreign := [name for name in names if name not in ours and os.path.lexists(folder / name)]:
         raise SettingError(
-            f"{folder} holds {', '.join(foreign)}, which Tapewalk did not write or which changed since; "
+            f"{folder} holds {', '.join(foreign)}, which Tapewalk did not write, which changed since, or which "
+            "this run reads; "
             f"nothing was overwritten: move {'it' if len(foreign) == 1 else 'them'}, or choose another folder"
         )
 
 
-def _publish(folder: Path, contents: Mapping[str, bytes]) -> None:
-    old = _ours(folder, _manifest(folder))
+def _publish(folder: Path, contents: Mapping[str, bytes], inputs: Iterable[Path]) -> None:
+    old = _ours(folder, inputs)
     new = {name: [hashlib.sha256(content).hexdigest()] for name, content in contents.items()}
     # A file of the user's that already has the right content, such as the spec that is being run, is left to them.
     new = {name: new[name] for name in new if name in old or [_checksum(folder / name)] != new[name]}

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import os
 import platform
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,23 @@ def _files_of(spec: Spec, name: str) -> dict[str, Path]:
 
 def resolved_spec(spec: Spec) -> str:
     """YAML with the defaults written out, every path absolute, and the hashes and versions of this run."""
+    return as_yaml(_resolved(spec) | {"provenance": provenance_of(spec).model_dump()})
+
+
+def inputs_of(spec: Spec) -> list[Path]:
+    """The files that a spec names."""
+
+    def texts(values: Any) -> list[str]:
+        if isinstance(values, dict | list):
+            return [
+                text for value in (values.values() if isinstance(values, dict) else values) for text in texts(value)
+            ]
+        return [values] if isinstance(values, str) else []
+
+    return [Path(text) for text in texts(_resolved(spec)) if os.path.isabs(text) and os.path.isfile(text)]
+
+
+def _resolved(spec: Spec) -> dict[str, Any]:
     values = spec.model.model_dump(mode="json", by_alias=True, exclude_none=True)
     for section in ("sweep", "walk_forward"):  # their keys exclude each other, so defaults stay unwritten
         if section in values:
@@ -54,8 +72,7 @@ def resolved_spec(spec: Spec) -> str:
         for key, value in parameters(spec.strategies[name]).items():
             if isinstance(value, Path) or (key not in entry and _survives_yaml(value)):
                 entry[key] = to_jsonable_python(value)
-    values["provenance"] = provenance_of(spec).model_dump()
-    return as_yaml(values)
+    return values
 
 
 def _survives_yaml(value: Any) -> bool:

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from tapewalk.data import download_candles, join_extra, parse_interval, read_candles
+from tapewalk.data import download_candles, join_extra, parse_interval, read_candles, read_series
+from tapewalk.data.extra import later_zone
 from tapewalk.data.files import find_files, naming, stem
 from tapewalk.data.reading import checked, read_values
 from tapewalk.data.spans import span_of
@@ -87,8 +88,29 @@ class _Reading(BaseModel):
     encoding: str = "utf-8"
     sheet: str | None = None
 
-    def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _Reading.model_fields}
+    def _options(self, zone: str | None = None) -> dict[str, Any]:
+        """`zone` stands in for a `timezone` that is not given."""
+        return {name: getattr(self, name) for name in _Reading.model_fields} | {"timezone": self.timezone or zone}
+
+
+class SeriesFile(_Reading):
+    """A file with a time and a number on each row."""
+
+    path: FilePath
+    column: str | None = None
+
+    def read(self, folder: Path, zone: str | None) -> "pd.Series[float]":
+        return read_series(path_within(folder, self.path), self.column, **self._options(zone))
+
+    def read_prices(self, folder: Path, source: "AssetSpec") -> "pd.Series[float]":
+        """Its one series; or of a file of candles, the closes, as `source` would read them."""
+        try:
+            return self.read(folder, source.timezone)
+        except DataError:
+            if self.column is not None:
+                raise
+        path, options = path_within(folder, self.path), self._options(source.timezone)
+        return read_candles(path, interval=source.interval, adjust=source.adjust is not False, **options)["close"]
 
 
 class ExtraSpec(_Reading):
@@ -104,7 +126,8 @@ class ExtraSpec(_Reading):
             return names if self.column is None else [self.column]
 
         path = path_within(folder, self.path)
-        values = read_values(path, checked(Options(**self._options())), choose)
+        options = self._options(later_zone(pd.DatetimeIndex(candles.index)))
+        values = read_values(path, checked(Options(**options)), choose)
         if self.name is not None:
             values.columns = [self.name] if values.shape[1] == 1 else [f"{self.name}_{own}" for own in values.columns]
         with naming(path):

@@ -7,10 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
-from tapewalk import data
 from tapewalk.arguments import suggest
 from tapewalk.engine.broker import Broker, check_setting
 from tapewalk.engine.feed import Feed
@@ -19,23 +17,13 @@ from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
 from tapewalk.research.backtest import Backtester, row_of
 from tapewalk.research.catalog import build_strategy
-from tapewalk.research.document import Document, path_within
-from tapewalk.research.sources import DataSpec
+from tapewalk.research.document import Document
+from tapewalk.research.sources import DataSpec, SeriesFile
 from tapewalk.research.sweep_spec import SweepSpec, WalkForwardSpec
 from tapewalk.research.validating import Section, validated
 
 VERSION = 1
 PerAsset = float | dict[str, float]
-
-
-class SeriesFile(Section):
-    """A file with a time and a number on each row."""
-
-    path: str
-    column: str | None = None
-
-    def read(self, folder: Path) -> "pd.Series[float]":
-        return data.read_series(path_within(folder, self.path), self.column)
 
 
 class RegularDeposits(Section):
@@ -71,15 +59,16 @@ class BrokerSpec(Section):
             check_setting(str(info.field_name), value)
         return value
 
-    def settings(self, folder: Path) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
+    def settings(self, spec: "Spec") -> dict[str, Any]:
+        def plain(value: Any, name: str) -> Any:
             if isinstance(value, SeriesFile):
-                return value.read(folder)
-            return (
-                {key: plain(item) for key, item in dict(value).items()} if isinstance(value, dict | Section) else value
-            )
+                # Deposits are dated as those that are written out are: by the candles' clock.
+                return value.read(spec.folder, str(spec.feed.zone) if name == "deposits" else spec.source.timezone)
+            if isinstance(value, dict | Section):
+                return {key: plain(item, name) for key, item in dict(value).items()}
+            return value
 
-        return {name: plain(getattr(self, name)) for name in self.model_fields_set}
+        return {name: plain(getattr(self, name), name) for name in self.model_fields_set}
 
 
 class StrategySpec(Section):
@@ -177,11 +166,13 @@ class Spec:
         with self.document.blaming("split"):
             start = self._row("split", model.split, self.feed.before(max(end, 1)), 0)
         return {
-            **model.broker.settings(self.folder),
+            **model.broker.settings(self),
             **model.model_dump(include={"returns", "risk_free", "periods_per_year", "compiled", "check"}),
             "start": start,
             "end": end,
-            "benchmark": benchmark.read(self.folder) if isinstance(benchmark, SeriesFile) else benchmark,
+            "benchmark": (
+                benchmark.read_prices(self.folder, self.source) if isinstance(benchmark, SeriesFile) else benchmark
+            ),
         }
 
     def _row(self, name: str, moment: str | float | None, feed: Feed, default: int) -> int:

@@ -74,7 +74,7 @@ def _values(spec: Spec, strategy: Strategy, name: str, given: Any) -> Range | li
 
 def _checked(spec: Spec, strategy: Strategy, name: str, setting: str | None, value: Any, place: Place) -> Any:
     if setting is not None:
-        return validated(BrokerSpec, {setting: value}, spec.document, place).settings(spec.folder)[setting]
+        return validated(BrokerSpec, {setting: value}, spec.document, place).settings(spec)[setting]
     head, *keys = name.split(".")
     checked = checked_parameter(type(strategy), head, with_key(None, keys, value), spec.document, place)
     for key in keys:

@@ -157,6 +157,7 @@ def _maps(table: pd.DataFrame, found: "Findings", how: str, winners: list[Any], 
             heights = values.unstack(0).reindex(index=range(len(ticks[1])), columns=range(len(ticks[0]))).to_numpy()
             main = {"type": "heatmap", "x": ticks[0], "y": ticks[1], "z": heights, "colorscale": _DIVERGING, "zmid": 0}
             main |= {"colorbar": {"title": {"text": label(found.ranked_by)}, "thickness": 12}, "name": ""}
+            layout["plot_bgcolor"] = _GREY  # of cells without a trial
         marker = {"color": "#fbbf24", "size": 14, "symbol": "star", "line": {"color": "#182230", "width": 1}}
         figures.append({"data": [main, _points(stars, "winner", marker)], "layout": layout | {"showlegend": False}})
     among = "the median over the training windows" if how == "median" else "the best of the trials that share it"

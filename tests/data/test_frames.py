@@ -142,8 +142,9 @@ def test_several_tickers_from_yfinance_or_in_rows(candles):
 
 def test_daily_candles_meet_by_date_and_finer_ones_by_instant(candles):
     zones = ("Europe/London", "America/New_York", "Asia/Tokyo")
-    panel = as_panel({zone: candles.tz_localize(None).tz_localize(zone) for zone in zones})
-    assert panel.index.equals(candles.index) and panel.notna().all(axis=None)
+    sessions = candles[candles.index.weekday < 5]
+    panel = as_panel({zone: sessions.tz_localize(None).tz_localize(zone) for zone in zones})
+    assert panel.index.equals(sessions.index) and panel.notna().all(axis=None)
     hourly = synthetic_candles(30, interval="1h")
     assert as_panel({zone: hourly.tz_convert(zone) for zone in zones}).index.equals(hourly.index)
 
@@ -197,3 +198,19 @@ def test_fingerprint_follows_content_not_storage(candles):
     different = [nudged, candles.tz_convert("Asia/Tokyo"), candles.shift(freq="1s"), {"A": candles}, {"B": candles}]
     assert len(set(map(fingerprint, same))) == 1
     assert len(set(map(fingerprint, [candles, *different]))) == 6
+
+
+def daily(zone, hour=0, weekdays=7):
+    candles = synthetic_candles(60, interval="1d", start=f"2024-01-01 {hour:02}:00").tz_localize(None).tz_localize(zone)
+    return candles[candles.index.weekday < weekdays]
+
+
+@pytest.mark.parametrize("other", [daily("UTC", 16), daily("America/New_York"), daily("Asia/Tokyo")])
+def test_whole_days_that_open_at_different_hours_are_refused(other):
+    with pytest.raises(DataError, match="would see the future"):
+        as_panel({"coin": daily("UTC"), "other": other})
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "Asia/Tokyo", "Australia/Sydney"])
+def test_a_coin_and_a_share_meet_by_their_dates(zone):
+    assert len(as_panel({"coin": daily("UTC"), "share": daily(zone, weekdays=5)})) == 60

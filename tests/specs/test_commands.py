@@ -96,3 +96,11 @@ def test_the_demo_without_tensorflow_runs_the_other_two(project):
 def test_the_published_schema_is_current(tmp_path):
     published = json.loads((ROOT / "docs" / "spec.schema.json").read_text())
     assert json.loads(tapewalk("schema", cwd=tmp_path).stdout)["properties"].keys() == published["properties"].keys()
+
+
+def test_a_run_keeps_what_it_reads_from_its_own_output_folder(project):
+    tapewalk("run", "my_idea.yaml", "--out", "again", cwd=project)
+    before = (project / "again/equity.csv").read_bytes()
+    changes = ["--set", "benchmark={path: again/equity.csv, column: hold}"]
+    assert "this run reads" in tapewalk("run", "my_idea.yaml", "--out", "again", *changes, cwd=project, code=1).stderr
+    assert (project / "again/equity.csv").read_bytes() == before

@@ -183,3 +183,17 @@ def test_an_override_may_be_a_date_format_and_a_setting_must_fit_the_assets(writ
     assert Spec(write(SPEC), overrides=["data.date_format=%d/%m/%Y"]).source.date_format == "%d/%m/%Y"
     with pytest.raises(SpecError, match=r"line 4: broker: lot names the unknown asset 'AAPL'"):
         final_equity(Spec(write(SPEC), overrides=["broker.lot={AAPL: 1}"]))
+
+
+@pytest.mark.parametrize(("zone", "delay"), [("America/New_York", 1), ("Asia/Tokyo", 10), ("UTC", 1)])
+def test_other_files_without_a_zone_never_run_ahead_of_the_candles(write, tmp_path, zone, delay):
+    candles = candle_table(*(100 + row % 7 for row in range(30)), interval="1h").tz_localize(None)
+    candles.to_csv(tmp_path / "btc.csv", index_label="time")
+    pd.Series(range(30), candles.index, name="row").to_csv(tmp_path / "rows.csv", index_label="time")
+    (tmp_path / "paid.csv").write_text("date,amount\n2024-01-01,5\n2024-01-02,7\n")
+    changes = [f"data.timezone={zone}", "data.extra={path: rows.csv, lag: 1h}", "split=0", "benchmark.path=btc.csv"]
+    spec = Spec(write(), overrides=[*changes, "broker.deposits.path=paid.csv"])
+    assert spec.feed.frame["row"].iloc[-1] == 29 - delay
+    result = spec.tester.run(spec.strategies["hold"])
+    assert result.deposits.to_dict() == {result.times[0]: 5, result.times[24]: 7}
+    assert result.stats.benchmark.values.tolist() == candles.close.tolist()
