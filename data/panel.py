@@ -134,7 +134,7 @@ def _close_before_the_next_date(indexes: list[pd.DatetimeIndex], dates: list[pd.
     openings, whole_days = [], []
     for index, days in zip(indexes, dates, strict=True):
         after_midnight_utc = float(np.median(ticks(index) - ticks(days))) / per_day(index)
-        weekdays = set(days.weekday.unique())
+        weekdays = set(days.day_of_week.unique())
         is_session = (
             len(weekdays) < 6 and index.tz_localize(None).is_normalized
         )  # stamped by its date; it opens by noon
