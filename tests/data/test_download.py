@@ -10,14 +10,14 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from tapewalk import DataError, SettingError, TapewalkWarning
 from tapewalk.cli.data_commands import download
 from tapewalk.data import download as downloads
 from tapewalk.data import download_candles, download_to, exchange, read_candles, resample, synthetic_candles
 from tapewalk.research.sources import DataSpec
+
+from support import PANDAS_RULES, call
 
 ccxt = pytest.importorskip("ccxt")
 
@@ -101,8 +101,7 @@ def test_pages_by_time_past_empty_pages_and_fetches_once(server, market, request
 
 
 def test_an_interval_that_the_exchange_lacks_is_made_from_a_shorter_one(server):
-    rules = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
-    expected = server.candles.resample("30min").agg(rules).dropna()
+    expected = server.candles.resample("30min").agg(PANDAS_RULES).dropna()
     assert_same(download_candles("coinbaseexchange", "BTC/USD", "30m", *JANUARY), expected)
 
 
@@ -180,9 +179,7 @@ def test_mistakes(arguments, error, message):
 
 def test_the_command_and_a_spec_share_the_cache(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    app = typer.Typer()
-    app.command()(download)
-    result = CliRunner().invoke(app, [*COINBASE, "--from", JANUARY[0], "--to", JANUARY[1]])
+    result = call(download, *COINBASE, "--from", JANUARY[0], "--to", JANUARY[1])
     assert result.stdout == "coinbaseexchange_BTC-USD_15m.csv: 2,166 candles, 2024-01-01 to 2024-01-31 23:45\n"
     assert "100%" in result.stderr
     assert_same(read_candles("coinbaseexchange_BTC-USD_15m.csv"), server.candles)

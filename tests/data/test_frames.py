@@ -1,8 +1,5 @@
 """DataFrames as users pass them: one asset, several, and generated ones."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +19,8 @@ from tapewalk.data import (
     synthetic_candles,
 )
 
+from support import modules_loaded_by
+
 
 @pytest.fixture
 def candles():
@@ -29,8 +28,7 @@ def candles():
 
 
 def test_importing_stays_light():
-    code = "import sys, tapewalk.data as d; d.read_candles; print({'duckdb', 'ccxt', 'pydantic'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    assert not {"duckdb", "ccxt", "pydantic"} & modules_loaded_by("import tapewalk.data as d; d.read_candles")
 
 
 def test_clean_candles_pass_without_a_copy(candles):
@@ -142,7 +140,7 @@ def test_several_tickers_from_yfinance_or_in_rows(candles):
 
 def test_daily_candles_meet_by_date_and_finer_ones_by_instant(candles):
     zones = ("Europe/London", "America/New_York", "Asia/Tokyo")
-    sessions = candles[candles.index.weekday < 5]
+    sessions = candles[candles.index.day_of_week < 5]
     panel = as_panel({zone: sessions.tz_localize(None).tz_localize(zone) for zone in zones})
     assert panel.index.equals(sessions.index) and panel.notna().all(axis=None)
     hourly = synthetic_candles(30, interval="1h")
@@ -202,7 +200,7 @@ def test_fingerprint_follows_content_not_storage(candles):
 
 def daily(zone, hour=0, weekdays=7):
     candles = synthetic_candles(60, interval="1d", start=f"2024-01-01 {hour:02}:00").tz_localize(None).tz_localize(zone)
-    return candles[candles.index.weekday < weekdays]
+    return candles[candles.index.day_of_week < weekdays]
 
 
 @pytest.mark.parametrize("other", [daily("UTC", 16), daily("America/New_York"), daily("Asia/Tokyo")])

@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from tapewalk.cli.data_commands import inspect
 from tapewalk.data import as_panel, data_notice, find_gaps, find_suspects, synthetic_candles
+
+from support import call
 
 
 def stock_hours():
@@ -52,9 +52,7 @@ def test_inspect(tmp_path):
     candles = synthetic_candles(2000).assign(**{"[red]\x1b[2Jmood": 1})
     candles.loc["2024-01-10 12:00", "low"] = 0.06
     candles.drop(candles.index[96:192]).rename(columns={"close": "Kurs"})[::-1].to_csv(tmp_path / "a.csv")
-    app = typer.Typer()
-    app.command()(inspect)
-    output = " ".join(CliRunner().invoke(app, [str(tmp_path / "a.csv"), "--columns", "close=Kurs"]).output.split())
+    output = " ".join(call(inspect, tmp_path / "a.csv", "--columns", "close=Kurs").output.split())
     for part in (
         "close = Kurs",
         "newest first",

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tapewalk import DataError, SettingError
 from tapewalk.data import as_panel, join_extra, resample, slower, synthetic_candles
 
-RULES = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
+from support import PANDAS_RULES
 
 
 def closes(times, values=None, zone="UTC"):
@@ -23,7 +23,7 @@ def test_resampling_equals_pandas(zone, ours, theirs):
     candles = synthetic_candles(35_000, start="2024-01-02").tz_convert(zone).assign(mood=range(35_000), trades=2)
     candles = candles.drop(candles.index[500:900])
     grouped = candles.resample(theirs, closed="left", label="left")
-    expected = grouped.agg(RULES | {"mood": "last", "trades": "sum"}).dropna().astype(float)
+    expected = grouped.agg(PANDAS_RULES | {"mood": "last", "trades": "sum"}).dropna().astype(float)
     pd.testing.assert_frame_equal(resample(candles, ours), expected, check_freq=False)
 
 

@@ -7,7 +7,7 @@ import pytest
 from tapewalk import Strategy, TapewalkError, backtest
 from tapewalk.indicators import bottom, crossed_above, crossed_below, crossings, returns, sma, top
 
-both_ways = pytest.mark.parametrize("compiled", [True, False])
+from support import both_ways
 
 
 def candles(closes, first=0):

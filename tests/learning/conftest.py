@@ -28,6 +28,12 @@ def planted():
 
 
 @pytest.fixture(scope="session")
+def gapped(planted):
+    """The same candles, opening away from the close before."""
+    return planted.assign(open=(planted.high + planted.low) / 2)
+
+
+@pytest.fixture(scope="session")
 def policy():
     """Makes a policy that trains in a moment."""
     return lambda method="paper", train=(), **others: Policy(method=method, train=SMALL | dict(train), **others)

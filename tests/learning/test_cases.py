@@ -90,8 +90,7 @@ def test_a_market_that_never_moves_trains_to_finite_weights(learner, planted):
 
 
 @pytest.mark.parametrize("fill", ["next_open", "close"])
-def test_the_rewards_of_a_policys_actions_sum_to_the_engines_result(policy, planted, fill):
-    gapped = planted.assign(open=(planted.high + planted.low) / 2)
+def test_the_rewards_of_a_policys_actions_sum_to_the_engines_result(policy, gapped, fill):
     result = backtest(
         policy(train={"fee": 0, "slippage": 0, "episodes": 16_384}),
         gapped,
@@ -114,8 +113,7 @@ def test_the_rewards_of_a_policys_actions_sum_to_the_engines_result(policy, plan
     assert ours == pytest.approx(theirs, abs=1e-10)
 
 
-def test_the_sharpe_that_is_ascended_is_the_engines(planted):
-    gapped = planted.assign(open=(planted.high + planted.low) / 2)
+def test_the_sharpe_that_is_ascended_is_the_engines(gapped):
     fitted = backtest(SharpeAscent(epochs=5, units=3), gapped, **RUN, **COSTS).strategy
 
     class Replay(SharpeAscent):

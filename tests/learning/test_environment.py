@@ -10,11 +10,9 @@ from tapewalk import Strategy, backtest
 from tapewalk.errors import PolicyError, SettingError, TapewalkWarning
 from tapewalk.research.environment import BUY, HOLD, ID, SELL, TradingEnv, TradingVectorEnv
 
+from support import last_return
+
 COSTS = {"cash": 1e6, "fee": 0.001, "slippage": 0.0005, "fee_per_order": 1}
-
-
-def last_return(candles):
-    return candles.close.pct_change()
 
 
 def chase(observations):
@@ -37,8 +35,7 @@ def test_it_passes_gymnasiums_check(planted):
 
 @pytest.mark.parametrize("fill", ["next_open", "close"])
 @pytest.mark.parametrize("returns", ["per_unit", "equity"])
-def test_an_episodes_rewards_sum_to_the_engines_result(planted, fill, returns):
-    gapped = planted.assign(open=(planted.high + planted.low) / 2)
+def test_an_episodes_rewards_sum_to_the_engines_result(gapped, fill, returns):
     env = TradingEnv(gapped, fill=fill, returns=returns, **COSTS)
     observation, info = env.reset(seed=1)
     start, held, targets, total = info["row"], observation[-5:].argmax(), {}, 0

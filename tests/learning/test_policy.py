@@ -13,6 +13,8 @@ from tapewalk.strategies.rl.settings import Training
 from tapewalk.strategies.rl.task import Costs, Ladder, payoffs
 from tapewalk.strategies.rl.training import Trainer
 
+from support import last_return
+
 RUN = {"start": 4000, "cash": 1e7}
 LONGER = {"episodes": 64 * 150}  # three rounds
 
@@ -33,10 +35,6 @@ def rounds(monkeypatch):
 def saved(policy, planted, tmp_path):
     path = tmp_path / "policy.npz"
     return path, backtest(policy(save=path), planted, **RUN)
-
-
-def last_return(candles):
-    return candles.close.pct_change()
 
 
 def test_it_runs_compiled_and_moves_a_step_at_a_time(policy, planted):
@@ -65,14 +63,13 @@ def test_a_cost_factor_trains_as_dearer_costs_would(policy, planted):
     assert factor.artifacts() == fitted(policy("exact", reuse=False), planted, fee=0.002).artifacts()
 
 
-def test_mirroring_adds_the_market_upside_down(planted):
+def test_mirroring_adds_the_market_upside_down(gapped):
     trend, ladder = features.resolve(["trend(2)"], {}), Ladder(0, 1, 1)
-    candles = planted.assign(open=(planted.high + planted.low) / 2)
 
     def problem(candles):
         return features.measure(trend, candles)[700:-1].astype("f4"), payoffs(candles, Costs(fee=0.001), 1).rows(700)
 
-    (inputs, pay), (turned_inputs, turned_pay) = problem(candles), problem(features.upside_down(candles))
+    (inputs, pay), (turned_inputs, turned_pay) = problem(gapped), problem(features.upside_down(gapped))
     trainer = Trainer([inputs, turned_inputs], pay, np.zeros(len(inputs), bool), ladder, Training("exact", mirror=True))
     assert np.corrcoef(inputs.ravel(), turned_inputs.ravel())[0, 1] < -0.999
     assert set(np.diff(trainer.starts)) == {1, 96}  # no episode runs from one market into the other

@@ -4,8 +4,6 @@ import sys
 import time
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from tapewalk.cli.run import run
 from tapewalk.cli.train import train
@@ -13,7 +11,7 @@ from tapewalk.errors import PolicyError, SettingError, SpecError
 from tapewalk.research.spec import Spec
 from tapewalk.strategies.rl import storage
 
-from support import BITFINEX, ROOT, shared
+from support import BITFINEX, ROOT, call, shared
 
 SPEC = """
 data: {path: btc.csv}
@@ -30,12 +28,6 @@ def spec(tmp_path, planted):
     planted.to_csv(tmp_path / "btc.csv")
     (tmp_path / "spec.yaml").write_text(SPEC)
     return tmp_path / "spec.yaml"
-
-
-def call(command, *arguments):
-    app = typer.Typer()
-    app.command()(command)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_run_reuses_what_train_made_and_reports_seeds_by_their_median(spec, tmp_path):

@@ -1,7 +1,5 @@
 import math
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from pytest import approx
 from tapewalk import DataError, SettingError
 from tapewalk.reports import MAIN_FIGURES, calendar_of, candle_moments, main_figures, probabilistic_sharpe, statistics
 
-from support import BITFINEX, shared
+from support import BITFINEX, modules_loaded_by, shared
 
 
 def daily(values, start="2024-01-01"):
@@ -292,5 +290,4 @@ def test_statistics_are_a_read_only_mapping_of_plain_numbers():
 
 
 def test_importing_loads_nothing_that_draws():
-    code = "import sys, tapewalk.reports; print({'rich', 'plotly', 'jinja2'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    assert not {"rich", "plotly", "jinja2"} & modules_loaded_by("import tapewalk.reports")

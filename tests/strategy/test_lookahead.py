@@ -211,7 +211,7 @@ def test_an_unshifted_slower_trend_is_caught_behind_any_other_condition(rule, ca
 
 @pytest.mark.parametrize("rule", ["W-MON", "MS"])
 def test_an_unshifted_week_or_month_is_caught_on_weekdays(rule):
-    days = synthetic_candles(2500, interval="1d", volatility=0.2).loc[lambda c: c.index.weekday < 5]
+    days = synthetic_candles(2500, interval="1d", volatility=0.2).loc[lambda c: c.index.day_of_week < 5]
 
     def above(c, shift):
         closes = c.close.resample(rule, label="left", closed="left").last().shift(shift)

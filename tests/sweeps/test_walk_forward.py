@@ -9,6 +9,8 @@ from tapewalk.data import synthetic_candles
 from tapewalk.engine.feed import Feed
 from tapewalk.research.folds import cut_folds
 
+from support import both_ways
+
 GRID = {"fast": [2, 5, 9], "slow": [15, 40]}
 
 
@@ -128,7 +130,7 @@ class Remembers(Strategy):
             self.holding = True
 
 
-@pytest.mark.parametrize("compiled", [True, False])
+@both_ways
 @pytest.mark.parametrize(("takes_over", "units"), [(False, [2, -2, 2, -2, 2]), (True, [2, 2, 2])])
 def test_a_strategy_that_keeps_state_starts_each_fold_flat(candles, compiled, takes_over, units):
     strategy = Remembers()
@@ -148,7 +150,7 @@ class Counts(Remembers):
         market.buy(10 - self.held)
 
 
-@pytest.mark.parametrize("compiled", [True, False])
+@both_ways
 def test_a_fresh_copy_does_not_hear_of_the_close_before_it(candles, compiled):
     result = walk_forward(Counts(), candles[:40], train=10, test=10, cash=1e9, compiled=compiled)
     assert result.fills.units.tolist() == [10, -10, 10, -10, 10]
