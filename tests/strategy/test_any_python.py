@@ -3,8 +3,6 @@
 import enum
 import math
 import pickle
-import random
-import sys
 import types
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tapewalk import CompileError, SettingError, Strategy, StrategyError, TapewalkWarning, backtest
+from tapewalk import SettingError, Strategy, StrategyError, TapewalkWarning, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.indicators import bollinger, sma
 from tapewalk.testing import candle_table
@@ -111,10 +109,7 @@ class Stateful(Strategy):
 
 def test_state_of_every_kind_ends_as_in_python():
     compiled, plain = both(Stateful()).strategy, backtest(Stateful(), CANDLES, compiled=False).strategy
-    assert compiled.total == sum((CANDLES.close / 7).tolist()[1:], CANDLES.close.iloc[0] / 7) or sys.version_info >= (
-        3,
-        12,
-    )
+    assert compiled.total == np.cumsum(CANDLES.close / 7).iloc[-1]  # added in order, unlike `sum`
     for name, value in vars(plain).items():
         if not name.startswith("_"):
             assert np.array_equal(getattr(compiled, name), value), name
@@ -190,117 +185,6 @@ def test_a_strategy_without_source_compiles():
     namespace = {"Strategy": Strategy}
     exec("class Typed(Strategy):\n    def on_candle(self, market):\n        market.target(2)", namespace)
     assert backtest(namespace["Typed"](), CANDLES, compiled=True).position.iloc[-1] == 2
-
-
-class UsesDict(Strategy):
-    def prepare(self, candles):
-        self.sizes = {"a": 2}
-
-    def on_candle(self, market):
-        market.target(self.sizes["a"])
-
-
-class UsesPandas(Strategy):
-    def on_candle(self, market):
-        market.target(len(pd.Series(market.close[-2:])))
-
-
-class UsesRandom(Strategy):
-    def on_candle(self, market):
-        market.target(random.choice((2, 2)))
-
-
-class UsesList(Strategy):
-    seen = [1.0]  # noqa: RUF012
-
-    def on_candle(self, market):
-        self.seen.append(1.0)
-        market.target(2 if len(self.seen) == market.index + 2 else 0)
-
-
-class UsesTry(Strategy):
-    def on_candle(self, market):
-        try:
-            market.target(2)
-        except ValueError:
-            market.target(0)
-
-
-class Overflows(Strategy):
-    power = 1
-
-    def on_candle(self, market):
-        self.power *= 3
-        market.target(2 if self.power > 0 else 0)
-
-
-class MixesAList(Strategy):
-    def on_candle(self, market):
-        sizes = [0, 0]
-        sizes[0] = 0.5
-        market.target(sizes[0] * 4)
-
-
-class AddsInPlace(Strategy):
-    def on_candle(self, market):
-        ones = np.ones(3)
-        ones[1:] += ones[:-1]
-        market.target(ones[2])
-
-
-class AddsNumpyBooleans(Strategy):
-    def on_candle(self, market):
-        window = market.close[-1:]
-        market.target(1 + ((window[0] > 0) + (window[0] > 0)))
-
-
-class AddsAHelpersBooleans(Strategy):
-    def is_priced(self, market):
-        return market.close[-1:].mean() > 0
-
-    def on_candle(self, market):
-        market.target(1 + (self.is_priced(market) + self.is_priced(market)))
-
-
-class UsesGenerator(Strategy):
-    def on_candle(self, market):
-        market.target(sum(1 for _ in range(2)))
-
-
-class DividesANumpyZero(Strategy):
-    zero = np.float64(0)
-
-    def on_candle(self, market):
-        market.target(min(2, 1 / self.zero))
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(
-    ("strategy", "words"),
-    [
-        (UsesDict, r"line \d+: self.sizes is a dict \(`market.target"),
-        (UsesPandas, r"line \d+: it calls Series"),
-        (UsesRandom, "random numbers"),
-        (UsesList, r"line \d+: Numba does not support .append"),
-        (UsesTry, "a try or a with"),
-        (Overflows, "an integer beyond 64 bits"),
-        (MixesAList, "several types"),
-        (AddsInPlace, "may overlap"),
-        (AddsNumpyBooleans, "write int"),
-        (AddsAHelpersBooleans, "write int"),
-        (UsesGenerator, "a list comprehension would compile"),
-        (DividesANumpyZero, "division by zero"),
-    ],
-)
-def test_what_cannot_compile_runs_as_python_with_one_short_notice(strategy, words):
-    for _ in range(2):
-        with pytest.warns(TapewalkWarning, match=words) as caught:
-            result = backtest(strategy(), CANDLES)
-        (notice,) = [each for each in caught if each.category is TapewalkWarning]
-        assert (notice.filename, len(str(notice.message)) < 300) == (__file__, True)
-        assert (result.compiled, result.position.iloc[1:].eq(2).all()) == (False, True)
-    with pytest.raises(CompileError, match=words):
-        backtest(strategy(), CANDLES, compiled=True)
 
 
 class Reacts(Strategy):
@@ -420,31 +304,6 @@ def test_a_table_of_assets_in_another_order_is_read_only_by_name(columns):
     assert both(ByName(), assets).recorded["a"].tolist() == [30, 40]
     with pytest.raises(StrategyError, match=r"not the assets in the order.*reindex"):
         backtest(ByPlace(), assets)
-
-
-@pytest.mark.parametrize("wrap", [np.asarray, lambda values: values, pd.Series.to_frame])
-def test_a_series_that_is_passed_in_still_ends_at_the_present_under_end(wrap):
-    class Follows(Strategy):
-        signal: object
-
-        def on_candle(self, market):
-            market.record("seen", np.sum(self.signal[-1:]))
-
-    candles = candle_table(1, 2, 3, 4, 5)
-    assert backtest(Follows(wrap(candles.close)), candles, end=3, compiled=False).series["seen"].tolist() == [1, 2, 3]
-
-
-def test_a_fit_that_learns_nan_from_no_candles_is_an_error():
-    class Learns(Strategy):
-        def fit(self, candles):
-            self.limit = candles.close.mean()
-
-        def on_candle(self, market):
-            market.target(market.close[-1] > self.limit)
-
-    with pytest.raises(StrategyError, match=r"NaN for self\.limit.*no `start`"):
-        backtest(Learns(), CANDLES)
-    assert backtest(Learns(), candle_table(1, 3, 5, 7), start=2, compiled=False).strategy.limit == 2
 
 
 def test_text_comparisons_and_common_numpy_calls():

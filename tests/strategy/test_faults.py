@@ -12,6 +12,8 @@ from tapewalk import LookAheadError, OrderError, Strategy, StrategyError, Tapewa
 from tapewalk.data import synthetic_candles
 from tapewalk.testing import candle_table
 
+from support import both_ways
+
 CANDLES = candle_table(100, 101, 102, 103)
 
 
@@ -81,7 +83,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("compiled", [True, False])
+@both_ways
 @pytest.mark.parametrize(("case", "expected"), list(enumerate(CASES)))
 def test_an_error_names_the_line_and_the_candle(case, expected, compiled):
     lines, first = inspect.getsourcelines(Faulty)
@@ -145,3 +147,16 @@ def test_ctrl_c_stops_compiled_hooks(turns):
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         backtest(Spins(turns), candles, compiled=True)
+
+
+def test_a_fit_that_learns_nan_from_no_candles_is_an_error():
+    class Learns(Strategy):
+        def fit(self, candles):
+            self.limit = candles.close.mean()
+
+        def on_candle(self, market):
+            market.target(market.close[-1] > self.limit)
+
+    with pytest.raises(StrategyError, match=r"NaN for self\.limit.*no `start`"):
+        backtest(Learns(), synthetic_candles(400, seed=3, price=100))
+    assert backtest(Learns(), candle_table(1, 3, 5, 7), start=2, compiled=False).strategy.limit == 2

@@ -7,9 +7,10 @@ import pytest
 from tapewalk import LookAheadError, Strategy, StrategyError, backtest
 from tapewalk.testing import candle_table
 
+from support import both_ways
+
 CANDLES = candle_table(1, 2, 3, 4, 5)
 NAN = np.nan
-modes = pytest.mark.parametrize("compiled", [True, False])
 
 
 class Reads(Strategy):
@@ -25,7 +26,7 @@ class Reads(Strategy):
         market.record("window", len(market.close[-3:]) * 100 + np.nansum(market.close[-3:-1]))
 
 
-@modes
+@both_ways
 def test_series_end_at_the_present_and_start_with_blanks(compiled):
     found = backtest(Reads(), CANDLES, compiled=compiled).recorded
     np.testing.assert_array_equal(found["now"], [2, 4, 6, 8, 10])
@@ -66,7 +67,7 @@ def test_series_inside_containers_and_frames_are_views_too():
     assert isinstance(backtest(hook(on_candle, prepare), CANDLES, compiled=False).strategy.frame, pd.DataFrame)
 
 
-@modes
+@both_ways
 def test_state_that_is_as_long_as_the_candles_by_chance_stays_state(compiled):
     def prepare(self, candles):
         self.ring = np.zeros(5)
@@ -77,7 +78,7 @@ def test_state_that_is_as_long_as_the_candles_by_chance_stays_state(compiled):
     assert backtest(hook(on_candle, prepare), CANDLES, compiled=compiled).strategy.ring.tolist() == [1, 2, 3, 4, 5]
 
 
-@modes
+@both_ways
 def test_a_signal_passed_as_a_parameter_ends_at_the_present(compiled):
     class Follows(Strategy):
         signal: np.ndarray
@@ -122,7 +123,7 @@ class Calendar(Strategy):
         market.record("left", market.candles_left + 0.5 * market.session_ends)
 
 
-@modes
+@both_ways
 @pytest.mark.parametrize(("zone", "unit"), [("America/New_York", "s"), ("Asia/Kolkata", "ns"), ("UTC", "us")])
 def test_the_calendar_is_that_of_the_datas_zone(zone, unit, compiled):
     steps = np.random.default_rng(0).choice([15, 45, 600, 3000, 60_000], 8000)
@@ -155,3 +156,14 @@ def test_a_result_does_not_change_with_the_callers_candles():
     result = backtest(Calendar(), candles)
     candles.iloc[:, 3] = 9.0
     assert result.candles.close.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda values: values, pd.Series.to_frame])
+def test_a_series_that_is_passed_in_still_ends_at_the_present_under_end(wrap):
+    class Follows(Strategy):
+        signal: object
+
+        def on_candle(self, market):
+            market.record("seen", np.sum(self.signal[-1:]))
+
+    assert backtest(Follows(wrap(CANDLES.close)), CANDLES, end=3, compiled=False).series["seen"].tolist() == [1, 2, 3]
