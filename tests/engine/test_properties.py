@@ -81,7 +81,7 @@ class Orders(Strategy):
             asset.set_exits(stop_loss=loss, take_profit=gain, trail_pct=trail)
 
 
-def tables(actions=(BUY, SELL) * 3 + tuple(range(8)), trails=(0, 0, 2, 5), candles=12, unique=False):
+def tables(actions=(BUY, SELL) * 3 + tuple(range(8)), trails=(0, 0, 2, 5), candles=12):
     offset, distance = st.just(0) | st.integers(-5, 5), st.just(0) | st.integers(-1, 6)
     columns = [st.integers(0, candles), st.integers(0, 2), st.sampled_from(actions), st.integers(-9, 9), offset, offset]
     columns += [distance, distance, st.sampled_from(trails), st.integers(0, 3), st.integers(0, 1)]

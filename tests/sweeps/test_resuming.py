@@ -155,7 +155,7 @@ def test_the_hash_follows_whatever_code_refers_to(source):
 
 def test_a_killed_script_resumes_and_its_workers_need_no_guard(script, tmp_path):
     source = """
-        import json, os, signal, threading, time
+        import json, os, signal
         from tapewalk import Strategy, sweep
         from tapewalk.data import synthetic_candles
 
