@@ -29,6 +29,7 @@ REAL = {"bitcoin": BITFINEX, "EUR/USD": SHARED / "data/oanda_eurusd_1h_bid_2007_
 SPELLINGS = {
     "Momentum by `buy` and `sell`": workloads.OrderingMomentum,
     "Momentum, checked by reruns": workloads.OpaqueMomentum,
+    "Momentum as a signal, checked by reruns": workloads.SignalMomentum,
     "Momentum from a window in the hook": workloads.WindowMomentum,
 }
 

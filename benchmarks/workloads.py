@@ -35,6 +35,18 @@ class OpaqueMomentum(Momentum):
         self.average = sma(np.asarray(candles.close), 30)
 
 
+class SignalMomentum(Strategy):
+    """As a signal made with TA-Lib, which is the look-ahead check's most work: it must be tried where it flips."""
+
+    def prepare(self, candles):
+        import talib
+
+        self.rising = candles.close > talib.SMA(candles.close, 30) + 1e-5
+
+    def on_candle(self, market):
+        market.target(4 if self.rising[-1] else 0)
+
+
 class OrderingMomentum(Momentum):
     """The same trades, by `buy` and `sell`."""
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import pickle
 import random
@@ -61,6 +62,8 @@ def alike(one: Any, other: Any, depth: int = 0) -> bool:
         return len(one) == len(other) and all(alike(*pair, depth + 1) for pair in zip(one, other, strict=True))
     if isinstance(one, dict):
         return one.keys() == other.keys() and all(alike(one[key], other[key], depth + 1) for key in one)
+    if isinstance(one, functools.partial):
+        return alike((one.args, one.keywords), (other.args, other.keywords), depth + 1)
     if getattr(one, "__dict__", None):
         return alike(vars(one), vars(other), depth + 1)
     try:

@@ -1,13 +1,14 @@
 """What a policy sees of the market: named indicators, and the user's own."""
 
 import ast
+import copy
 import functools
 import hashlib
 import inspect
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,10 @@ class Indicator:
     compute: OwnIndicator
     reads_volume: bool = False
     code: str | None = None  # of a user's own: a hash of its source, empty if that cannot be had
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Indicator":
+        """A built-in one has no state, and the look-ahead check copies a strategy dozens of times."""
+        return self if self.code is None else replace(self, compute=copy.deepcopy(self.compute, memo))
 
 
 def _built_in(name: str) -> Indicator | None:

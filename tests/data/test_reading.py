@@ -9,10 +9,11 @@ import zipfile
 import numpy as np
 import pyarrow as pa
 import pytest
-from spellings import EXPECTED, HEADER, ROW, ROWS, SECONDS, TIMES, VALUES, assert_expected, lines, text
 
 from tapewalk import DataError
 from tapewalk.data import FIELDS, as_candles, read_candles
+
+from spellings import EXPECTED, HEADER, ROW, ROWS, SECONDS, TIMES, VALUES, assert_expected, lines, text
 
 
 @pytest.mark.parametrize(

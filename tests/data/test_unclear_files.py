@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from spellings import EXPECTED, HEADER, ROW, ROWS, assert_expected, text
 
 from tapewalk import DataError, SettingError, TapewalkWarning
 from tapewalk.data import FIELDS, read_candles, synthetic_candles, text_tables
+
+from spellings import EXPECTED, HEADER, ROW, ROWS, assert_expected, text
 
 
 def test_an_irregular_line_far_down_is_read_or_named(read, monkeypatch):

@@ -95,7 +95,12 @@ def test_the_demo_without_tensorflow_runs_the_other_two(project):
 
 def test_the_published_schema_is_current(tmp_path):
     published = json.loads((ROOT / "docs" / "spec.schema.json").read_text())
-    assert json.loads(tapewalk("schema", cwd=tmp_path).stdout)["properties"].keys() == published["properties"].keys()
+    printed = json.loads(tapewalk("schema", cwd=tmp_path).stdout)
+
+    def keys(schema):  # the rest of the text differs between versions of pydantic
+        return {name: list(part["properties"]) for name, part in {"": schema, **schema["$defs"]}.items()}
+
+    assert keys(printed) == keys(published)
 
 
 def test_a_run_keeps_what_it_reads_from_its_own_output_folder(project):
