@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from harness import BITFINEX, Row, compare, process
+from harness import BITFINEX, ON_ALL_CORES, Row, compare, process
 from pyarrow import compute, csv
 
 from tapewalk.data import as_candles, as_panel, read_candles, resample, slower, synthetic_candles
@@ -46,7 +46,8 @@ def write_trades(path: Path) -> None:
 
 
 def reading(work: str, size: str, path: Path, target: float | None) -> Row:
-    row = compare(work, size, lambda: read_candles(path), {"pandas.read_csv": lambda: pd.read_csv(path)}, target)
+    peers = {"pandas.read_csv": lambda: pd.read_csv(path)}
+    row = compare(work, size, lambda: read_candles(path), peers, target, ON_ALL_CORES if target else 0.5)
     return replace(row, peak_mb=None)  # Arrow's buffers are not traced
 
 

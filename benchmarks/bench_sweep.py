@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import BITFINEX, Row, best, compare, process, timed
+from harness import BITFINEX, ON_ALL_CORES, Row, best, compare, process, timed
 from workloads import FEE, random_walk
 
 from tapewalk import Market, Strategy, backtest, read_candles, sweep, walk_forward
@@ -109,7 +109,7 @@ def crossover_pairs() -> Row:
     candles = workload()
     ours = partial(sweep, Crossover, candles, GRID, **SETTINGS)
     first, table, theirs = timed(ours), ours(), {}
-    times = {"raptorbt": best(lambda: theirs.update(raptorbt=with_raptorbt(candles)))}
+    times = {"raptorbt": best(lambda: theirs.update(raptorbt=with_raptorbt(candles)), ON_ALL_CORES)}
     with_vectorbt(candles, PAIRS[:4])
     times["vectorbt"] = timed(lambda: theirs.update(vectorbt=with_vectorbt(candles, PAIRS)))
     np.testing.assert_allclose(table["total_return"], [gain for _, gain in theirs["raptorbt"]], atol=1e-7)
@@ -118,7 +118,7 @@ def crossover_pairs() -> Row:
     return Row(
         work,
         "100,000 candles",
-        best(ours, 2),
+        best(ours, ON_ALL_CORES),
         peer,
         times[peer],
         8,

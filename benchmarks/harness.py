@@ -20,6 +20,9 @@ status = pathlib.Path("/proc/self/status")
 atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else "nan"))
 """
 
+# Seconds of repeats, for each side, of work that uses every core: a shared machine seldom has them all free.
+ON_ALL_CORES = 15
+
 
 @dataclass(frozen=True)
 class Row:
@@ -73,10 +76,11 @@ def compare(
     ours: Callable[[], object],
     peers: Mapping[str, Callable[[], object]],
     target: float | None = None,
+    budget: float = 0.5,
 ) -> Row:
     """Time `ours` (first call, warm, memory) and each peer, and keep the fastest peer."""
     first = timed(ours)
-    seconds = best(ours)
-    times = {name: best(call) for name, call in peers.items()}
+    seconds = best(ours, budget)
+    times = {name: best(call, budget) for name, call in peers.items()}
     peer = min(times, key=times.__getitem__)
     return Row(work, size, seconds, peer, times[peer], target, first, peak_mb(ours))

@@ -52,7 +52,7 @@ def _lone_request(state: State, asset: Asset) -> int:
 
 
 @deferred
-def _trade_on(state: State) -> None:
+def _fill_lone_request(state: State) -> None:
     """Go to the next open and fill a lone request there, unless anything else could happen in that candle."""
     rules, asset = state.rules, state.assets[0]
     is_elaborate = state.assets.count > 1 or rules.fill_at_close or rules.volume_share > 0 or state.hooks.wants_fills
@@ -72,15 +72,17 @@ def _trade_on(state: State) -> None:
 
 @stored
 def coast(state: State) -> bool:
-    """After a decision, go on to the next. False if the loop must take over, at the close of the present candle."""
-    if rarely(state.now + 1 >= state.coasts_until):
+    """After a decision that asked for nothing, go on to the next if its candle is quiet. Says whether it did."""
+    if rarely(state.requested or state.now + 1 >= state.coasts_until) or is_stirred(state, state.now + 1):
         return False
-    if rarely(state.requested):
-        _trade_on(state)
-        if state.requested:
-            return False
-    elif is_stirred(state, state.now + 1):
-        return False
-    else:
-        record_equity(state)
+    record_equity(state)
     return mark_at_close(state)
+
+
+@stored
+def trade_on(state: State) -> bool:
+    """After a decision that asked for something simple, fill it and go on to the next. Says whether it did."""
+    if not state.requested or state.now + 1 >= state.coasts_until:
+        return False
+    _fill_lone_request(state)
+    return not state.requested and mark_at_close(state)

@@ -17,7 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import UnsupportedBytecodeError
 from numba.extending import models, register_model
 
-from tapewalk.engine.coasting import coast
+from tapewalk.engine.coasting import coast, trade_on
 from tapewalk.engine.compiler import assets  # noqa: F401  (it teaches Numba about market.assets)
 from tapewalk.engine.compiler.lowering import PythonicLower
 from tapewalk.engine.compiler.pins import Pins
@@ -40,8 +40,11 @@ _compiling: list["Program"] = []  # guarded by Numba's compiler lock
 def _call_on_candle(strategy: Strategy, state: State) -> None:
     market = market_of(state)
     while True:
-        strategy.on_candle(market)
-        if not coast(state):
+        while True:  # this one calls nothing, so what it only reads stays in registers
+            strategy.on_candle(market)
+            if not coast(state):
+                break
+        if not trade_on(state):
             return
 
 

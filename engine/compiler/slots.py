@@ -13,6 +13,7 @@ from numba.extending import lower_getattr_generic, lower_setattr_generic, models
 
 from tapewalk.engine.compiler.reductions import EXACT
 from tapewalk.engine.compiler.routines import Method, Routine, unsupported
+from tapewalk.engine.compiler.structs import tagged
 from tapewalk.engine.compiler.values import native, parts, place_of
 from tapewalk.engine.strategy import parameter_names
 
@@ -116,7 +117,7 @@ class Slots:
         if slot.may_be_unset:
             with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(flag))):
                 context.call_conv.return_user_exc(builder, AttributeError, (name,))
-        value = context.unpack_value(builder, slot.kind, place)
+        value = context.data_model_manager[slot.kind].from_data(builder, tagged(builder, builder.load(place), "self"))
         context.nrt.incref(builder, slot.kind, value)
         return value
 

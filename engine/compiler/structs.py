@@ -188,7 +188,7 @@ def _field_pointer(context: Any, builder: Any, owner: Any, pointer: Any, field: 
     return place if isinstance(kind, StructType) else builder.bitcast(place, context.get_data_type(kind).as_pointer())
 
 
-def _tagged(builder: Any, access: Any, name: str) -> Any:
+def tagged(builder: Any, access: Any, name: str) -> Any:
     """Tell LLVM that a load or store meets only those of the same name, so that it can keep fields in registers."""
     module, offset = builder.module, _INT64(0)
     kind = module.add_metadata([name, module.add_metadata(["tapewalk"]), offset])
@@ -209,7 +209,7 @@ def _read_field(context: Any, builder: Any, owner: Any, pointer: Any, field: str
     place, kind = _field_pointer(context, builder, owner, pointer, field), _FIELDS[owner.name][field]
     if isinstance(kind, StructType):
         return place
-    value = _tagged(builder, builder.load(place), f"{owner.name}.{field}")
+    value = tagged(builder, builder.load(place), f"{owner.name}.{field}")
     return context.data_model_manager[kind].from_data(builder, value)
 
 
@@ -217,7 +217,7 @@ def _read_field(context: Any, builder: Any, owner: Any, pointer: Any, field: str
 def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, field: str) -> None:
     owner, kind = signature.args
     value = context.data_model_manager[kind].as_data(builder, arguments[1])
-    _tagged(
+    tagged(
         builder,
         builder.store(value, _field_pointer(context, builder, owner, arguments[0], field)),
         f"{owner.name}.{field}",
@@ -248,7 +248,7 @@ def _item(vector: Any, index: Any) -> Any:
 @primitive(put)
 def _put(*_: Any) -> Any:
     def generate(_: Any, builder: Any, cells: Any, row: Any, value: Any) -> None:
-        _tagged(builder, builder.store(value, builder.gep(cells, [row])), "cells")
+        tagged(builder, builder.store(value, builder.gep(cells, [row])), "cells")
 
     return types.none, generate
 
