@@ -34,5 +34,14 @@ def per_day(index: pd.DatetimeIndex) -> int:
 
 def first_instants(wall: T, zone: Any) -> T:
     """When a zone's clocks first showed these times, or passed them: daylight saving repeats some and skips others."""
-    is_summer: Any = np.ones(len(wall), bool) if isinstance(wall, pd.DatetimeIndex) else True
-    return wall.tz_localize(zone, ambiguous=is_summer, nonexistent="shift_forward")
+    return _in_zone(wall, zone, is_summer=True)
+
+
+def last_instants(wall: T, zone: Any) -> T:
+    """As `first_instants`, but of a repeated time the later."""
+    return _in_zone(wall, zone, is_summer=False)
+
+
+def _in_zone(wall: T, zone: Any, is_summer: bool) -> T:
+    ambiguous: Any = np.full(len(wall), is_summer) if isinstance(wall, pd.DatetimeIndex) else is_summer
+    return wall.tz_localize(zone, ambiguous=ambiguous, nonexistent="shift_forward")

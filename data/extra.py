@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.clocks import last_instants
 from tapewalk.data.candles import as_candles
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
@@ -27,7 +28,7 @@ def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: 
         raise DataError("the values to join need a DatetimeIndex, with each time once")
     _refuse_taken(candles, [str(name) for name in values.columns])
     if values.index.tz is None:
-        values = values.set_axis(_last_instants(values.index, later_zone(pd.DatetimeIndex(candles.index))))
+        values = values.set_axis(last_instants(values.index, later_zone(pd.DatetimeIndex(candles.index))))
     values = values.sort_index(kind="stable").astype(np.float64).ffill()
     length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
     delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
@@ -46,12 +47,8 @@ def later_zone(times: pd.DatetimeIndex) -> str:
     return str(times.tz) if offsets_of(times[:1])[0] < 0 else "UTC"
 
 
-def _last_instants(wall: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
-    return wall.tz_localize(zone, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward")
-
-
 def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeIndex:
-    local = _last_instants(times.tz_localize(None) + delay, times.tz)
+    local = last_instants(times.tz_localize(None) + delay, times.tz)
     # 30 and 31 January both become the end of February, and must stay in order.
     return pd.DatetimeIndex(pd.Series(local.tz_convert("UTC")).cummax())
 

@@ -44,11 +44,11 @@ def bootstrap(track: Track, confidence: float, samples: int, block: int | None, 
     count = len(returns)
     if not (is_finite(confidence) and 0 < confidence < 1):
         raise SettingError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
-    if not (is_whole(samples, 2)):
+    if not is_whole(samples, 2):
         raise SettingError(f"samples must be a whole number above 1, not {samples!r}")
     if block is None:
         block = max(round(count ** (1 / 3)), math.ceil(count / _MOST_BLOCKS), 1)
-    elif not (is_whole(block, 1, count // 2)):
+    elif not is_whole(block, 1, count // 2):
         raise SettingError(f"block must be a whole number from 1 to half the {count:,} returns, not {block!r}")
     if count < FEWEST_RETURNS:
         return Intervals((math.nan, math.nan), (math.nan, math.nan), confidence, block)

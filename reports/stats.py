@@ -140,7 +140,7 @@ class Statistics(Mapping[str, float]):
 
     def rolling_sharpe(self, window: int) -> "pd.Series[float]":
         """The annual Sharpe ratio of the last `window` returns, at each close that has so many."""
-        if not (is_whole(window, 2)):
+        if not is_whole(window, 2):
             raise SettingError(f"window must be a whole number of candles above 1, not {window!r}")
         return pd.Series(risk.rolling_sharpe(self.track, window), self.track.times[window:], name="sharpe")
 

@@ -18,16 +18,26 @@ F = TypeVar("F", bound=Callable[..., None])
 
 # Cached code holds a part's place in the table, so that must not depend on the order of imports.
 _NAMES = (
-    *("", "_admit_orders", "_call_books", "_delist", "_end_in_ruin", "_enter", "_find_band", "_match_at_close"),
-    *(
-        "_settle_in_turn",
-        "_settle_stop_limits",
-        "_sort_due",
-        "_fill_lone_request",
-        "cancel_siblings",
-        "charge_financing",
-    ),
-    *("close_everything", "fill_order", "leave", "leave_if_past_exit", "size_weights", "walk_candle"),
+    "",  # the place of `_link`
+    "_admit_orders",
+    "_call_books",
+    "_delist",
+    "_end_in_ruin",
+    "_enter",
+    "_find_band",
+    "_match_at_close",
+    "_settle_in_turn",
+    "_settle_stop_limits",
+    "_sort_due",
+    "_fill_lone_request",
+    "cancel_siblings",
+    "charge_financing",
+    "close_everything",
+    "fill_order",
+    "leave",
+    "leave_if_past_exit",
+    "size_weights",
+    "walk_candle",
 )
 _PARTS: dict[int, tuple[Routine, tuple[Any, ...]]] = {}
 
