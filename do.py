@@ -18,15 +18,23 @@ TASKS = {
 }
 
 
+def source_files() -> list[str]:
+    folders = [marker.parent for marker in ROOT.glob("*/__init__.py")]
+    return sorted(str(path) for folder in folders for path in folder.rglob("*.*") if path.suffix != ".pyc")
+
+
 def set_up(extra: str) -> Path:
     """The environment's Python, with Tapewalk and an extra installed."""
     folder = Path(os.environ.get("TAPEWALK_VENV") or ROOT / ".venv")
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     stamp, wanted = folder / f"installed-{extra}", f"{ROOT}\n".encode() + (ROOT / "pyproject.toml").read_bytes()
+    wanted += "".join(source_files()).encode()
     if not stamp.exists() or stamp.read_bytes() != wanted:
         print(f"Installing into {folder}; the first time takes a few minutes.", file=sys.stderr, flush=True)
         venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]"], cwd=ROOT, check=True)
+        # A strict install is a tree of links that editors and mypy can follow. It is made again when files come or go.
+        editable = ["--config-settings", "editable_mode=strict", "--editable", f".[{extra}]"]
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *editable], cwd=ROOT, check=True)
         stamp.write_bytes(wanted)
     return python
 

@@ -5,6 +5,8 @@ The public names are imported on first use, so that `tapewalk --help` needs no N
 
 from typing import TYPE_CHECKING
 
+from tapewalk.common.lazy import lazy_names
+from tapewalk.common.version import __version__
 from tapewalk.errors import (
     CompileError,
     DataError,
@@ -17,9 +19,7 @@ from tapewalk.errors import (
     TapewalkError,
     TapewalkWarning,
 )
-from tapewalk.lazy import lazy_names
 
-__version__ = "0.2.0"
 __all__ = [
     "CompileError",
     "DataError",
@@ -36,6 +36,7 @@ __all__ = [
     "StrategyError",
     "TapewalkError",
     "TapewalkWarning",
+    "__version__",
     "backtest",
     "read_candles",
     "sweep",
@@ -46,21 +47,21 @@ if TYPE_CHECKING:
     from tapewalk.data import read_candles
     from tapewalk.engine.market import Fill, Market
     from tapewalk.engine.strategy import Strategy
-    from tapewalk.research.backtest import backtest
-    from tapewalk.research.result import Result
-    from tapewalk.research.sweep import Range, sweep
-    from tapewalk.research.walk_forward import walk_forward
+    from tapewalk.research.optimize.sweep import Range, sweep
+    from tapewalk.research.optimize.walk_forward import walk_forward
+    from tapewalk.runner.backtest import backtest
+    from tapewalk.runner.result import Result
 else:
     _HOMES = {
         "Fill": "engine.market",
         "Market": "engine.market",
-        "Range": "research.sweep",
-        "Result": "research.result",
+        "Range": "research.optimize.sweep",
+        "Result": "runner.result",
         "Strategy": "engine.strategy",
-        "backtest": "research.backtest",
+        "backtest": "runner.backtest",
         "read_candles": "data",
-        "sweep": "research.sweep",
-        "walk_forward": "research.walk_forward",
+        "sweep": "research.optimize.sweep",
+        "walk_forward": "research.optimize.walk_forward",
     }
     _HOMES |= dict.fromkeys(("data", "indicators", "reports", "strategies", "testing"), "")
     __getattr__ = lazy_names(__name__, _HOMES)

@@ -12,8 +12,8 @@ from harness import BITFINEX, Row, best, compare, timed
 
 from tapewalk import backtest, read_candles
 from tapewalk.data import synthetic_candles
-from tapewalk.research.backtest import Backtester
 from tapewalk.research.environment import TradingEnv
+from tapewalk.runner.backtest import Backtester
 from tapewalk.strategies import Policy
 from tapewalk.strategies.rl import features, storage
 
@@ -83,7 +83,7 @@ def rows() -> Iterator[Row]:
     def train(method: str, **train: int) -> None:
         with contextlib.redirect_stderr(io.StringIO()):
             policy = Policy(method=method, train=train, reuse=False, save=path)
-            tester.leg(policy, slice(TRAINING), TRAINING, len(candles))
+            tester.segment(policy, slice(TRAINING), TRAINING, len(candles))
 
     first = timed(lambda: train("paper", episodes=100_000))  # imports TensorFlow and compiles
     a2c, peer = (

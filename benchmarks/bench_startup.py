@@ -74,7 +74,7 @@ def rows():
             partial(python, folder, "theirs.py"),
             partial(python, folder, "-m", "tapewalk", "run", "spec.yaml"),
         )
-        python(folder, "-c", "import vectorbt, tapewalk.research.spec")  # writes Python's own bytecode, as pip would
+        python(folder, "-c", "import vectorbt, tapewalk.specs.spec")  # writes Python's own bytecode, as pip would
         random_walk(10_000).to_parquet(folder / "candles.parquet")
 
         their_times = with_empty_cache(theirs, "theirs"), best(theirs)

@@ -16,7 +16,7 @@ from harness import BITFINEX, EXAMPLES, SHARED
 from run import print_line
 
 from tapewalk import Result, backtest, read_candles
-from tapewalk.research.spec import Spec
+from tapewalk.specs.spec import Spec
 from tapewalk.strategies import Policy, SharpeAscent
 
 BINANCE = SHARED / "data/binance_btcusdt_15m_2024.csv.gz"

@@ -12,10 +12,10 @@ NOTE = "These candles are synthetic: a random walk with a pattern planted in it.
 def demo(out: OutFolder = None, as_json: AsJson = False) -> None:
     """Compare buy-and-hold, momentum and a learned policy on synthetic candles. It downloads nothing."""
     from tapewalk.cli import output
-    from tapewalk.cli.comparing import compare
+    from tapewalk.cli.compare import compare
     from tapewalk.data import synthetic_candles
     from tapewalk.engine.feed import Feed
-    from tapewalk.research.spec import Spec
+    from tapewalk.specs.spec import Spec
 
     candles = synthetic_candles(40_000, seed=1, autocorrelation=-0.04).round(2)
     spec = Spec(Path(__file__).with_name("demo.yaml"), data=(out or Path()) / "candles.csv")

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from tapewalk import __version__
-from tapewalk.cli.data_commands import download, inspect
+from tapewalk.cli.data import download, inspect
 from tapewalk.cli.demo import demo
 from tapewalk.cli.new import new, schema
 from tapewalk.cli.run import check, run
 from tapewalk.cli.sweep import sweep, walk_forward
 from tapewalk.cli.train import train
+from tapewalk.common.version import __version__
 from tapewalk.errors import TapewalkError, TapewalkWarning
 
 app = typer.Typer(

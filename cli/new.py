@@ -88,7 +88,7 @@ def new(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as breako
 
 def schema() -> None:
     """Print the JSON Schema of specs, for editors."""
-    from tapewalk.research.spec import SpecModel
+    from tapewalk.specs.spec import SpecModel
 
     found = SpecModel.model_json_schema()
     found["properties"]["data"]["anyOf"].append({"type": "string"})  # short for {path: ...}

@@ -14,10 +14,10 @@ from rich.text import Text
 
 from tapewalk import reports
 from tapewalk.data import data_notice
-from tapewalk.reports.wording import plain
-from tapewalk.research.provenance import changes_since_saved, inputs_of
-from tapewalk.research.result import Result
-from tapewalk.research.spec import Spec
+from tapewalk.reports.formatting import plain
+from tapewalk.runner.result import Result
+from tapewalk.specs.provenance import changes_since_saved, inputs_of
+from tapewalk.specs.spec import Spec
 
 
 def notify(*lines: str) -> None:

@@ -19,8 +19,8 @@ def run(
 ) -> None:
     """Train what needs training, backtest every strategy of a spec, and compare them."""
     from tapewalk.cli import output
-    from tapewalk.cli.comparing import compare
-    from tapewalk.research.spec import Spec
+    from tapewalk.cli.compare import compare
+    from tapewalk.specs.spec import Spec
 
     with contextlib.redirect_stdout(sys.stderr):
         spec = Spec(spec_file, data=data, overrides=overrides or ())
@@ -31,8 +31,8 @@ def run(
 
 def check(spec_file: SpecFile, data: DataFile = None, overrides: Overrides = None) -> None:
     """Test each strategy thoroughly: no look-ahead, the same result twice, and compiled equal to plain Python."""
-    from tapewalk.research import assertions
-    from tapewalk.research.spec import Spec
+    from tapewalk.specs.spec import Spec
+    from tapewalk.testing import assertions
 
     spec = Spec(spec_file, data=data, overrides=overrides or ())
     tests = {

@@ -29,13 +29,13 @@ def sweep(
     """Try the parameters in a spec's `sweep:` section, and say how far to trust the best."""
     from tapewalk import reports
     from tapewalk.cli import output
-    from tapewalk.research import sweep_output
-    from tapewalk.research.findings import winner_of
-    from tapewalk.research.provenance import resolved_spec
-    from tapewalk.research.spec import Spec
-    from tapewalk.research.spec_studies import study_of, swept_name
-    from tapewalk.research.sweep import run_sweep
-    from tapewalk.research.sweep_charts import sweep_sections, written
+    from tapewalk.research.optimize import export
+    from tapewalk.research.optimize.charts import sweep_sections, written
+    from tapewalk.research.optimize.sweep import run_sweep
+    from tapewalk.research.optimize.sweep_result import winner_of
+    from tapewalk.specs.build_study import study_of, swept_name
+    from tapewalk.specs.provenance import resolved_spec
+    from tapewalk.specs.spec import Spec
 
     with contextlib.redirect_stdout(sys.stderr):  # what strategies print is not part of the answer
         spec = Spec(spec_file, data=data, overrides=overrides or ())
@@ -54,14 +54,14 @@ def sweep(
     if as_json:
         values = reports.as_json(winner_of(found))
         del values["luck"]  # which takes the winner for the only trial
-        output.print_json(values | sweep_output.sweep_json(table) | {"notes": notes})
+        output.print_json(values | export.sweep_json(table) | {"notes": notes})
     else:
         best = table.top(top)
         brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]
         shown = best.loc[best["error"].isna(), [*dict.fromkeys([*found.parameters, *brief])]]
         output.print_table(written(shown, found.parameters), found.lines)
     if out is not None:
-        files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": sweep_output.as_csv(table)}
+        files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": export.as_csv(table)}
         title, notes = spec.model.title or f"Sweep of {name}", [*found.notes, *notes]
         output.save_results(
             spec, out, winner_of(found), title=title, notes=notes, sections=sweep_sections(table), files=files
@@ -83,12 +83,12 @@ def walk_forward(
 
     from tapewalk import reports
     from tapewalk.cli import output
-    from tapewalk.research import sweep_output
-    from tapewalk.research.provenance import resolved_spec
-    from tapewalk.research.spec import Spec
-    from tapewalk.research.spec_studies import studies_of
-    from tapewalk.research.sweep_charts import fold_parameters, fold_sections, written
-    from tapewalk.research.walk_forward import Plan, run_walk_forward
+    from tapewalk.research.optimize import export
+    from tapewalk.research.optimize.charts import fold_parameters, fold_sections, written
+    from tapewalk.research.optimize.walk_forward import Plan, run_walk_forward
+    from tapewalk.specs.build_study import studies_of
+    from tapewalk.specs.provenance import resolved_spec
+    from tapewalk.specs.spec import Spec
 
     with contextlib.redirect_stdout(sys.stderr):
         spec = Spec(spec_file, data=data, overrides=overrides or ())
@@ -101,9 +101,11 @@ def walk_forward(
                 results[name] = run_walk_forward(study, plan)
             output.notify(*results[name].notices_for(name))
     # The folds of a strategy that neither chooses nor learns say little, unless there is no other.
-    telling = {name: result for name, result in results.items() if result.sweeps or studies[name].lab.fits} or results
+    telling = {
+        name: result for name, result in results.items() if result.sweeps or studies[name].runner.fits
+    } or results
     if as_json:
-        folds = {name: sweep_output.records(result.folds.reset_index()) for name, result in results.items()}
+        folds = {name: export.records(result.folds.reset_index()) for name, result in results.items()}
         output.print_json(reports.as_json(results) | {"folds": folds, "notes": notes})
     else:
         output.print_results(results)
@@ -114,7 +116,7 @@ def walk_forward(
     if out is not None:
         every = pd.concat({name: result.folds for name, result in results.items()}, names=["strategy"])
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec)}
-        files["folds.csv"] = sweep_output.as_csv(every.reset_index(allow_duplicates=True))
+        files["folds.csv"] = export.as_csv(every.reset_index(allow_duplicates=True))
         sections = [part for name, result in telling.items() for part in fold_sections(result, f": {name}")]
         title = spec.model.title or "Walk-forward test"
         output.save_results(spec, out, results, title=title, notes=notes, sections=sections, files=files)

@@ -24,7 +24,7 @@ def train(
     overrides: Overrides = None,
 ) -> None:
     """Train a spec's policies on the candles before its split. It resumes where it stopped, and `run` reuses them."""
-    from tapewalk.research.spec import Spec
+    from tapewalk.specs.spec import Spec
     from tapewalk.strategies.rl import storage
     from tapewalk.strategies.rl.policy import Policy
 
@@ -43,7 +43,7 @@ def train(
     for name, policy in policies.items():
         policy.reuse &= not fresh
         try:
-            fitted = spec.tester.leg(policy, slice(spec.tester.first), spec.tester.first, spec.feed.length).fitted
+            fitted = spec.tester.segment(policy, slice(spec.tester.first), spec.tester.first, spec.feed.length).fitted
         except KeyboardInterrupt:
             print(f"Stopped. Run it again{', without --fresh,' if fresh else ''} to go on from here.", file=sys.stderr)
             raise

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from tapewalk.common.lazy import lazy_names
 from tapewalk.data.candles import as_candles, column
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import interval_of, parse_interval
-from tapewalk.data.panel import as_panel, is_portfolio
-from tapewalk.lazy import lazy_names
+from tapewalk.data.portfolio import as_panel, is_portfolio
 
 __all__ = [
     "FIELDS",
@@ -31,27 +31,27 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tapewalk.data.download import download_candles, download_to
-    from tapewalk.data.extra import join_extra
-    from tapewalk.data.identity import fingerprint
+    from tapewalk.data.exchanges.download import download_candles, download_to
+    from tapewalk.data.extra_columns import join_extra
+    from tapewalk.data.hashing import fingerprint
     from tapewalk.data.quality import data_notice, find_gaps, find_suspects
-    from tapewalk.data.reading import read_candles, read_series
+    from tapewalk.data.readers.read import read_candles, read_series
+    from tapewalk.data.resampling import resample, slower
     from tapewalk.data.synthetic import synthetic_candles
-    from tapewalk.data.timeframes import resample, slower
 else:
     # A backtest of a clean frame needs none of these.
     _HOMES = {
         "data_notice": "quality",
-        "download_candles": "download",
-        "download_to": "download",
+        "download_candles": "exchanges.download",
+        "download_to": "exchanges.download",
         "find_gaps": "quality",
         "find_suspects": "quality",
-        "fingerprint": "identity",
-        "join_extra": "extra",
-        "read_candles": "reading",
-        "read_series": "reading",
-        "resample": "timeframes",
-        "slower": "timeframes",
+        "fingerprint": "hashing",
+        "join_extra": "extra_columns",
+        "read_candles": "readers.read",
+        "read_series": "readers.read",
+        "resample": "resampling",
+        "slower": "resampling",
         "synthetic_candles": "synthetic",
     }
     __getattr__ = lazy_names(__name__, _HOMES)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, frozen
-from tapewalk.clocks import ticks
+from tapewalk.common.times import ticks
 from tapewalk.data.checks import FIELDS, PRICES, all_valid
-from tapewalk.data.names import role_of
+from tapewalk.data.column_names import role_of
 from tapewalk.errors import DataError
 
 _FLOAT = np.dtype(np.float64)
@@ -37,7 +37,7 @@ def as_candles(frame: pd.DataFrame | Sequence[Sequence[Any]]) -> pd.DataFrame:
     if frame.empty:
         raise DataError("there are no candles")
 
-    from tapewalk.data.reading import read_candles
+    from tapewalk.data.readers.read import read_candles
 
     return read_candles(frame)
 

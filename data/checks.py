@@ -3,14 +3,15 @@
 import numpy as np
 
 from tapewalk.arrays import Floats, Integers
-from tapewalk.jit import inlined, kernel
+from tapewalk.jit.functions import routine
+from tapewalk.jit.kernels import kernel
 
 PRICES = ("open", "high", "low", "close")
 FIELDS = (*PRICES, "volume")
 NOT_A_TIME = np.iinfo(np.int64).min
 
 
-@inlined
+@routine(inline=True)
 def _is_valid(open_: float, high: float, low: float, close: float, volume: float) -> bool:
     # `&` instead of `and` keeps the callers' loops free of branches, so that they are vectorised.
     inside = (low <= open_) & (open_ <= high) & (low <= close) & (close <= high)

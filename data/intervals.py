@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from tapewalk.clocks import ticks
+from tapewalk.common.times import ticks
 from tapewalk.errors import DataError, SettingError
 
 Interval = str | datetime.timedelta

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Integers
-from tapewalk.clocks import first_instants, per_second, ticks, wall_ticks
+from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
 from tapewalk.data.intervals import MONTH, WEEK
 from tapewalk.errors import SettingError
 

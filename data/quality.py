@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
-from tapewalk.clocks import per_day, ticks, wall_ticks
+from tapewalk.common.times import per_day, ticks, wall_ticks
 from tapewalk.data.candles import as_candles, column
 from tapewalk.data.checks import PRICES
 from tapewalk.data.intervals import DAY, interval_of
-from tapewalk.data.panel import LEVELS, Candles, as_panel, is_portfolio
-from tapewalk.jit import kernel
+from tapewalk.data.portfolio import LEVELS, Candles, as_panel, is_portfolio
+from tapewalk.jit.kernels import kernel
 
 _SATURDAY = 5
 _FEWEST_MISSING = 4  # candles, in a large gap

@@ -10,7 +10,7 @@ from tapewalk.arrays import Floats
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.errors import SettingError
-from tapewalk.jit import kernel
+from tapewalk.jit.kernels import kernel
 
 _PERSISTENCE = 0.99  # of the logarithm of volatility, from one candle to the next
 _SPREAD = 0.4  # its standard deviation

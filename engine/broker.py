@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
-from tapewalk.arguments import is_number, suggest
+from tapewalk.common.validation import is_number, suggest
 from tapewalk.errors import SettingError
 
 PerAsset: TypeAlias = float | Mapping[str, float]

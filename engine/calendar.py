@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from tapewalk.engine.compiler.routines import routine
-from tapewalk.engine.compiler.twins import refuse, time_of
-from tapewalk.engine.state import NEVER, State
+from tapewalk.engine.core.native_helpers import refuse, time_of
+from tapewalk.engine.core.state import NEVER, State
 from tapewalk.errors import StrategyError
+from tapewalk.jit.functions import routine
 
 _THURSDAY = 3  # day 0, 1970-01-01
 

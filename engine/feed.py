@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.clocks import first_instants, per_second, ticks, wall_ticks
+from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
 from tapewalk.data import FIELDS, as_candles, as_panel, is_portfolio
 from tapewalk.data.candles import column_at
-from tapewalk.data.panel import Candles
+from tapewalk.data.portfolio import Candles
 
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
 SOLE_ASSET = "asset"  # the name of an asset that was passed without one

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tapewalk.arguments import suggest
-from tapewalk.engine import books, notes, requests
+from tapewalk.common.validation import suggest
 from tapewalk.engine.calendar import Calendar
-from tapewalk.engine.compiler.facades import CollectionType, facade
-from tapewalk.engine.compiler.routines import routine, stored
-from tapewalk.engine.compiler.twins import feed_of, name_of
-from tapewalk.engine.compiler.views import price_series
+from tapewalk.engine.core import order_book, order_entry, recorded_values
+from tapewalk.engine.core.exits import drop_exits, own_stop
+from tapewalk.engine.core.native_helpers import feed_of, name_of
+from tapewalk.engine.core.order_entry import checked_exits, order_slot, sole
+from tapewalk.engine.core.state import EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT, Asset, State
 from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, OPENS, VOLUMES
-from tapewalk.engine.guards import drop_exits, own_stop
-from tapewalk.engine.requests import checked_exits, order_slot, sole
 from tapewalk.engine.series import Series
-from tapewalk.engine.state import EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT, Asset, State
+from tapewalk.engine.series_native import price_series
 from tapewalk.errors import OrderError
+from tapewalk.jit.classes import CollectionType, facade
+from tapewalk.jit.functions import routine
 
 Status = Literal["none", "open", "filled", "cancelled", "expired", "rejected"]
 
@@ -150,9 +150,9 @@ class Market(Calendar):
         `expires` counts candles; `oco` is the id of an order that this one cancels, or is cancelled by, on a fill.
         The exits guard the position it opens: prices, or shares of the fill price (0.02 is 2%).
         """
-        terms = requests.checked_terms(self._state, limit, stop, expires, oco, at_close)
+        terms = order_entry.checked_terms(self._state, limit, stop, expires, oco, at_close)
         exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        return requests.place(self._state, self._asset, 1.0, units * 1.0, terms, exits)
+        return order_entry.place(self._state, self._asset, 1.0, units * 1.0, terms, exits)
 
     def sell(
         self,
@@ -170,15 +170,15 @@ class Market(Calendar):
         trail_pct: float | None = None,
     ) -> int:
         """As `buy`, for a positive number of units to sell."""
-        terms = requests.checked_terms(self._state, limit, stop, expires, oco, at_close)
+        terms = order_entry.checked_terms(self._state, limit, stop, expires, oco, at_close)
         exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        return requests.place(self._state, self._asset, -1.0, units * 1.0, terms, exits)
+        return order_entry.place(self._state, self._asset, -1.0, units * 1.0, terms, exits)
 
     def target(self, units: float) -> None:
         """Trade to a position of so many units, negative for a short. It replaces a target that has not filled."""
         asset = self._asset
         if units != asset.position or asset.unsettled:
-            requests.aim(self._state, asset, TARGET, units * 1.0, 0.0)
+            order_entry.set_target(self._state, asset, TARGET, units * 1.0, 0.0)
 
     def target_weight(self, share: float, tolerance: float = 0.0) -> None:
         """Trade to a share of equity after costs, unless the position is within `tolerance` of that share already."""
@@ -186,7 +186,7 @@ class Market(Calendar):
         if share == 0 and tolerance == 0:  # it needs no sizing
             self.target(0.0)
         elif not (share == 1 and tolerance == 0 and _is_all_in(state, asset)):  # no price moves it from there
-            requests.aim(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
+            order_entry.set_target(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
 
     def set_exits(
         self,
@@ -202,25 +202,25 @@ class Market(Calendar):
         When flat or reversing, they go to the target and the orders just placed. A trailing stop keeps its peak.
         """
         exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        requests.set_exits(self._state, self._asset, exits)
+        order_entry.set_exits(self._state, self._asset, exits)
 
     def clear_exits(self) -> None:
         drop_exits(sole(self._asset).guard)
         self._state.requested = True
 
     def status(self, order: int | None) -> Status:
-        return STATUSES[requests.status_of(self._state, order_slot(self._state, order))]  # type: ignore[return-value]
+        return STATUSES[order_entry.status_of(self._state, order_slot(self._state, order))]  # type: ignore[return-value]
 
     def cancel(self, order: int | None) -> None:
         """Cancel an order. That is harmless if it has finished."""
         order_id = order_slot(self._state, order)
         if order_id != NO_ORDER:
-            books.cancel(self._state, order_id)
+            order_book.cancel(self._state, order_id)
 
     def cancel_all(self) -> None:
         """Cancel the orders and the target of this asset, or of a whole portfolio. Positions keep their exits."""
         for number in _numbers(self._state, self._asset):
-            requests.cancel_all(self._state, self._state.assets[number])
+            order_entry.cancel_all(self._state, self._state.assets[number])
 
     @property
     def orders(self) -> list[OpenOrder]:
@@ -229,12 +229,12 @@ class Market(Calendar):
         return [
             _describe(state, order_id)
             for number in _numbers(state, self._asset)
-            for order_id in requests.open_orders(state, state.assets[number])[::-1]
+            for order_id in order_entry.open_orders(state, state.assets[number])[::-1]
         ]
 
     def record(self, name: str, value: float) -> None:
         """Keep a value of this candle under a name, for `result.recorded` and the report."""
-        notes.note(self._state, self._asset, name, value * 1.0)
+        recorded_values.note(self._state, self._asset, name, value * 1.0)
 
 
 @facade(CollectionType, _state=State)
@@ -264,13 +264,13 @@ def market_at(state: State, column: int) -> Market:
     return Market(state, state.assets[state.numbers[column]])
 
 
-@stored
+@routine(inline=True, on_disk=True)
 def market_of(state: State) -> Market:
     """The market that hooks are given: the asset's if there is just one."""
     return Market(state, state.assets[0] if state.assets.count == 1 else state.portfolio)
 
 
-@stored
+@routine(inline=True, on_disk=True)
 def last_reported_fill(state: State) -> Fill:
     row = state.journal.fills[state.hooks.reported - 1]
     name = name_of(state, state.assets[row.asset])

@@ -9,27 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.arguments import suggest
-from tapewalk.engine import loop
+from tapewalk.common.validation import suggest
 from tapewalk.engine.broker import Broker, PerAsset
-from tapewalk.engine.compiler.deferring import TABLE
-from tapewalk.engine.compiler.structs import address_of, allocate, entry_point, point
+from tapewalk.engine.cash_flows import deposit_amounts, funding_rates
+from tapewalk.engine.core import loop
+from tapewalk.engine.core.recorded_values import name_key
+from tapewalk.engine.core.state import BOOKS, EPSILON, NEVER, Asset, Book, State
 from tapewalk.engine.feed import CLOSES, VOLUMES, Feed
 from tapewalk.engine.market import Fill, Market, last_reported_fill, market_of
-from tapewalk.engine.notes import name_key
-from tapewalk.engine.schedules import deposit_amounts, funding_rates
-from tapewalk.engine.state import BOOKS, EPSILON, NEVER, Asset, Book, State
 from tapewalk.errors import SettingError
+from tapewalk.jit.lazy_linking import TABLE
+from tapewalk.jit.structs import address_of, allocate, entry_point, point
 
 # Compiled hooks run in chunks, between which Python sees Ctrl-C. Chunks grow while they take less than the time given.
 _FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 32_768, 0.01
 _PARTS = TABLE.ctypes.data
 _THREAD_CHUNK = 1 << 20  # only the main thread gets Ctrl-C, and the others do well to stay away from the GIL
-
-
-# glibc hands freed memory back to the system, and taking it again costs a run of a million candles a third of its time.
-# Once it has seen a block this large freed, it keeps twice as much. The block is never touched, so this costs nothing.
-np.empty(31 << 20, np.uint8)
 
 
 class _Buffers:
@@ -139,12 +134,12 @@ class Run:
         return bool(self._advance(self._address, self.feed.length) == loop.ON_CANDLE)
 
     def go_flat(self) -> None:
-        """Between two candles: cancel all orders and exits, and close each position at its next open, unheard."""
+        """Between two candles: cancel all orders and exits, and close each position at its next open, silent."""
         self.market.cancel_all()
         for asset in self.market.assets:
             asset.clear_exits()
             asset.target(0)
-            self.state.orders[asset.name_order].unheard = True
+            self.state.orders[asset.name_order].silent = True
         loop.watch_all(self.state)
 
     def _set_hooks(self, on_candle: int, on_fill: int, wants_fills: bool, warmup: int) -> None:

@@ -8,13 +8,13 @@ from typing import Any, NoReturn, overload
 import numpy as np
 import numpy.typing as npt
 
-from tapewalk.arguments import suggest
 from tapewalk.arrays import read_only
-from tapewalk.engine.compiler.calls import rarely
-from tapewalk.engine.compiler.routines import routine
-from tapewalk.engine.compiler.twins import refuse
-from tapewalk.engine.state import NEVER, State
+from tapewalk.common.validation import suggest
+from tapewalk.engine.core.native_helpers import refuse
+from tapewalk.engine.core.state import NEVER, State
 from tapewalk.errors import LookAheadError, StrategyError
+from tapewalk.jit.functions import routine
+from tapewalk.jit.intrinsics import rarely
 
 FROM_THE_START = -NEVER  # stands for the missing start of a slice
 TO_THE_PRESENT = NEVER

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from tapewalk.arguments import suggest
+from tapewalk.common.validation import suggest
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError, StrategyError

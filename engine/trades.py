@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.engine.state import REASONS
+from tapewalk.engine.core.state import REASONS
 
 
 def trade_columns(

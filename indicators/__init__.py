@@ -7,10 +7,10 @@ indicator recovers. With a column per asset, rows where an asset is NaN are not 
 
 from tapewalk.indicators.averages import ema, sma, wma
 from tapewalk.indicators.channels import Bands, SuperTrend, atr, bollinger, donchian, keltner, supertrend
+from tapewalk.indicators.internal.cache import sharing
 from tapewalk.indicators.oscillators import Macd, Stochastic, adx, cci, macd, rsi, stochastic
 from tapewalk.indicators.ranks import rolling_max, rolling_min, rolling_rank
 from tapewalk.indicators.rolling import correlation, returns, rolling_sum, stdev, zscore
-from tapewalk.indicators.shared import sharing
 from tapewalk.indicators.signals import bottom, crossed_above, crossed_below, crossings, top
 from tapewalk.indicators.volume import mfi, obv, vwap
 

@@ -1,12 +1,12 @@
 """Moving averages."""
 
 from tapewalk.arrays import Floats
-from tapewalk.indicators.arithmetic import UNSEEDED, ema_decay, smooth
-from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Values
-from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import window_means, window_ramped_means
-from tapewalk.jit import kernel
+from tapewalk.indicators.internal.apply import compute
+from tapewalk.indicators.internal.steps import UNSEEDED, ema_decay, smooth
+from tapewalk.indicators.internal.validation import whole
+from tapewalk.indicators.internal.window_kernels import window_means, window_ramped_means
+from tapewalk.indicators.internal.wrapping import Values
+from tapewalk.jit.kernels import kernel
 
 
 def sma(values: Values, period: int) -> Values:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tapewalk.arrays import Floats
-from tapewalk.indicators.arithmetic import (
+from tapewalk.indicators.internal.apply import compute, compute_several
+from tapewalk.indicators.internal.steps import (
     UNSEEDED,
     ema_decay,
     is_finite,
@@ -15,12 +16,17 @@ from tapewalk.indicators.arithmetic import (
     typical_price,
     wilder_decay,
 )
-from tapewalk.indicators.columns import compute, compute_several
-from tapewalk.indicators.containers import Values
-from tapewalk.indicators.lanes import larger, smaller
-from tapewalk.indicators.settings import multiple, whole
-from tapewalk.indicators.windows import HIGHEST, LOWEST, window_deviations, window_extremes, window_means
-from tapewalk.jit import kernel
+from tapewalk.indicators.internal.validation import multiple, whole
+from tapewalk.indicators.internal.window_kernels import (
+    HIGHEST,
+    LOWEST,
+    window_deviations,
+    window_extremes,
+    window_means,
+)
+from tapewalk.indicators.internal.wrapping import Values
+from tapewalk.jit.kernels import kernel
+from tapewalk.jit.simd import larger, smaller
 
 
 class Bands(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 
 from tapewalk.arrays import Floats, read_only
 from tapewalk.errors import SettingError
-from tapewalk.indicators.arithmetic import (
+from tapewalk.indicators.internal.apply import compute, compute_several
+from tapewalk.indicators.internal.steps import (
     UNSEEDED,
     at,
     ema_decay,
@@ -17,12 +18,11 @@ from tapewalk.indicators.arithmetic import (
     typical_price,
     wilder_decay,
 )
-from tapewalk.indicators.columns import compute, compute_several
-from tapewalk.indicators.containers import Values
-from tapewalk.indicators.lanes import fma
-from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import HIGHEST, LOWEST, window_extremes, window_means
-from tapewalk.jit import kernel
+from tapewalk.indicators.internal.validation import whole
+from tapewalk.indicators.internal.window_kernels import HIGHEST, LOWEST, window_extremes, window_means
+from tapewalk.indicators.internal.wrapping import Values
+from tapewalk.jit.kernels import kernel
+from tapewalk.jit.simd import fma
 
 # Rows that the CCI takes together, few enough to stay in the processor's first cache.
 _CHUNK = 512

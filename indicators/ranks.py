@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats
-from tapewalk.indicators.arithmetic import at, is_finite
-from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Values
-from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import HIGHEST, LOWEST, window_extremes
-from tapewalk.jit import helper, kernel
+from tapewalk.indicators.internal.apply import compute
+from tapewalk.indicators.internal.steps import at, is_finite
+from tapewalk.indicators.internal.validation import whole
+from tapewalk.indicators.internal.window_kernels import HIGHEST, LOWEST, window_extremes
+from tapewalk.indicators.internal.wrapping import Values
+from tapewalk.jit.functions import routine
+from tapewalk.jit.kernels import kernel
 
 # Up to this period, comparing a value with its whole window is faster than sorting the data.
 _LONGEST_COMPARED = 1024
@@ -30,7 +31,7 @@ def rolling_rank(values: Values, period: int) -> Values:
     return compute(_rank, (values,), whole(period))
 
 
-@helper
+@routine
 def _spoil(values: Floats, period: int, out: Floats) -> None:
     """Put NaN where the window is short, or holds a value that is not finite: comparisons pass those by."""
     for i in range(min(period - 1, len(values))):
@@ -78,7 +79,7 @@ def _rank_by_counting(
     _spoil(values, period, out)
 
 
-@helper
+@routine
 def _add(tree: NDArray[np.int64], place: int, change: int) -> None:
     node = place + 1
     while node < len(tree):
@@ -86,7 +87,7 @@ def _add(tree: NDArray[np.int64], place: int, change: int) -> None:
         node += node & -node
 
 
-@helper
+@routine
 def _count_below(tree: NDArray[np.int64], place: int) -> int:
     count = 0
     while place > 0:

@@ -3,12 +3,17 @@
 import numpy as np
 
 from tapewalk.arrays import Floats
-from tapewalk.indicators.arithmetic import at, finite_or_nan
-from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Values
-from tapewalk.indicators.settings import whole
-from tapewalk.indicators.windows import window_correlations, window_deviations, window_sums, window_zscores
-from tapewalk.jit import kernel
+from tapewalk.indicators.internal.apply import compute
+from tapewalk.indicators.internal.steps import at, finite_or_nan
+from tapewalk.indicators.internal.validation import whole
+from tapewalk.indicators.internal.window_kernels import (
+    window_correlations,
+    window_deviations,
+    window_sums,
+    window_zscores,
+)
+from tapewalk.indicators.internal.wrapping import Values
+from tapewalk.jit.kernels import kernel
 
 
 def rolling_sum(values: Values, period: int) -> Values:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats
 from tapewalk.errors import SettingError
-from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Values
+from tapewalk.indicators.internal.apply import compute
+from tapewalk.indicators.internal.wrapping import Values
 
 _NUMBER = (int, float, np.integer, np.floating)
 # These end at the last candle of all, not at the present.

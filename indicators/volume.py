@@ -7,14 +7,14 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, read_only
 from tapewalk.errors import SettingError
-from tapewalk.indicators.arithmetic import at, is_finite, typical_price
-from tapewalk.indicators.columns import compute
-from tapewalk.indicators.containers import Values, unwrap
+from tapewalk.indicators.internal.apply import compute
+from tapewalk.indicators.internal.cache import recall
+from tapewalk.indicators.internal.steps import at, is_finite, typical_price
+from tapewalk.indicators.internal.validation import whole
+from tapewalk.indicators.internal.window_kernels import window_sums, window_weighted_means
+from tapewalk.indicators.internal.wrapping import Values, unwrap
 from tapewalk.indicators.oscillators import typical_prices
-from tapewalk.indicators.settings import whole
-from tapewalk.indicators.shared import recall
-from tapewalk.indicators.windows import window_sums, window_weighted_means
-from tapewalk.jit import kernel
+from tapewalk.jit.kernels import kernel
 
 # Typical prices this close, as a share of the price, differ by rounding alone.
 _ROUNDING = 1e-14

@@ -4,18 +4,18 @@ Rich, Plotly and Jinja are imported only when something is shown.
 """
 
 from tapewalk.reports.display import as_html, as_text, comparison
-from tapewalk.reports.folder import check_folder, write_results
-from tapewalk.reports.headline import MAIN_FIGURES, Moments, candle_moments, main_figures
-from tapewalk.reports.luck import probabilistic_sharpe
-from tapewalk.reports.page import write_report
+from tapewalk.reports.html.page import write_report
+from tapewalk.reports.metrics.annualization import Annualization, calendar_of
+from tapewalk.reports.metrics.main_figures import MAIN_FIGURES, Moments, candle_moments, main_figures
+from tapewalk.reports.metrics.significance import probabilistic_sharpe
+from tapewalk.reports.metrics.statistics import Statistics, judge, statistics
+from tapewalk.reports.output_folder import check_folder, write_results
 from tapewalk.reports.section import Section
-from tapewalk.reports.stats import Statistics, judge, statistics
 from tapewalk.reports.summary import Judged, as_json
-from tapewalk.reports.timing import Calendar, calendar_of
 
 __all__ = [
     "MAIN_FIGURES",
-    "Calendar",
+    "Annualization",
     "Judged",
     "Moments",
     "Section",

@@ -1,15 +1,13 @@
 """Results side by side, for a terminal, a `repr` or a notebook."""
 
-import functools
 import io
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tapewalk.reports import summary, wording
+from tapewalk.reports import formatting, summary
+from tapewalk.reports.html.templates import templates
 from tapewalk.reports.summary import Results
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
     from rich.console import RenderableType
 
 
@@ -40,21 +38,8 @@ def as_html(results: Results) -> str:
         .render(
             runs=runs,
             groups=summary.figure_rows(runs, brief=True),
-            correlations=[[wording.number(value) for value in row] for row in summary.correlations(runs)],
+            correlations=[[formatting.number(value) for value in row] for row in summary.correlations(runs)],
             assumptions=summary.assumption_lines(runs) if runs else [],
             verdicts=[summary.verdict(run) for run in runs],
         )
-    )
-
-
-@functools.cache
-def templates() -> "Environment":
-    import jinja2
-
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from tapewalk.reports import wording
-from tapewalk.reports.luck import FEWEST_RETURNS
-from tapewalk.reports.relative import Pair, returns_between, shared_rows
-from tapewalk.reports.stats import Statistics
-from tapewalk.reports.track import Track
-from tapewalk.reports.wording import Figure, counted, plain
+from tapewalk.reports import formatting
+from tapewalk.reports.formatting import Figure, counted, plain
+from tapewalk.reports.metrics.benchmark import Pair, returns_between, shared_rows
+from tapewalk.reports.metrics.equity_curve import Track
+from tapewalk.reports.metrics.significance import FEWEST_RETURNS
+from tapewalk.reports.metrics.statistics import Statistics
 
 if TYPE_CHECKING:
-    from tapewalk.engine.record import Record
+    from tapewalk.engine.results import Record
 
 FORMAT_VERSION = 1
 CONVINCING = 0.95
@@ -35,18 +35,18 @@ class Judged(Protocol):
 Results = Mapping[str, Judged]
 
 
-class Run(NamedTuple):
+class NamedResult(NamedTuple):
     name: str  # safe on one line of a terminal
     record: "Record"
     stats: Statistics
 
 
-def runs_of(results: Results) -> list[Run]:
+def runs_of(results: Results) -> list[NamedResult]:
     records: Mapping[str, Any] = results
-    return [Run(plain(name), result, result.stats) for name, result in records.items()]
+    return [NamedResult(plain(name), result, result.stats) for name, result in records.items()]
 
 
-def figure_rows(runs: list[Run], *, brief: bool) -> dict[str, list[tuple[Figure, list[str]]]]:
+def figure_rows(runs: list[NamedResult], *, brief: bool) -> dict[str, list[tuple[Figure, list[str]]]]:
     """By group, each figure with its text for each run."""
 
     def value(stats: Statistics, name: str) -> float:
@@ -61,7 +61,7 @@ def figure_rows(runs: list[Run], *, brief: bool) -> dict[str, list[tuple[Figure,
             for figure in figures
             if figure.brief or not brief
         ]
-        for group, figures in wording.GROUPS.items()
+        for group, figures in formatting.GROUPS.items()
     }
 
 
@@ -71,11 +71,11 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def verdict(run: Run) -> Verdict:
+def verdict(run: NamedResult) -> Verdict:
     """A result counts as more than luck only if the probabilistic Sharpe ratio and the bootstrap both say so."""
     record, stats = run.record, run.stats
     if record.ruined_at is not None:
-        return Verdict("bad", "Ruined", f"Equity ran out on {wording.time_writer(record.times)(record.ruined_at)}.")
+        return Verdict("bad", "Ruined", f"Equity ran out on {formatting.time_writer(record.times)(record.ruined_at)}.")
     if not record.fill_count:
         return Verdict("none", "Never traded", "There is nothing to judge.")
     if (among := getattr(record, "sweep_verdict", None)) and among.overfitted:  # it is the best of many trials
@@ -91,7 +91,7 @@ def verdict(run: Run) -> Verdict:
         if stats["total_return"] < 0 <= stats["profit"]:
             loss = "lost on this return basis"
         return Verdict("bad", "No edge shown", f"It {loss}.")
-    odds = f"{wording.confidence(stats['probabilistic_sharpe'])} confidence that the true Sharpe is above 0"
+    odds = f"{formatting.confidence(stats['probabilistic_sharpe'])} confidence that the true Sharpe is above 0"
     if stats["probabilistic_sharpe"] < CONVINCING:
         return Verdict("doubt", "Could be luck", f"{odds}; 95% is the usual bar.")
     if not stats.bootstrap().sharpe[0] > 0:
@@ -101,7 +101,7 @@ def verdict(run: Run) -> Verdict:
     return Verdict("good", "Unlikely to be luck", f"{odds}.")
 
 
-def correlations(runs: list[Run]) -> "np.ndarray[Any, Any]":
+def correlations(runs: list[NamedResult]) -> "np.ndarray[Any, Any]":
     """Of the runs' returns, over the candles that each pair shares."""
     matrix = np.empty((len(runs), len(runs)))
     for one, other in itertools.combinations_with_replacement(range(len(runs)), 2):
@@ -120,7 +120,7 @@ def _correlation(one: Track, other: Track) -> float:
     return Pair.of(*returns).correlation if len(returns[0]) > 1 else math.nan
 
 
-def assumptions(run: Run) -> dict[str, Any]:
+def assumptions(run: NamedResult) -> dict[str, Any]:
     record, track = run.record, run.stats.track
     return {
         "start": record.times[0].isoformat(),
@@ -148,20 +148,20 @@ def _other_settings(record: "Record") -> dict[str, str]:
     }
 
 
-def assumption_texts(run: Run) -> dict[str, tuple[str, str]]:
+def assumption_texts(run: NamedResult) -> dict[str, tuple[str, str]]:
     """By label, each assumption as a table's cell and as a phrase. An empty phrase is not worth a terminal's space."""
     facts, times = assumptions(run), run.record.times
-    write = wording.time_writer(times)
+    write = formatting.time_writer(times)
     span = f"{write(times[0])} to {write(times[-1])}"
     basis, fill = _BASES.get(facts["basis"], facts["basis"]), _FILLS.get(facts["fill"], facts["fill"])
-    yearly = wording.exact(run.stats["periods_per_year"])
+    yearly = formatting.exact(run.stats["periods_per_year"])
     fee, slippage, risk_free = (f"{facts[name] * 100:.6g}%" for name in ("fee", "slippage", "risk_free"))
     others = plain(", ".join(f"{name} {text}" for name, text in facts["broker"].items()))
-    cash, benchmark, ruin = wording.money(facts["capital"]), plain(facts["benchmark"]), run.record.ruined_at
-    deposits = wording.money(float(run.record.deposits.sum())) if len(run.record.deposits) else ""
+    cash, benchmark, ruin = formatting.money(facts["capital"]), plain(facts["benchmark"]), run.record.ruined_at
+    deposits = formatting.money(float(run.record.deposits.sum())) if len(run.record.deposits) else ""
     return {
         "Span": (f"{span} {times.tz or ''}".strip(), span),
-        "Candles": (wording.count(len(times)), counted(len(times), "candle")),
+        "Candles": (formatting.count(len(times)), counted(len(times), "candle")),
         "Return basis": (basis, f"returns {basis}"),
         "Candles a year": (yearly, f"{yearly} candles a year" if facts["periods_per_year"] else ""),
         "Risk-free rate": (risk_free, f"risk-free rate {risk_free}" if facts["risk_free"] else ""),
@@ -172,16 +172,16 @@ def assumption_texts(run: Run) -> dict[str, tuple[str, str]]:
         "Fee": (fee, f"fee {fee}"),
         "Slippage": (slippage, f"slippage {slippage}"),
         "Other broker settings": (others or "defaults", others),
-        "Rejected orders": (wording.count(facts["rejections"]), counted(facts["rejections"], "rejected order")),
+        "Rejected orders": (formatting.count(facts["rejections"]), counted(facts["rejections"], "rejected order")),
         "Ambiguous candles": (
-            wording.count(facts["ambiguous_candles"]),
+            formatting.count(facts["ambiguous_candles"]),
             counted(facts["ambiguous_candles"], "ambiguous candle"),
         ),
         "Ruined": ("no", "") if ruin is None else (write(ruin), f"ruined on {write(ruin)}"),
     }
 
 
-def assumption_lines(runs: list[Run]) -> list[str]:
+def assumption_lines(runs: list[NamedResult]) -> list[str]:
     """One line for what all runs share, and one for each run that has more to say."""
     phrases = [[phrase for _, phrase in assumption_texts(run).values() if phrase] for run in runs]
     shared = [phrase for phrase in phrases[0] if all(phrase in own for own in phrases)]
@@ -212,7 +212,7 @@ def as_json(results: Results) -> dict[str, Any]:
     }
 
 
-def _luck(run: Run) -> dict[str, Any]:
+def _luck(run: NamedResult) -> dict[str, Any]:
     intervals, judgement = run.stats.bootstrap(), verdict(run)
     return {
         "verdict": f"{judgement.headline}. {judgement.reason}",

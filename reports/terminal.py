@@ -10,8 +10,8 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from tapewalk.reports import summary, wording
-from tapewalk.reports.summary import Run
+from tapewalk.reports import formatting, summary
+from tapewalk.reports.summary import NamedResult
 
 _TONES = {"good": "green", "doubt": "yellow", "bad": "red", "none": ""}
 _NAME_WIDTH = 16  # a longer name is folded, unless there is room
@@ -22,7 +22,7 @@ _GAP = 3
 class Comparison:
     """A table with a column per strategy, continued below where the terminal is too narrow for them all."""
 
-    def __init__(self, runs: list[Run]) -> None:
+    def __init__(self, runs: list[NamedResult]) -> None:
         self._runs = runs
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -48,7 +48,9 @@ class Comparison:
     def _correlations(self, names: list[str], width: int) -> Iterator[Table | Text]:
         matrix = summary.correlations(self._runs)
         if len(names) <= _LARGEST_MATRIX:
-            rows = [(name, [wording.number(value) for value in row]) for name, row in zip(names, matrix, strict=True)]
+            rows = [
+                (name, [formatting.number(value) for value in row]) for name, row in zip(names, matrix, strict=True)
+            ]
             if sum(max(cell_len(name), 5) + _GAP for name in names) + max(13, *map(cell_len, names)) > width:
                 rows = [(f"{place} {name}", texts) for place, (name, texts) in enumerate(rows, 1)]
                 names = [str(place + 1) for place in range(len(names))]
@@ -57,7 +59,7 @@ class Comparison:
         pairs = [pair for pair in itertools.combinations(range(len(names)), 2) if not math.isnan(matrix[pair])]
         pairs.sort(key=lambda pair: -matrix[pair])
         ends = [pairs[:5], pairs[5:][-5:]]
-        groups = [[(f"{names[a]} and {names[b]}", [wording.number(matrix[a, b])]) for a, b in end] for end in ends]
+        groups = [[(f"{names[a]} and {names[b]}", [formatting.number(matrix[a, b])]) for a, b in end] for end in ends]
         yield from _tables("Most and least alike", ["Correlation"], groups, width)
 
 

@@ -1,1 +1,1 @@
-"""Backtests, specs, sweeps and walk-forward tests."""
+"""Many runs: sweeps, walk-forward tests and the Gymnasium environment."""

@@ -8,17 +8,17 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from tapewalk.arguments import check_choice, is_whole, suggest
+from tapewalk.common.validation import check_choice, is_whole, suggest
 from tapewalk.data import interval_of
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.run import Run
 from tapewalk.errors import MissingExtraError, PolicyError, SettingError, warn
-from tapewalk.research.backtest import row_of
+from tapewalk.runner.backtest import row_of
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.network import BUY, HOLD, SELL, Levels, Singles
-from tapewalk.strategies.rl.task import Costs, Ladder, episode_starts, find_holes
-from tapewalk.strategies.rl.trader import LadderTrader, Sight, one_asset
+from tapewalk.strategies.rl.rewards import Ladder, RewardCosts, episode_starts, find_holes
+from tapewalk.strategies.rl.trader import LadderTrader, Preprocessing, one_asset
 
 try:
     import gymnasium
@@ -64,7 +64,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         table = features.measure(chosen, frame)
         self._first = features.warm_up(chosen, table)
         scales = features.scaling(chosen, table[self._first :])
-        self._sight = Sight(chosen, scales, ladder, interval_of(frame.index), frame.index[-1])
+        self._preprocessing = Preprocessing(chosen, scales, ladder, interval_of(frame.index), frame.index[-1])
         self._inputs, self._units = features.as_inputs(table, scales), ladder.units.tolist()
         holes = find_holes(frame.index)[self._first :] & (episode_length is not None)
         self._length = episode_length or max(len(holes), 1)
@@ -91,7 +91,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
                 f"start must be from row {self._first:,}, when the indicators are ready, to the last but one"
             )
         holding = options.get("holding", self._units[self.np_random.integers(len(self._units))])
-        self._level = self._sight.ladder.level(holding)
+        self._level = self._preprocessing.ladder.level(holding)
         if not np.isclose(holding, self._units[self._level]):
             raise SettingError(f"holding must be one of {self._units}, not {holding!r}")
         self._row, self._last = first, min(first + self._length, self._feed.length - 1)
@@ -115,7 +115,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
             reward = (booked - before) / close[max(row - 1, run.first)] + (after - booked) / close[row]
         else:
             reward = (after - before) / self._broker.cash
-        self._row, self._level = row + 1, self._sight.ladder.level(market.position)
+        self._row, self._level = row + 1, self._preprocessing.ladder.level(market.position)
         if run.state.journal.rejections.count and not self._warned:
             self._warned = True
             warn("TradingEnv: an order was rejected, so actions do not always move the holding; raise cash or leverage")
@@ -141,7 +141,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
                 agent.predict(observations, deterministic=True)[0] if hasattr(agent, "predict") else agent(observations)
             )
 
-        return Agent(act, self._sight, **allow)
+        return Agent(act, self._preprocessing, **allow)
 
     def _observe(self, run: Run) -> tuple[Singles, dict[str, Any]]:
         info = {"row": self._row, "position": run.market.position, "equity": run.market.equity}
@@ -159,7 +159,7 @@ def _broker(candles: pd.DataFrame, ladder: Ladder, settings: dict[str, Any]) -> 
         raise SettingError(f"TradingEnv has no setting {name!r}; {suggest(name, sorted(known))}")
     broker = Broker(**settings)
     ladder.check_lot(broker)
-    dearest = float(abs(ladder.units).max() * candles["high"].max()) * Costs.of(broker).multiplier
+    dearest = float(abs(ladder.units).max() * candles["high"].max()) * RewardCosts.of(broker).multiplier
     return broker if "cash" in settings else dataclasses.replace(broker, cash=max(broker.cash, 10 * dearest))
 
 
@@ -179,16 +179,16 @@ class Agent(LadderTrader):
     """An agent that was trained in a `TradingEnv`. `TradingEnv.strategy` makes one."""
 
     act: Callable[[Singles], Any]
-    sight: Sight
+    preprocessing: Preprocessing
     allow_training_candles: bool = False
     allow_other_interval: bool = False
 
     def prepare(self, candles: pd.DataFrame) -> None:
         one_asset(candles, "An agent")
-        self.follow(candles, self.sight, self._choose)
+        self.follow(candles, self.preprocessing, self._choose)
 
     def _choose(self, inputs: Singles) -> Levels:
-        levels = len(self.sight.ladder.units)
+        levels = len(self.preprocessing.ladder.units)
         # Blocks of one size, so that how a row is rounded does not depend on how many rows follow it.
         blocks = np.pad(inputs, [(0, -len(inputs) % _BLOCK), (0, 0)]).reshape(-1, _BLOCK, inputs.shape[1])
         holdings = np.tile(np.eye(levels, dtype=np.float32), (_BLOCK, 1))

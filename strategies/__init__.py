@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tapewalk.lazy import lazy_names
+from tapewalk.common.lazy import lazy_names
 from tapewalk.strategies.baselines import BuyAndHold, Momentum
 
 __all__ = ["BuyAndHold", "Momentum", "Policy", "SharpeAscent"]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from tapewalk.arguments import check_whole, is_finite
 from tapewalk.arrays import Floats
+from tapewalk.common.validation import check_whole, is_finite
 from tapewalk.errors import PolicyError, SettingError
 
 MOST_EPOCHS = 10_000_000

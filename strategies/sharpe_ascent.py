@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from tapewalk.arguments import check_whole, is_finite
 from tapewalk.arrays import Floats
+from tapewalk.common.validation import check_whole, is_finite
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns
-from tapewalk.jit import inlined, kernel
+from tapewalk.jit.functions import routine
+from tapewalk.jit.kernels import kernel
 from tapewalk.strategies.ascent import ascend
-from tapewalk.strategies.rl.task import Costs, Payoffs, find_holes, payoffs
+from tapewalk.strategies.rl.rewards import Payoffs, RewardCosts, find_holes, payoffs
 from tapewalk.strategies.rl.trader import one_asset
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _DECISIONS_A_PARAMETER = 10
 
 
-@inlined
+@routine(inline=True)
 def _position(theta: Floats, scaled: Floats, row: int, before: float) -> float:
     total = theta[0]
     for lag in range(len(theta) - 2):
@@ -99,7 +100,7 @@ class SharpeAscent(Strategy):
         scaled = (changes - self.centre) / self.spread
 
         holes = find_holes(candles.index)
-        pay = payoffs(candles, Costs.of(self.broker, fee_per_order=0), 1.0)
+        pay = payoffs(candles, RewardCosts.of(self.broker, fee_per_order=0), 1.0)
         pay = Payoffs(*(np.where(holes, 0, values) for values in pay)).rows(self.lags)
         fixed = self.broker.fee_per_order / self.units / candles["close"].to_numpy()[self.lags : -1]
         # Not from zeros: a trader who holds nothing has no Sharpe ratio to ascend.

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tapewalk import Strategy
-from tapewalk.research.backtest import Backtester
+from tapewalk.runner.backtest import Backtester
 from tapewalk.testing import assert_books_balance, candle_table
 
 PRICES = ("limit", "stop", "stop_loss", "take_profit")

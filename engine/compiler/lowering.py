@@ -12,20 +12,20 @@ import numpy as np
 from llvmlite import ir as llvm
 from numba.core import callconv, cgutils, ir, lowering, types
 
-from tapewalk.engine.compiler import arithmetic, stock
-from tapewalk.engine.compiler.calls import emit_signal_check
-from tapewalk.engine.compiler.facades import FacadeType
-from tapewalk.engine.compiler.reductions import REPLACEMENTS
-from tapewalk.engine.compiler.routines import Routine, unsupported
-from tapewalk.engine.compiler.slots import SelfType
-from tapewalk.engine.compiler.views import SeriesType
+from tapewalk.engine.compiler import cached_calls, python_math
+from tapewalk.engine.compiler.numpy_reductions import REPLACEMENTS
+from tapewalk.engine.compiler.self_layout import SelfType
+from tapewalk.engine.series_native import SeriesType
+from tapewalk.jit.classes import FacadeType
+from tapewalk.jit.functions import Routine, unsupported
+from tapewalk.jit.intrinsics import emit_signal_check
 
 _OVERFLOWING = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 _DIVIDING = (operator.truediv, operator.floordiv, operator.mod)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
 _RETURNS_PLAIN = "tapewalk: it returns no number of NumPy's"
 _TURNS_BETWEEN_SIGNALS = 1 << 14
-_NUMPYS = (*REPLACEMENTS.values(), *stock.CALLS.values())
+_NUMPYS = (*REPLACEMENTS.values(), *cached_calls.CALLS.values())
 _NUMBERS = (types.int64, types.float64, types.boolean, types.intc)
 
 
@@ -87,7 +87,7 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         if operation == "call":
             function = self.typeof(value.func.name)
             function, key = getattr(function, "function", function), getattr(function, "typing_key", None)
-            if function in stock.COMPARISONS.values():
+            if function in cached_calls.COMPARISONS.values():
                 return False
             if isinstance(function, Routine):
                 compiled = function.dispatcher.overloads[self.fndesc.calltypes[value].as_function().args]
@@ -139,20 +139,20 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
                 "these booleans may be NumPy's, whose True + True is True; write int(a) + int(b)", expression.loc
             )
         if expression.op == "inplace_binop" and all(isinstance(each, types.Array) for each in kinds):
-            self._run(arithmetic.REFUSE_OVERLAP, operands, kinds, types.none)
+            self._run(python_math.REFUSE_OVERLAP, operands, kinds, types.none)
         elif kind == types.int64 and function in _OVERFLOWING:
             add = getattr(self.builder, f"{_OVERFLOWING[function]}_with_overflow")
             overflowed = self.builder.extract_value(add(*(self._load(each, kind) for each in operands)), 1)
             self._raise_if(overflowed, OverflowError, "an integer beyond 64 bits")
         elif kind == types.int64 and function in (operator.pow, operator.lshift):
             return self._run(
-                arithmetic.INTEGER_POWER if function is operator.pow else arithmetic.SHIFT,
+                python_math.INTEGER_POWER if function is operator.pow else python_math.SHIFT,
                 operands,
                 (kind, kind),
                 result,
             )
         elif kind == types.float64 and function is operator.pow:
-            return self._run(arithmetic.POWER, operands, (kind, kind), result)
+            return self._run(python_math.POWER, operands, (kind, kind), result)
         elif kind == types.float64 and function in _DIVIDING and any(v.name in self._from_numpy for v in operands):
             # NumPy's numbers divide by zero without raising.
             raising, self.context.error_model = (
@@ -170,11 +170,11 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
         signature = self.fndesc.calltypes[expression]
         floats = [each for each, kind in zip(arguments, signature.args, strict=False) if kind == types.float64]
         if key in _TO_INTEGER and floats and signature.return_type != types.float64:
-            fits = self._is_under(self._load(floats[0], types.float64), arithmetic.LARGEST)
+            fits = self._is_under(self._load(floats[0], types.float64), python_math.LARGEST)
             self._raise_if(self.builder.not_(fits), ValueError, "a float that is no 64-bit integer")
         elif key is round and floats and floats[0].name not in self._from_numpy:
             return self._run(
-                arithmetic.ROUNDED, [*arguments, *dict(expression.kws).values()], (types.float64, types.int64), result
+                python_math.ROUNDED, [*arguments, *dict(expression.kws).values()], (types.float64, types.int64), result
             )
         elif key in (min, max) and signature.return_type == types.float64:
             return self.context.cast(self.builder, self._extreme(key, arguments), types.float64, result)
@@ -188,7 +188,9 @@ class PythonicLower(lowering.Lower):  # type: ignore[misc]
 
     def _extreme(self, function: Any, arguments: Any) -> Any:
         if len(arguments) == 1:
-            return self._run(arithmetic.EXTREMES[function], arguments, (self.typeof(arguments[0].name),), types.float64)
+            return self._run(
+                python_math.EXTREMES[function], arguments, (self.typeof(arguments[0].name),), types.float64
+            )
         best, *others = (self._load(each, types.float64) for each in arguments)
         for other in others:
             best = self.builder.select(

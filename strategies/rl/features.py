@@ -15,8 +15,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from tapewalk.arguments import nearest
 from tapewalk.arrays import Floats
+from tapewalk.common.validation import nearest
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns, sma, stdev, zscore
 

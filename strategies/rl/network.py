@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from tapewalk.jit import kernel
+from tapewalk.jit.kernels import kernel
 
 Singles = npt.NDArray[np.float32]
 Levels = npt.NDArray[np.int64]

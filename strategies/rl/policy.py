@@ -11,13 +11,13 @@ import pandas as pd
 
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl import features, settings, storage
-from tapewalk.strategies.rl.course import learn
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.network import choices
+from tapewalk.strategies.rl.rewards import Ladder, RewardCosts
 from tapewalk.strategies.rl.settings import Train
 from tapewalk.strategies.rl.storage import Trained
-from tapewalk.strategies.rl.task import Costs, Ladder
-from tapewalk.strategies.rl.trader import LadderTrader, Sight, one_asset
+from tapewalk.strategies.rl.trader import LadderTrader, Preprocessing, one_asset
+from tapewalk.strategies.rl.training_cache import learn
 
 _COST_SETTINGS = ("fee", "slippage", "cost_factor")
 _FIXED_BY_A_FILE = ("method", "train", "min_units", "max_units", "step")
@@ -78,8 +78,8 @@ class Policy(LadderTrader):
 
     def prepare(self, candles: pd.DataFrame) -> None:
         trained = self.trained
-        sight = Sight(self._indicators, trained.scales, trained.ladder, trained.interval, trained.last)
-        self.follow(candles, sight, functools.partial(choices, trained.network))
+        preprocessing = Preprocessing(self._indicators, trained.scales, trained.ladder, trained.interval, trained.last)
+        self.follow(candles, preprocessing, functools.partial(choices, trained.network))
 
     def _check(self) -> None:
         if self.method not in (None, *settings.DEFAULTS):
@@ -107,7 +107,7 @@ class Policy(LadderTrader):
                 "or load a saved policy"
             )
         train: dict[str, Any] = dict(self.train or {})
-        costs = Costs.of(self.broker, **{name: train[name] for name in _COST_SETTINGS if name in train})
+        costs = RewardCosts.of(self.broker, **{name: train[name] for name in _COST_SETTINGS if name in train})
         method = self.method or ("paper" if costs.free else "exact")
         wanted = ["paper"] if self.indicators is None else self.indicators
         self._indicators = features.resolve(wanted, self._own_functions())

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from tapewalk.arguments import check_whole, is_finite, span_words, suggest
+from tapewalk.common.validation import check_whole, is_finite, span_words, suggest
 from tapewalk.errors import SettingError
 
 Method = Literal["paper", "exact"]

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
+from tapewalk.common.files import write_whole
 from tapewalk.errors import PolicyError
-from tapewalk.files import write_whole
 from tapewalk.strategies.rl.network import Network
-from tapewalk.strategies.rl.task import Ladder
+from tapewalk.strategies.rl.rewards import Ladder
 
 FORMAT, VERSION = "tapewalk policy", 1
 # What reading a truncated, altered or foreign archive can raise. Each part of a zip file has a checksum.

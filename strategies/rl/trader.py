@@ -14,7 +14,7 @@ from tapewalk.errors import PolicyError
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.network import Levels, Singles
-from tapewalk.strategies.rl.task import Ladder
+from tapewalk.strategies.rl.rewards import Ladder
 
 if TYPE_CHECKING:
     from tapewalk.engine.market import Market
@@ -25,7 +25,7 @@ def one_asset(candles: pd.DataFrame, who: str) -> None:
         raise PolicyError(f"{who} trades one asset: pass its candles, not a portfolio")
 
 
-class Sight(NamedTuple):
+class Preprocessing(NamedTuple):
     """How a model saw the market in training, and so must see it when it trades."""
 
     indicators: tuple[Indicator, ...]
@@ -42,12 +42,12 @@ class LadderTrader(Strategy):
     allow_other_interval = False
     takes_over = True
 
-    def follow(self, candles: pd.DataFrame, sight: Sight, choose: Callable[[Singles], Levels]) -> None:
+    def follow(self, candles: pd.DataFrame, preprocessing: Preprocessing, choose: Callable[[Singles], Levels]) -> None:
         """Do the work of `prepare`. `choose` gives, for each row of inputs and each level held, the level to go to."""
-        self._check_use(candles, sight)
-        ladder, table = sight.ladder, features.measure(sight.indicators, candles)
-        first = features.warm_up(sight.indicators, table)
-        wanted = ladder.units[choose(features.as_inputs(table, sight.scales))]
+        self._check_use(candles, preprocessing)
+        ladder, table = preprocessing.ladder, features.measure(preprocessing.indicators, candles)
+        first = features.warm_up(preprocessing.indicators, table)
+        wanted = ladder.units[choose(features.as_inputs(table, preprocessing.scales))]
         wanted[:first] = math.nan
         self._wanted = wanted
         self._lowest, self._step = float(ladder.lowest), float(ladder.step)
@@ -55,22 +55,24 @@ class LadderTrader(Strategy):
         self._entered = False
         # Stored only so that the look-ahead check compares them.
         self.own_indicators = {
-            each.name: values for each, values in zip(sight.indicators, table.T, strict=True) if each.code is not None
+            each.name: values
+            for each, values in zip(preprocessing.indicators, table.T, strict=True)
+            if each.code is not None
         }
 
-    def _check_use(self, candles: pd.DataFrame, sight: Sight) -> None:
-        if self.start <= sight.last and not self.allow_training_candles:
+    def _check_use(self, candles: pd.DataFrame, preprocessing: Preprocessing) -> None:
+        if self.start <= preprocessing.last and not self.allow_training_candles:
             raise PolicyError(
-                f"the policy was trained on candles up to {sight.last.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC, and "
-                f"trading starts at {self.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start after them, or set "
+                f"the policy was trained on candles up to {preprocessing.last.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC, "
+                f"and trading starts at {self.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start after them, or set "
                 "allow_training_candles"
             )
-        if (interval := interval_of(candles.index)) != sight.interval and not self.allow_other_interval:
+        if (interval := interval_of(candles.index)) != preprocessing.interval and not self.allow_other_interval:
             raise PolicyError(
-                f"the policy was trained on {format_interval(sight.interval)} candles, and these are "
+                f"the policy was trained on {format_interval(preprocessing.interval)} candles, and these are "
                 f"{format_interval(interval)}: resample them, or set allow_other_interval"
             )
-        sight.ladder.check_lot(self.broker)
+        preprocessing.ladder.check_lot(self.broker)
 
     def on_candle(self, market: "Market") -> None:
         level = self._middle

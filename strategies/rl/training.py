@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.errors import PolicyError
-from tapewalk.strategies.rl.backend import tensorflow
 from tapewalk.strategies.rl.network import Network, Singles, choices, follow, xavier
+from tapewalk.strategies.rl.rewards import Ladder, Marks, Payoffs, episode_starts, rewards
 from tapewalk.strategies.rl.settings import Training
-from tapewalk.strategies.rl.task import Ladder, Marks, Payoffs, episode_starts, rewards
+from tapewalk.strategies.rl.tensorflow_setup import tensorflow
 
 _STEPS_A_ROUND = 400_000
 _RUNAWAY = 1e3  # healthy weights stay below 20 or so
@@ -40,13 +40,13 @@ class Checkpoint(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def _updater(settings: Training, ladder: Ladder, charged: bool) -> Callable[..., Any]:
-    from tapewalk.strategies.rl import exact, graph, paper
+    from tapewalk.strategies.rl import exact_gradient, reinforce, tensorflow_ops
 
     if settings.method == "paper":
-        gradient = functools.partial(paper.gradient, settings=settings, ladder=ladder, charged=charged)
+        gradient = functools.partial(reinforce.gradient, settings=settings, ladder=ladder, charged=charged)
     else:
-        gradient = functools.partial(exact.gradient, settings=settings, ladder=ladder)
-    return graph.updater(gradient, settings.rate, settings.weight_decay)
+        gradient = functools.partial(exact_gradient.gradient, settings=settings, ladder=ladder)
+    return tensorflow_ops.updater(gradient, settings.rate, settings.weight_decay)
 
 
 def fewest_decisions(settings: Training) -> int:
@@ -126,7 +126,7 @@ class Trainer:
 
     @functools.cached_property
     def data(self) -> Any:
-        from tapewalk.strategies.rl.graph import Data, tf
+        from tapewalk.strategies.rl.tensorflow_ops import Data, tf
 
         move, buy, sell = (values / self.unit for values in self.pay.rows(0, self.rows))
         drift = move.mean()
@@ -144,7 +144,7 @@ class Trainer:
         return _updater(shared, self.ladder, self.charged)
 
     def _train_member(self, reached: Checkpoint, member: int, count: int) -> tuple[Singles, Singles, Singles]:
-        from tapewalk.strategies.rl.graph import Draws, Weights
+        from tapewalk.strategies.rl.tensorflow_ops import Draws, Weights
 
         done = len(reached.log)
         state = tuple(map(Weights, reached.hidden[:, member], reached.output[:, member]))

@@ -12,10 +12,11 @@ import pandas as pd
 import pytest
 
 from tapewalk import DataError, SettingError, TapewalkWarning
-from tapewalk.cli.data_commands import download
-from tapewalk.data import download as downloads
-from tapewalk.data import download_candles, download_to, exchange, read_candles, resample, synthetic_candles
-from tapewalk.research.sources import DataSpec
+from tapewalk.cli.data import download
+from tapewalk.data import download_candles, download_to, read_candles, resample, synthetic_candles
+from tapewalk.data.exchanges import ccxt_client
+from tapewalk.data.exchanges import download as downloads
+from tapewalk.specs.data_section import DataSpec
 
 from support import PANDAS_RULES, call
 
@@ -74,7 +75,7 @@ def server(tmp_path, monkeypatch):
             return client
 
         monkeypatch.setattr(ccxt, name, on_loopback)
-    monkeypatch.setattr(exchange, "time", SimpleNamespace(sleep=server.waits.append))
+    monkeypatch.setattr(ccxt_client, "time", SimpleNamespace(sleep=server.waits.append))
     monkeypatch.setattr(downloads, "cache_folder", lambda: tmp_path / "cache")
     yield server
     server.shutdown()

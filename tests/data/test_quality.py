@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tapewalk.cli.data_commands import inspect
+from tapewalk.cli.data import inspect
 from tapewalk.data import as_panel, data_notice, find_gaps, find_suspects, synthetic_candles
 
 from support import call

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from tapewalk import DataError
-from tapewalk.data import read_candles, text_tables
+from tapewalk.data import read_candles
+from tapewalk.data.readers import csv_files
 
 START = 1_704_067_200  # 2024-01-01
 TRADES = [(1, 100.0, 1.0), (1, 103.0, 2.0), (400, 98.0, 0.5), (899, 101.0, 1.5), (2700, 105.0, 1.0), (2700, 104.0, 3.0)]
@@ -48,7 +49,7 @@ def by_pandas(trades):
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_candle_may_span_parts_and_files(tmp_path, monkeypatch, direction):
-    monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(csv_files, "_BLOCK_BYTES", 20_000)
     trades = random_trades(10_000)
     trades[:4321][::direction].to_csv(tmp_path / "b.csv", index=False)
     trades[4321:][::direction].to_csv(tmp_path / "a.csv", index=False)

@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from tapewalk import DataError, SettingError, TapewalkWarning
-from tapewalk.data import FIELDS, read_candles, synthetic_candles, text_tables
+from tapewalk.data import FIELDS, read_candles, synthetic_candles
+from tapewalk.data.readers import csv_files
 
 from spellings import EXPECTED, HEADER, ROW, ROWS, assert_expected, text
 
 
 def test_an_irregular_line_far_down_is_read_or_named(read, monkeypatch):
-    monkeypatch.setattr(text_tables, "_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(csv_files, "_BLOCK_BYTES", 50_000)
     candles = synthetic_candles(3000)
     rows = candles.to_csv().splitlines()
     assert np.array_equal(read("\n".join([*rows[:300], "  ", *rows[300:], "End of report"])), candles)

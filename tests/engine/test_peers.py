@@ -8,7 +8,7 @@ from pytest import approx
 
 from tapewalk import Strategy, backtest, read_candles
 from tapewalk.indicators import sma
-from tapewalk.research.spec import Spec
+from tapewalk.specs.spec import Spec
 from tapewalk.strategies import Momentum
 
 from support import BITFINEX, ROOT, shared

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tapewalk import Strategy, testing
-from tapewalk.research.backtest import Backtester
+from tapewalk.runner.backtest import Backtester
 
 from scripted import mirrored
 

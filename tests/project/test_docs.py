@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tapewalk.data import synthetic_candles
-from tapewalk.research.spec import Spec
+from tapewalk.specs.spec import Spec
 
 from support import ROOT
 

@@ -6,8 +6,8 @@ import pytest
 
 from tapewalk import backtest, testing
 from tapewalk.data import synthetic_candles
-from tapewalk.research.catalog import find_class
-from tapewalk.research.spec import Spec
+from tapewalk.specs.load_strategy import find_class
+from tapewalk.specs.spec import Spec
 
 from support import ROOT, shared
 

@@ -8,8 +8,8 @@ import pytest
 
 from tapewalk import backtest
 from tapewalk.reports import write_results
-from tapewalk.research.provenance import changes_since_saved
-from tapewalk.research.spec import Spec
+from tapewalk.specs.provenance import changes_since_saved
+from tapewalk.specs.spec import Spec
 from tapewalk.strategies import Policy
 
 

@@ -10,7 +10,7 @@ from pytest import approx
 from tapewalk import SettingError, Strategy, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.reports import Section, write_report
-from tapewalk.reports.thinning import extreme_rows
+from tapewalk.reports.html.downsampling import extreme_rows
 from tapewalk.strategies import Momentum
 
 TAPE = "document.querySelector('.strategy:not(.away) .tape')"

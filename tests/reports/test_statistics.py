@@ -9,7 +9,14 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tapewalk import DataError, SettingError
-from tapewalk.reports import MAIN_FIGURES, calendar_of, candle_moments, main_figures, probabilistic_sharpe, statistics
+from tapewalk.reports import (
+    MAIN_FIGURES,
+    calendar_of,
+    candle_moments,
+    main_figures,
+    probabilistic_sharpe,
+    statistics,
+)
 
 from support import BITFINEX, modules_loaded_by, shared
 

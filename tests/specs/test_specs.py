@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from tapewalk import SpecError, StrategyError
-from tapewalk.research.provenance import changes_since_saved, resolved_spec
-from tapewalk.research.spec import Spec
+from tapewalk.specs.provenance import changes_since_saved, resolved_spec
+from tapewalk.specs.spec import Spec
 from tapewalk.testing import candle_table
 
 SPEC = """\
@@ -135,7 +135,7 @@ def test_an_error_in_a_users_file_names_its_line(write, tmp_path):
 
 def test_every_broker_setting_is_reachable(write, tmp_path):
     from tapewalk.engine.broker import Broker
-    from tapewalk.research.spec import BrokerSpec
+    from tapewalk.specs.spec import BrokerSpec
 
     assert {name: field.default for name, field in BrokerSpec.model_fields.items()} == vars(Broker())
     pd.Series([0.01], pd.to_datetime(["2024-01-04"]), name="rate").to_csv(tmp_path / "funding.csv", index_label="time")

@@ -1,0 +1,1 @@
+"""What any package may use: checks of arguments, times, files and the progress bar."""

@@ -1,0 +1,64 @@
+"""Files: writing one so that a failure leaves the earlier one whole, and telling what and whose one is."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import site
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from platformdirs import user_cache_dir
+
+OWN_FOLDER = Path(__file__).parent.parent  # the package `tapewalk`, as it is installed
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and downloads are kept. `TAPEWALK_CACHE` moves it; deleting it is harmless."""
+    return Path(os.environ.get("TAPEWALK_CACHE") or user_cache_dir("tapewalk", appauthor=False))
+
+
+def own_sources(*packages: str) -> list[Path]:
+    """The source files of some of Tapewalk's packages, with those at its top; all of them if none is named."""
+    folders = [OWN_FOLDER / name for name in packages] or [path.parent for path in OWN_FOLDER.glob("*/__init__.py")]
+    return sorted({*OWN_FOLDER.glob("*.py"), *(path for folder in folders for path in folder.rglob("*.py"))})
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a draft path with the same suffixes as `path`; it takes the place of `path` if the block ends well."""
+    final = Path(path)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    draft = final.with_name(f".draft-{os.urandom(6).hex()}-{final.name}")
+    try:
+        yield draft
+        os.replace(draft, final)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def file_digest(path: str | os.PathLike[str]) -> str:
+    """Its SHA-256; empty for anything but a readable file."""
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+def as_prefixes(folders: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """What the paths of the files in these folders can begin with."""
+    return tuple({os.path.join(spelled(folder), "") for folder in folders for spelled in (os.fspath, os.path.realpath)})
+
+
+@functools.cache
+def installed_folders() -> tuple[str, ...]:
+    """The prefixes of Python's own files and of installed packages'."""
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+    return as_prefixes([*folders, *site.getsitepackages(), site.getusersitepackages()])

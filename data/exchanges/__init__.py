@@ -1,0 +1,1 @@
+"""Downloading candles from exchanges."""

@@ -1,0 +1,1 @@
+"""Reading candles, trades and series from files and untidy frames."""

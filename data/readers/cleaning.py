@@ -1,0 +1,215 @@
+"""From a table to valid candles, or to the one row that stands in the way."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Floats, frozen
+from tapewalk.common.times import ticks
+from tapewalk.data.checks import FIELDS, PRICES, all_valid
+from tapewalk.data.column_names import is_quote_volume, key, role_of
+from tapewalk.data.readers.column_detection import Layout
+from tapewalk.data.readers.parse_numbers import Numbers
+from tapewalk.data.readers.parse_times import Times
+from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, is_text
+from tapewalk.errors import DataError
+
+Where = Callable[[int], str]
+
+_ROUNDING = 1e-6
+_MENDABLE = 0.02  # vendors' opens and closes come from auctions and fixings, which can lie just outside the range
+
+
+def candles_of(layout: Layout, options: ReadOptions, findings: ReadNotes) -> pd.DataFrame:
+    layout, prices = priced_rows(layout, options, findings)
+    table, roles = layout.table, layout.roles
+    if table.cells.empty:
+        raise DataError("there are no candles")
+    times = Times(table, options, findings).read(roles["time"], roles.get("clock"))
+    refuse_several_symbols(table, times)
+    numbers = Numbers(table, options, [roles[role] for role in prices])
+    if len(prices) == 1:
+        prices = dict.fromkeys(PRICES, *prices.values())
+        findings.notes["prices"] = "closes only: each is also its candle's open, high and low"
+    layout, volume = with_volume(layout, numbers, prices["close"])
+    findings.notes["columns"] = layout.describe()
+
+    def where(row: int) -> str:
+        return f"{table.where(row)} ({times[row]})"
+
+    columns: dict[str, Any] = {**prices, "volume": volume}
+    if not all_valid(frozen(np.arange(len(times)), np.int64), *map(frozen, columns.values())):
+        columns |= _mended(columns, where, table.warn)
+    if "adj_close" in roles:
+        columns |= _adjusted(columns, numbers.required(roles["adj_close"]), options.adjust, where)
+        findings.notes["prices"] = "adjusted by the adjusted close" if options.adjust else "not adjusted"
+    columns |= other_columns(layout, numbers, taken=set(columns))
+    if table.kind != "DataFrame" and "open" in roles:  # nothing else holds these arrays
+        candles = pd.DataFrame({name: _writable(own) for name, own in columns.items()}, index=times, copy=False)
+    else:
+        candles = pd.DataFrame(columns, index=times)
+    candles = in_order(candles, table.where, findings)
+    if layout.is_inferred:
+        _refuse_swapped(candles)
+    return candles
+
+
+def _writable(values: Floats) -> Floats:
+    try:
+        values.setflags(write=True)
+    except ValueError:  # Arrow's memory
+        return values.copy()
+    return values
+
+
+def priced_rows(layout: Layout, options: ReadOptions, findings: ReadNotes) -> tuple[Layout, dict[str, Floats]]:
+    """The rows that have a price, and their prices by role."""
+    positions = {role: layout.roles[role] for role in (*PRICES, "price") if role in layout.roles}
+    table = layout.table.without_remarks(layout.roles["time"], next(iter(positions.values())))
+    numbers = Numbers(table, options, list(positions.values()))
+    prices = {role: numbers.required(position) for role, position in positions.items()}
+    if np.isnan(next(iter(prices.values()))).any():
+        has_price = ~np.all([np.isnan(values) for values in prices.values()], axis=0)
+        table, prices = table.keep(has_price), {role: values[has_price] for role, values in prices.items()}
+        if not has_price.all():
+            findings.notes["empty rows"] = f"{np.count_nonzero(~has_price):,} dropped"
+    return replace(layout, table=table), prices
+
+
+def with_volume(layout: Layout, numbers: Numbers, price: Floats) -> tuple[Layout, Floats]:
+    """The volume in units of the asset, NaN if there is none, and the layout that says where it came from."""
+    if "volume" in layout.roles:
+        return layout, numbers.required(layout.roles["volume"])
+    names = layout.table.names
+    in_money = [is_quote_volume(name) or (key(name) == "amount" and "price" not in layout.roles) for name in names]
+    read = {at: numbers.optional(at) if rank else numbers.required(at) for rank, at in enumerate(layout.volumes)}
+    # Interactive Brokers writes -1 throughout where it has no volume.
+    volumes = {position: own for position, own in read.items() if own is not None and not (own == -1).all()}
+    traded = [position for position, values in volumes.items() if (values > 0).any()]
+    # Names mislead, so a column that is another's worth in money settles it, unless the price is near 1.
+    bases = (at for at in traded for other in traded if at != other and _is_worth(volumes[other], volumes[at], price))
+    by_name = (position for position in (*traded, *volumes) if not in_money[position])
+    position = next(bases, next(by_name, None))
+    if position is None:
+        return layout, np.full(len(price), np.nan)
+    return replace(layout, roles={**layout.roles, "volume": position}), volumes[position]
+
+
+def _is_worth(money: Floats, units: Floats, price: Floats) -> bool:
+    rows = np.flatnonzero((money > 0) & (units > 0) & (price > 0))[:1000]
+    if not rows.size:
+        return False
+    error = np.median(np.abs(np.log(money[rows] / units[rows] / price[rows])))
+    return bool(error < 0.1 and np.median(np.abs(np.log(price[rows]))) > max(2 * error, 0.01))
+
+
+def other_columns(layout: Layout, numbers: Numbers, taken: set[str]) -> dict[str, Any]:
+    """The other numeric columns, under their own names where those are free. A frame's keep their types."""
+    table, columns = layout.table, {}
+    for position in layout.others():
+        cells, name = table.cells[position], table.names[position]
+        is_kept = table.kind == "DataFrame" and not is_text(cells) and cells.dtype.kind in "fiub"
+        values = cells.array if is_kept else numbers.optional(position)
+        if values is None or ("close" in layout.roles and role_of(name) == "adj_close"):
+            continue
+        if name.lower() == "volume" and "volume" in taken:
+            name = "quote_volume"
+        free = next(own for n in range(1, 10**6) if (own := name if n == 1 else f"{name}_{n}") not in taken)
+        taken = taken | {free}
+        columns[free] = values
+    return columns
+
+
+def refuse_several_symbols(table: RawTable, times: pd.DatetimeIndex | None = None) -> None:
+    """Symbols may only follow each other in time, as a renamed share's do."""
+    for position, name in enumerate(table.names):
+        if role_of(name) == "symbol" and len(symbols := table.cells[position].dropna().unique()) > 1:
+            if times is not None and times.is_unique:
+                ordered = table.cells[position].iloc[times.argsort()].dropna()
+                if (ordered != ordered.shift()).sum() == len(symbols):
+                    continue
+            raise DataError(
+                f"{name!r} holds several assets ({', '.join(map(repr, map(str, symbols[:3])))}); "
+                "give each its own file or frame, as a portfolio"
+            )
+
+
+def refuse(bad: Any, where: Where, reason: Callable[[int], str]) -> None:
+    if bad.any():
+        row, more = int(bad.argmax()), int(bad.sum()) - 1
+        raise DataError(f"{where(row)}: {reason(row)}" + (f"; {more:,} more rows are like it" if more else ""))
+
+
+def refuse_bad_prices(name: str, values: Floats, where: Where) -> None:
+    refuse(np.isnan(values), where, lambda row: f"the {name} is missing")
+    bad = (values <= 0) | np.isinf(values)
+    refuse(bad, where, lambda row: f"the {name} is {values[row]:.10g}, but a price must be positive and finite")
+
+
+def _mended(columns: dict[str, Floats], where: Where, warn: Callable[[str], None]) -> dict[str, Floats]:
+    """Prices of which every candle is valid, or an error for what cannot be mended."""
+    open_, high, low, close, volume = (columns[name] for name in FIELDS)
+    is_untraded = np.isnan(open_) & np.isnan(high) & np.isnan(low)  # exchanges then still publish a close
+    open_, high, low = (np.where(is_untraded, close, values) for values in (open_, high, low))
+    for name, values in zip(PRICES, (open_, high, low, close), strict=True):
+        refuse_bad_prices(name, values, where)
+    refuse(high < low, where, lambda row: f"the high {high[row]:.10g} is below the low {low[row]:.10g}")
+    refuse((volume < 0) | np.isinf(volume), where, lambda row: f"the volume is {volume[row]:.10g}")
+    top, bottom = np.maximum.reduce([high, open_, close]), np.minimum.reduce([low, open_, close])
+    excess = np.maximum(top / high, low / bottom) - 1
+
+    def outside(row: int) -> str:
+        name, price = ("close", close[row]) if low[row] <= open_[row] <= high[row] else ("open", open_[row])
+        return f"the {name} {price:.10g} is outside the low {low[row]:.10g} and the high {high[row]:.10g}"
+
+    refuse(excess > _MENDABLE, where, outside)
+    if (rows := np.flatnonzero(excess > _ROUNDING)).size:
+        warn(f"{where(rows[0])}: {outside(rows[0])}; the range of {len(rows):,} such candle(s) was widened")
+    return {"open": open_, "high": top, "low": bottom}
+
+
+def _adjusted(columns: dict[str, Floats], adjusted: Floats, adjust: bool, where: Where) -> dict[str, Floats]:
+    if np.isnan(adjusted).all():
+        return {}
+    factor = adjusted / columns["close"]
+    if not adjust:  # under its own name, the adjusted close would be applied when a backtest checks the frame
+        return {"adj_factor": factor}
+    refuse_bad_prices("adjusted close", adjusted, where)
+    # A price equal to the close must stay equal to it, which scaling alone would not ensure.
+    return {name: columns[name] / columns["close"] * adjusted for name in PRICES}
+
+
+def in_order(frame: pd.DataFrame, where: Where, findings: ReadNotes, noun: str = "candles") -> pd.DataFrame:
+    """The frame on rising times. Of repeated rows one stays; different rows at one time are refused."""
+    times = ticks(frame.index)
+    if (times[1:] > times[:-1]).all():
+        return frame
+    steps = np.diff(times)
+    if (steps < 0).any():
+        findings.notes["order"] = "newest first" if (steps <= 0).all() else "unordered; now sorted"
+    order = np.argsort(times, kind="stable")
+    frame = frame.take(order)
+    repeats = np.flatnonzero(np.diff(ticks(frame.index)) == 0)
+    if not repeats.size:
+        return frame
+    compared = frame[list(FIELDS)] if noun == "candles" else frame
+    first, second = compared.iloc[repeats].to_numpy(np.float64), compared.iloc[repeats + 1].to_numpy(np.float64)
+    differs = ~np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
+    if differs.any():
+        row = repeats[differs.argmax()]
+        raise DataError(f"{where(order[row])} and {where(order[row + 1])} are different {noun} at {frame.index[row]}")
+    findings.notes["repeated rows"] = f"{len(repeats):,} dropped"
+    return frame[~frame.index.duplicated()]
+
+
+def _refuse_swapped(candles: pd.DataFrame) -> None:
+    """High and low show themselves, but only that a candle opens near the last close tells open from close."""
+    open_, close = candles["open"].to_numpy(), candles["close"].to_numpy()
+    if len(candles) > 5 and np.abs(open_[1:] - close[:-1]).sum() > 1.5 * np.abs(close[1:] - open_[:-1]).sum():
+        raise DataError(
+            "the columns have no names, and the close seems to come before the open; "
+            "list them in order with `columns`, as in [time, close, high, low, open, volume]"
+        )

@@ -1,0 +1,200 @@
+"""CSV and its kin. DuckDB tells the separator; Arrow splits the file, which it does at twice DuckDB's speed."""
+
+import collections
+import csv
+import functools
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from tapewalk.data.readers.compression import decoded, opened
+from tapewalk.data.readers.raw_table import HEAD_ROWS, MISSING, RawTable, ReadOptions, count_values, find_header
+from tapewalk.errors import DataError
+
+_LONGEST_LINE = 1 << 16
+_BLOCK_BYTES = 1 << 22
+_MOST_THREADS = 8
+_SEPARATORS = ",;|\t"
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+
+
+class NotPlain(Exception):
+    """The file is less regular than its first lines, and must be read again with every cell as text."""
+
+
+def text_parts(path: Path, options: ReadOptions, is_plain: bool) -> Iterator[RawTable]:
+    """With `is_plain`, columns that begin with plain numbers are read as numbers at once, which is much faster."""
+    lines = _head(path, options)
+    separator = _separator(lines)
+    rows = [_split(line, separator) for line in lines]
+    names, start = find_header(rows)
+    is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
+    types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
+    kind = f"text, split at {separator!r}" + ("" if any(names) else ", without a header")
+    try:
+        blocks = _blocks(path, options) if start < len(lines) else iter(())
+        for cells in _each_parsed(blocks, separator, types, start, is_plain):
+            if len(cells):
+                yield RawTable(cells, names, "line", kind)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if is_plain:
+            raise NotPlain from None
+        if "UTF8" in str(error) or isinstance(error, UnicodeError):
+            raise _not_text(options) from None
+        raise
+
+
+def _blocks(path: Path, options: ReadOptions) -> Iterator[Any]:
+    """Whole lines of UTF-8. Arrow's own streaming would go on reading on other threads after an error."""
+    with opened(path) as (stream, _):
+        if options.encoding != "utf-8":
+            stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
+        rest, data = b"", stream.read(_BLOCK_BYTES)
+        while data:
+            following = stream.read(_BLOCK_BYTES)
+            cut = (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1) if following else len(data)
+            if not cut:
+                raise DataError("it has a line of many megabytes")
+            block = pa.allocate_buffer(len(rest) + cut)
+            view = memoryview(block).cast("B")
+            view[: len(rest)], view[len(rest) :] = rest, memoryview(data)[:cut]
+            yield block
+            rest, data = data[cut:], following
+
+
+def _each_parsed(
+    blocks: Iterator[Any], separator: str, types: Sequence[Any], skip: int, is_plain: bool
+) -> Iterator[pd.DataFrame]:
+    """The blocks' cells, by line number. Plain ones are parsed on other threads while the next is being read."""
+    line, workers = 1, min(pa.cpu_count(), _MOST_THREADS)
+    if not is_plain:  # its errors name a line, so each block must know where it begins
+        for block in blocks:
+            cells, count = _parsed(block, separator, types, line, skip if line == 1 else 0, False)
+            line += count
+            yield cells
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        jobs = (
+            pool.submit(_parsed, block, separator, types, 0, 0 if n else skip, True) for n, block in enumerate(blocks)
+        )
+        running = collections.deque(itertools.islice(jobs, workers))
+        while running:
+            running.extend(itertools.islice(jobs, 1))
+            cells, count = running.popleft().result()
+            yield cells.set_axis(cells.index + line)
+            line += count
+
+
+def _parsed(
+    block: Any, separator: str, types: Sequence[Any], first_line: int, skip: int, is_plain: bool
+) -> tuple[pd.DataFrame, int]:
+    """A block's cells by line number, and how many lines it has."""
+    remarks: list[int] = []
+    ragged: list[str] = []
+
+    def on_ragged(row: Any) -> str:
+        line = first_line + row.number - 1
+        if count_values(_split(row.text, separator)) < 2 or row.text.startswith("#"):  # such as a vendor's footer
+            remarks.append(line)
+            return "skip"
+        ragged.append(f"line {line} has {row.actual_columns} fields, not {len(types)}: {row.text[:80]!r}")
+        return "error"
+
+    by_name = {str(position): own for position, own in enumerate(types)}
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=max(block.size, 1), skip_rows=skip, column_names=list(by_name)
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_plain else on_ragged
+    )
+    converting = arrow_csv.ConvertOptions(column_types=by_name, null_values=MISSING, strings_can_be_null=True)
+    try:
+        table = arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        if ragged:
+            raise DataError(ragged[0]) from None
+        raise
+    count = skip + len(table) + len(remarks)
+    lines = pd.RangeIndex(first_line + skip, first_line + count).difference(remarks)
+    return pd.DataFrame(dict(enumerate(map(_array, table.columns))), index=lines, copy=False), count
+
+
+def _array(cells: Any) -> Any:
+    if cells.type == pa.large_string():
+        return pd.array(cells, dtype="str")
+    if cells.type == pa.int64() and cells.null_count:
+        return pd.array(cells.to_pandas(integer_object_nulls=True), dtype="Int64")
+    return cells.to_numpy()
+
+
+def _head(path: Path, options: ReadOptions) -> list[str]:
+    try:
+        with opened(path) as (stream, _):
+            text = decoded(stream, options)
+            lines = list(itertools.islice(iter(lambda: text.readline(_LONGEST_LINE), ""), HEAD_ROWS))
+    except UnicodeError:
+        raise _not_text(options) from None
+    if any("\0" in line for line in lines):
+        raise _not_text(options)
+    if not any(map(str.strip, lines)):
+        raise DataError("it is empty")
+    if lines[0].lstrip().startswith(("[[", "[{", "{")):
+        raise DataError("it seems to be JSON; end its name with .json")
+    return lines
+
+
+def _not_text(options: ReadOptions) -> DataError:
+    return DataError(f"it is not {options.encoding} text; name its `encoding`, such as utf-16 or cp1252")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator), [])
+
+
+@functools.cache
+def _duckdb(process: int) -> Any:
+    """One connection a process: opening one takes longer than reading a small file."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _separator(lines: list[str]) -> str:
+    if len(present := set(_SEPARATORS) & set("".join(lines))) == 1:  # there is nothing to choose
+        return present.pop()
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder:
+        head = Path(folder) / "head.csv"
+        head.write_text("".join(line for line in lines if any(map(str.isalnum, line))), encoding="utf-8")
+        query = "select Delimiter from sniff_csv(?, header = false, all_varchar = true, null_padding = true)"
+        try:
+            found = str(_duckdb(os.getpid()).cursor().execute(query, [str(head)]).fetchone()[0])
+        except duckdb.Error:
+            raise DataError("it is not a table: no separator splits its lines alike") from None
+    # Without a header, decimal commas can split lines as evenly as the true separator does.
+    firsts = [line.split(found)[0] for line in lines if count_values([line])]
+    return next((other for other in ";\t" if firsts and all(other in first for first in firsts)), found)
+
+
+def _plain_types(rows: list[list[str]], width: int) -> list[Any]:
+    """Short whole numbers stay text: they may be times of day, whose leading zeros count."""
+    types = []
+    for position in range(width):
+        cells = [row[position] for row in rows if len(row) == width and row[position] not in MISSING]
+        if not cells or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+            types.append(pa.large_string())
+        elif any("." in cell for cell in cells):
+            types.append(pa.float64())
+        else:
+            types.append(pa.int64() if min(map(len, cells)) > 9 else pa.large_string())
+    return types

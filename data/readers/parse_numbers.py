@@ -1,0 +1,135 @@
+"""Numbers as vendors and spreadsheets write them: `$1,234.50`, `1.234,5`, `60.58K`, `-0.6%`."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tapewalk.arrays import Floats
+from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions, is_text, sample
+from tapewalk.errors import DataError
+
+_DECORATION = '(?i)US\\$|R\\$|[$€£¥₹₩₿"]|^\\s+|\\s+$'
+_GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
+_POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
+_SAMPLE = 100
+_NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
+# Cells that show which mark is the decimal one. `1,234` and `1.234` show nothing.
+_PROOFS = {
+    mark: re.compile(
+        rf"^[^\d.,\n]{{0,5}}(?:(?:0|\d{{4,}})?[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})"
+        rf"|\d{{1,3}}(?:[{other}{_GROUPING}]\d{{2,3}})+[{mark}]\d+|\d{{1,3}}(?:[{other}]\d{{3}}){{2,}})[^\d.,\n]{{0,3}}$",
+        re.MULTILINE,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class Numbers:
+    """Reads a table's columns as numbers, all with one decimal mark."""
+
+    def __init__(self, table: RawTable, options: ReadOptions, deciding: Sequence[int]) -> None:
+        """The columns `deciding` have the first say on the decimal mark."""
+        self._table, self._deciding = table, deciding
+        self._mark = options.decimal or self._evident_mark(_SAMPLE)
+
+    def required(self, position: int) -> Floats:
+        """A column's numbers, NaN where a cell is empty. Any other text is refused."""
+        values, unread = self._read(position)
+        if len(unread):
+            raise DataError(self._complaint(position, unread[0]))
+        return values
+
+    def is_numeric(self, position: int) -> bool:
+        cells = self._table.cells[position]
+        if not is_text(cells):
+            return cells.dtype.kind in "fiu"
+        first = sample(cells)
+        return 2 * sum(bool(_NUMERIC.fullmatch(text)) for text in first) > len(first)
+
+    def optional(self, position: int) -> Floats | None:
+        """A column's numbers, or None if it mostly holds something else."""
+        cells = self._table.cells[position]
+        if not is_text(cells):
+            return self.required(position) if cells.dtype.kind in "fiub" else None
+        first = sample(cells)
+        if first and {text.lower() for text in first} <= {"true", "false"}:
+            return np.asarray(cells.str.strip().str.lower().map({"true": 1.0, "false": 0.0}), dtype=np.float64)
+        if first and not self.is_numeric(position):
+            return None
+        values, unread = self._read(position)
+        if len(unread) and len(unread) >= np.count_nonzero(~np.isnan(values)):
+            return None
+        if len(unread):
+            self._table.warn(f"{self._complaint(position, unread[0])}; {len(unread)} such cell(s) are read as missing")
+        return values
+
+    def _complaint(self, position: int, row: int) -> str:
+        text = str(self._table.cells[position].iloc[row])[:60]
+        hint = f" with {self._mark!r} as the decimal mark" if self._mark and re.fullmatch(r"[\d.,]+", text) else ""
+        return f"{self._table.where(row)}: {self._table.label(position)!r} is {text!r}, which is not a number{hint}"
+
+    def _read(self, position: int) -> tuple[Floats, Sequence[int]]:
+        """The numbers, and the rows whose text is none."""
+        cells = self._table.cells[position]
+        if not is_text(cells):
+            if cells.dtype.kind not in "fiub":
+                raise DataError(f"{self._table.label(position)!r} holds {cells.dtype}, not numbers")
+            return cells.to_numpy(np.float64, na_value=np.nan), ()
+        if self._mark != "," and (plain := cast(cells, pa.float64())) is not None:
+            return plain.to_numpy(zero_copy_only=False), ()
+        text = (
+            cells.str.normalize("NFKC").str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
+        )
+        text = text.mask(text.isin(MISSING))
+        mark = self._settled_mark(text, position)
+        groups = f"[{_GROUPING}{',' if mark == '.' else '.'}]"
+        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d{{2,3}})*{groups}\d{{3}})"
+        grammar = rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+|[{_GROUPING}]?[kKmMbBT%])?"
+        is_number = text.str.fullmatch(grammar.replace(r"\d", "[0-9]"))
+        digits = text.where(is_number).str.replace(groups, "", regex=True).str.replace(",", ".").str.upper()
+        if digits.str.contains("[KMBT%]").any():
+            for suffix, power in _POWERS.items():
+                digits = digits.str.replace(suffix, power)
+        values = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return values, np.flatnonzero(text.notna() & ~is_number).tolist()
+
+    def _settled_mark(self, text: pd.Series, position: int) -> str:
+        if self._mark is None and (unclear := np.flatnonzero(text.str.fullmatch(r"[-+]?[\d.]+,[\d,]+\s?\D?"))).size:
+            self._mark = self._evident_mark(len(text))
+            if self._mark is None:
+                raise DataError(
+                    f"{self._table.where(unclear[0])}: the comma in {text.iloc[unclear[0]]!r} "
+                    f"({self._table.label(position)!r}) may mark decimals or thousands; set `decimal` to ',' or '.'"
+                )
+        return self._mark or "."
+
+    def _evident_mark(self, rows: int) -> str | None:
+        """The decimal mark that most cells prove."""
+        cells = self._table.cells
+        others = [position for position in range(cells.shape[1]) if position not in self._deciding]
+        for positions in (self._deciding, others):
+            columns = [cells[position] for position in positions]
+            text = "\n".join(cell for own in columns if is_text(own) for cell in sample(own, rows))
+            votes = {mark: len(proof.findall(text)) for mark, proof in _PROOFS.items()}
+            if any(votes.values()):
+                return max(votes, key=votes.__getitem__)
+            if self._table.noun == "line" and not all(map(is_text, columns)):  # they were read as plain numbers
+                return "."
+        return None
+
+
+def cast(cells: pd.Series, to: pa.DataType) -> pa.Array | None:
+    """Text as Arrow reads it, or None if any cell needs more care. The first cells are tried first, to fail early."""
+    text = pa.array(cells)
+    try:
+        text[:20].cast(to)
+        if getattr(text, "num_chunks", 1) == 1:
+            return text.cast(to)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return pa.chunked_array(pool.map(lambda chunk: chunk.cast(to), text.chunks), to)
+    except pa.ArrowInvalid:
+        return None

@@ -1,0 +1,211 @@
+"""Reading candles and other series from files."""
+
+import codecs
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data.candles import without_ticker
+from tapewalk.data.column_names import key, words
+from tapewalk.data.intervals import Interval, format_interval, parse_interval
+from tapewalk.data.readers.cleaning import candles_of, in_order, refuse_several_symbols
+from tapewalk.data.readers.column_detection import candle_layout, series_layout
+from tapewalk.data.readers.files import find_files, read_file, whole
+from tapewalk.data.readers.parse_numbers import Numbers
+from tapewalk.data.readers.parse_times import Times, UnclearDates
+from tapewalk.data.readers.raw_table import Columns, RawTable, ReadNotes, ReadOptions, table_of
+from tapewalk.data.readers.trades_to_candles import holds_trades, merged, partial_candles
+from tapewalk.data.resampling import resample
+from tapewalk.data.timezones import in_zone_of, offsets_of, zone_named
+from tapewalk.errors import DataError, SettingError
+
+T = TypeVar("T")
+Source = str | os.PathLike[str]
+
+
+def read_candles(
+    path: Source | pd.DataFrame,
+    *,
+    interval: Interval | None = None,
+    timezone: str | None = None,
+    columns: Columns | None = None,
+    date_format: str | None = None,
+    adjust: bool = True,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Open, high, low, close, volume and a file's other numeric columns, on rising, zone-aware opening times.
+
+    Args:
+        path: CSV, JSON, Parquet, Feather or xlsx, compressed or not; a glob of pieces to join; or a DataFrame.
+        interval: Make candles of this length from trades or from shorter candles.
+        timezone: The zone of times that name none (otherwise UTC). The result is in it.
+        columns: Every column's name in order, or `{"close": "Kurs", ...}` for names that are not recognised.
+        date_format: How times are written, in `strptime` codes, where the file cannot tell.
+        adjust: Scale all four prices to the adjusted close, if there is one.
+        decimal: "." or ",", where the file cannot tell.
+        encoding: That of a text file.
+        sheet: The sheet to read, if a workbook has several with data.
+    """
+    options = checked(ReadOptions(timezone, columns, date_format, decimal, encoding, sheet, adjust))
+    return read_with_findings(path, interval, options)[0]
+
+
+def read_with_findings(
+    path: Source | pd.DataFrame, interval: Interval | None, options: ReadOptions
+) -> tuple[pd.DataFrame, ReadNotes]:
+    length = None if interval is None else parse_interval(interval)
+    findings = ReadNotes()
+
+    def read(parts: Iterator[RawTable]) -> tuple[pd.DataFrame, bool]:
+        """Candles, and whether they are partial ones from trades."""
+        first = whole(list(itertools.islice(parts, 1)))
+        findings.notes["format"] = first.kind
+        layout = candle_layout(first, options)
+        if holds_trades(layout, length, options) and length is not None:
+            return partial_candles(layout, itertools.chain([first], parts), length, options, findings), True
+        if rest := list(parts):
+            layout = candle_layout(whole([first, *rest]), options)
+        return candles_of(layout, options, findings), False
+
+    if isinstance(path, pd.DataFrame):
+        found = {Path(): read(iter([table_of(without_ticker(path))]))}
+    else:
+        found = _read_each(path, options, read, findings)
+    pieces = {file: candles for file, (candles, _) in found.items()}
+    of_trades = {file for file, (_, is_partial) in found.items() if is_partial}
+    if of_trades and len(of_trades) < len(pieces):
+        raise DataError(f"{min(of_trades)} holds trades, but {min(set(pieces) - of_trades)} holds candles")
+    if of_trades:
+        candles = merged(pieces)
+    else:  # a frame keeps its unit of time
+        candles = pieces[Path()] if isinstance(path, pd.DataFrame) else _joined(pieces, findings, "candles")
+    if length is not None and not of_trades:
+        try:
+            shorter, candles = candles, resample(candles, length)
+        except DataError as error:
+            raise DataError(f"{'the frame' if isinstance(path, pd.DataFrame) else path}: `interval`: {error}") from None
+        if candles is not shorter:
+            findings.notes["resampled"] = f"{len(shorter):,} candles to {format_interval(length)}"
+    return candles, findings
+
+
+def read_series(
+    path: Source,
+    column: str | None = None,
+    *,
+    timezone: str | None = None,
+    columns: Columns | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> pd.Series:
+    """One number for each time, such as funding rates or deposits. The options are those of `read_candles`.
+
+    `column` is needed if the file has several numeric columns, unless one is a rate or an amount. Rows without a number
+    are dropped. Two rows at one time are refused, since they may be one payment or two.
+    """
+    options = checked(ReadOptions(timezone, columns, date_format, decimal, encoding, sheet))
+
+    def choose(names: Sequence[str]) -> list[str]:
+        if column is not None:
+            return [column]
+        likely = [name for name in names if words(name)[-1:] in (["rate"], ["amount"])]
+        if len(names) > 1 and len(likely) != 1:
+            raise DataError(f"choose one of {', '.join(map(repr, names))} with `column`")
+        return likely or list(names)
+
+    return read_values(path, options, choose, allow_repeats=False).iloc[:, 0]
+
+
+def read_values(
+    path: Source, options: ReadOptions, choose: Callable[[Sequence[str]], Sequence[str]], *, allow_repeats: bool = True
+) -> pd.DataFrame:
+    """The columns that `choose` picks from a file's numeric ones, on rising times."""
+    findings = ReadNotes()
+
+    def read(parts: Iterator[RawTable]) -> pd.DataFrame:
+        frame, table = _values(whole(list(parts)), options, choose, findings)
+        if not allow_repeats and (repeats := np.flatnonzero(frame.index.duplicated())).size:
+            raise DataError(
+                f"{table.where(repeats[0])} repeats the time {frame.index[repeats[0]]}; keep one row for it"
+            )
+        return in_order(frame, table.where, findings, "values")
+
+    return _joined(_read_each(path, options, read, findings), findings, "values")
+
+
+def _values(
+    table: RawTable, options: ReadOptions, choose: Callable[[Sequence[str]], Sequence[str]], findings: ReadNotes
+) -> tuple[pd.DataFrame, RawTable]:
+    layout = series_layout(table, options)
+    if not (others := layout.others()):
+        raise DataError("there is no column beside the time")
+    table = layout.table.without_remarks(layout.roles["time"], others[0])
+    numbers = Numbers(table, options, others)
+    numeric = [table.names[position] for position in others if numbers.is_numeric(position)]
+    if not numeric:
+        raise DataError(f"there is no numeric column among {table.listing()}")
+    positions = {key(table.names[position]): position for position in reversed(others)}
+    values = {}
+    for name in choose(numeric):
+        if key(name) not in positions:
+            raise DataError(f"there is no column {name!r} among {table.listing()}")
+        values[table.names[positions[key(name)]]] = numbers.required(positions[key(name)])
+    frame = pd.DataFrame(values)
+    has_value = frame.notna().any(axis=1).to_numpy()
+    if not has_value.any():
+        raise DataError("it has no rows of data")
+    table = table.keep(has_value)
+    times = Times(table, options, findings).read(layout.roles["time"], layout.roles.get("clock"))
+    refuse_several_symbols(table, times)
+    return frame[has_value].set_axis(times), table
+
+
+def checked(options: ReadOptions) -> ReadOptions:
+    """The options, if they can be used, whatever the file."""
+    if options.timezone is not None:
+        options = replace(options, timezone=str(options.timezone))
+        zone_named(str(options.timezone))
+    if options.decimal not in (None, ".", ","):
+        raise SettingError(f"`decimal` must be '.' or ',', not {options.decimal!r}")
+    try:
+        "".encode(options.encoding)
+    except LookupError:
+        raise SettingError(f"`encoding` {options.encoding!r} is not known; try utf-8, utf-16 or cp1252") from None
+    return replace(options, encoding=codecs.lookup(options.encoding).name.removesuffix("-sig"))
+
+
+def _read_each(
+    path: Source, options: ReadOptions, read: Callable[[Iterator[RawTable]], T], findings: ReadNotes
+) -> dict[Path, T]:
+    files, pieces = find_files(path), {}
+    for file in files:
+        with contextlib.suppress(UnclearDates):  # a later piece may show whether day or month comes first
+            pieces[file] = read_file(file, options, read)
+    if len(files) > 1:
+        findings.notes["pieces"] = f"{len(files)} files"
+    return {file: pieces[file] if file in pieces else read_file(file, options, read) for file in files}
+
+
+def _joined(pieces: Mapping[Path, pd.DataFrame], findings: ReadNotes, noun: str) -> pd.DataFrame:
+    frames = [frame.set_axis(pd.DatetimeIndex(frame.index).as_unit("us")) for frame in pieces.values()]
+    if len(frames) == 1:
+        return frames[0]
+    indexes = [pd.DatetimeIndex(frame.index) for frame in frames]
+    joined = pd.concat([frame.tz_convert("UTC") for frame in frames])
+    if len({str(index.tz) for index in indexes}) == 1:
+        joined = joined.tz_convert(indexes[0].tz)
+    else:  # winter's pieces have one offset and summer's another
+        joined.index = in_zone_of(pd.DatetimeIndex(joined.index), np.concatenate(list(map(offsets_of, indexes))))
+    files, ends = list(pieces), np.cumsum([len(frame) for frame in frames])
+    return in_order(joined, lambda row: str(files[ends.searchsorted(row, "right")]), findings, noun)

@@ -1,0 +1,1 @@
+"""The event loop, order matching, costs and the ledger."""

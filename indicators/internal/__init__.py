@@ -1,0 +1,1 @@
+"""What the indicators are built from."""

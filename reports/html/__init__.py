@@ -1,0 +1,1 @@
+"""The report page, and the fragment that a notebook shows."""

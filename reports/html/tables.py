@@ -1,0 +1,189 @@
+"""The page's tables, as text that the template only has to lay out."""
+
+import calendar
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.reports import formatting
+from tapewalk.reports.formatting import plain
+from tapewalk.reports.summary import NamedResult, correlations
+
+_MOST_ROWS = 1000
+_GAIN, _LOSS, _ALIKE, _OPPOSED = "21,149,107", "217,67,63", "37,99,235", "234,115,23"
+
+
+class Cell(NamedTuple):
+    text: str
+    order: float | None = None  # what it sorts by, if not its text
+    tone: str = ""
+    shade: str = ""  # "red,green,blue,opacity"
+
+
+class HtmlTable(NamedTuple):
+    headers: list[str]
+    rows: list[list[Cell]]
+    caption: str = ""
+    words: tuple[int, ...] = (0,)  # the columns that hold text, and so align left
+    links: list[tuple[str, int, int]] | None = None  # each row's asset, first candle and last candle
+
+
+def _texts(values: Iterable[Any], write: Callable[[Any], str] = plain) -> list[Cell]:
+    return [Cell(write(value)) for value in values]
+
+
+def _numbers(values: Iterable[float], write: Callable[[float], str], *, signed: bool = False) -> list[Cell]:
+    def tone(value: float) -> str:
+        return "gain" if signed and value > 0 else "loss" if signed and value < 0 else ""
+
+    return [
+        Cell(write(value), float(f"{value:.9g}") if math.isfinite(value) else None, tone(value)) for value in values
+    ]
+
+
+def _table(columns: dict[str, list[Cell]], words: Iterable[str], caption: str = "", links: Any = None) -> HtmlTable:
+    places = tuple(place for place, name in enumerate(columns) if name in words)
+    return HtmlTable(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], caption, places, links)
+
+
+def _shaded(text: str, strength: float, positive: str, negative: str) -> Cell:
+    if math.isnan(strength):
+        return Cell(text)
+    return Cell(text, shade=f"{positive if strength > 0 else negative},{min(abs(strength), 1) * 0.55:.2f}")
+
+
+def monthly(run: NamedResult) -> HtmlTable:
+    months, years = run.stats.monthly_returns, run.stats.yearly_returns
+    scale = max(float(months.abs().quantile(0.95)), 1e-6)
+    by_month = {(period.year, period.month): value for period, value in zip(months.index, months, strict=True)}
+    rows = []
+    for period, total in zip(years.index, years, strict=True):
+        values = [by_month.get((period.year, month)) for month in range(1, 13)]
+        cells = [Cell("") if v is None else _shaded(formatting.percent(v, 1), v / scale, _GAIN, _LOSS) for v in values]
+        rows.append(
+            [Cell(str(period.year)), *cells, *_numbers([total], lambda v: formatting.percent(v, 1), signed=True)]
+        )
+    return HtmlTable(["", *calendar.month_abbr[1:], "Year"], rows)
+
+
+def drawdowns(run: NamedResult) -> HtmlTable:
+    worst, write = run.stats.worst_drawdowns(), formatting.time_writer(run.record.times)
+    columns = {
+        "Depth": _numbers(worst["depth"], formatting.percent, signed=True),
+        "Peak": _texts(worst["peak"], write),
+        "Trough": _texts(worst["trough"], write),
+        "Recovered": _texts(worst["recovery"], lambda time: "not yet" if pd.isna(time) else write(time)),
+        "Length": _numbers(worst["days"], formatting.duration),
+    }
+    return _table(columns, ["Depth"])
+
+
+def trades(run: NamedResult, limit: int) -> HtmlTable:
+    record, caption = run.record, ""
+    rows = np.arange(len(record.trades))
+    if len(rows) > limit:
+        ends, pnl = max(limit // 10, 1), record.trades["pnl"].to_numpy()
+        ranked = np.argpartition(pnl, [ends, len(rows) - ends - 1])
+        rows = np.unique(np.concatenate([ranked[:ends], ranked[-ends:], rows[2 * ends - limit :]]))
+        caption = f"Of {len(pnl):,} trades, the {ends} best, the {ends} worst and the latest {limit - 2 * ends}."
+    shown, moves = record.trades.iloc[rows], run.stats.excursions.iloc[rows]
+    write, is_open = formatting.time_writer(record.times), shown["is_open"].to_numpy(bool)
+    columns = {
+        "No.": _numbers(rows + 1, formatting.count),
+        "Asset": _texts(shown["asset"]),
+        "Side": _texts("long" if units > 0 else "short" for units in shown["units"]),
+        "Entry": _texts(shown["entry_time"], write),
+        "Exit": _texts(shown["exit_time"], write),
+        "Units": _numbers(shown["units"].abs(), formatting.exact),
+        "Entry price": _numbers(shown["entry_price"], formatting.exact),
+        "Exit price": _numbers(shown["exit_price"], formatting.exact),
+        "Profit": _numbers(shown["pnl"], formatting.money, signed=True),
+        "Return": _numbers(shown["return"], formatting.percent, signed=True),
+        "Worst": _numbers(moves["worst"], formatting.percent),
+        "Best": _numbers(moves["best"], formatting.percent),
+        "Ended by": _texts(
+            "still open" if held else str(reason).replace("_", " ")
+            for held, reason in zip(is_open, shown["exit_reason"], strict=True)
+        ),
+    }
+    if not record.is_portfolio:
+        del columns["Asset"]
+    links = list(zip(map(plain, shown["asset"]), shown["entry_index"], shown["exit_index"], strict=True))
+    return _table(columns, ["No.", "Asset", "Side", "Entry", "Exit", "Ended by"], caption, links)
+
+
+def assets(run: NamedResult, limit: int) -> HtmlTable:
+    """What each asset of a portfolio contributed, the best first."""
+    record = run.record
+    totals = record.trades.groupby("asset", observed=True).agg(
+        trades=("pnl", "size"), pnl=("pnl", "sum"), costs=("costs", "sum")
+    )
+    totals["value"] = record.fills.groupby("asset", observed=True)["value"].sum()
+    totals = totals.sort_values("pnl", ascending=False)
+    caption = f"{len(totals):,} of {formatting.counted(len(record.assets), 'asset')} traded. Open trades count."
+    if len(totals) > limit:
+        totals = pd.concat([totals.head(limit // 2), totals.tail(limit // 2)])
+        caption += f" The {limit // 2} best and the {limit // 2} worst are shown."
+    columns = {
+        "Asset": _texts(totals.index),
+        "Profit": _numbers(totals["pnl"], formatting.money, signed=True),
+        "Trades": _numbers(totals["trades"], formatting.count),
+        "Value traded": _numbers(totals["value"], formatting.money),
+        "Costs": _numbers(totals["costs"], formatting.money),
+    }
+    return _table(columns, ["Asset"], caption)
+
+
+def rejections(run: NamedResult) -> HtmlTable:
+    times = run.record.rejections.groupby("reason", observed=True)["time"].agg(["size", "min", "max"])
+    write = formatting.time_writer(run.record.times)
+    columns = {
+        "Reason": _texts(times.index),
+        "Orders": _numbers(times["size"], formatting.count),
+        "First": _texts(times["min"], write),
+        "Last": _texts(times["max"], write),
+    }
+    return _table(columns, ["Reason"])
+
+
+def correlation(runs: list[NamedResult]) -> HtmlTable:
+    rows = [
+        [Cell(run.name), *(_shaded(formatting.number(value), value, _ALIKE, _OPPOSED) for value in row)]
+        for run, row in zip(runs, correlations(runs), strict=True)
+    ]
+    return HtmlTable(["", *(run.name for run in runs)], rows)
+
+
+def of_frame(frame: pd.DataFrame) -> HtmlTable:
+    """A caller's table. Its index is shown unless it is just unnamed row numbers."""
+    caption = f"The first {_MOST_ROWS:,} of {len(frame):,} rows." if len(frame) > _MOST_ROWS else ""
+    frame = frame.head(_MOST_ROWS)
+    index = frame.index
+    levels = [] if index.name is None and index.dtype.kind in "iu" else range(index.nlevels)
+    parts = [(index.names[level] or "", pd.Series(index.get_level_values(level))) for level in levels]
+    parts += list(frame.items())
+    headers = [plain(" ".join(map(str, name)) if isinstance(name, tuple) else name) for name, _ in parts]
+    rows = [list(row) for row in zip(*(_column(values) for _, values in parts), strict=True)]
+    words = tuple(place for place, (_, values) in enumerate(parts) if not _is_numeric(values))
+    return HtmlTable(headers, rows, caption, words)
+
+
+def _is_numeric(values: "pd.Series[Any]") -> bool:
+    """Numbers, or numbers that the caller has already written out, such as "12.5%"."""
+    return values.dtype.kind in "fiu" or bool(values.astype(str).str.fullmatch(r"[-+<>]?[\d,.]*(e[-+]\d+)?%?").all())
+
+
+def _column(values: "pd.Series[Any]") -> list[Cell]:
+    if values.dtype.kind in "fiu":
+        numbers = values.to_numpy(np.float64, na_value=np.nan)
+        if values.dtype.kind != "f":
+            return _numbers(numbers, lambda value: f"{value:.0f}" if math.isfinite(value) else formatting.DASH)
+        return _numbers(numbers, lambda value: formatting.money(value) if not abs(value) < 1000 else f"{value:z.4g}")
+    if values.dtype.kind == "M":
+        return _texts(values, formatting.time_writer(pd.DatetimeIndex(values.dropna())))
+    return _texts(
+        values, lambda value: formatting.DASH if pd.api.types.is_scalar(value) and pd.isna(value) else plain(value)
+    )

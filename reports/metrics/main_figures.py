@@ -1,0 +1,164 @@
+"""The figures that every run and every trial of a sweep needs, from plain arrays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tapewalk.arrays import Floats, frozen
+from tapewalk.jit.kernels import kernel
+from tapewalk.reports.metrics.annualization import Annualization
+from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
+
+MAIN_FIGURES = ("total_return", "cagr", "volatility", "sharpe", "sortino", "calmar", "max_drawdown")
+_BLOCK = 256
+
+
+class Moments(NamedTuple):
+    """Of the returns of one candle, in the order that `probabilistic_sharpe` takes them."""
+
+    sharpe: float
+    size: int
+    skew: float
+    kurtosis: float  # raw: 3 for a normal distribution
+
+
+def main_figures(
+    equity: Floats, capital: float, calendar: Annualization, risk_free: float = 0.0, returns: Floats | None = None
+) -> dict[str, float]:
+    """The `MAIN_FIGURES` of N closing equities, unchecked. `returns` (N - 1), if given, stand in for the equity's."""
+    if returns is not None:
+        equity, capital, returns = compound(returns), 1.0, frozen(returns)
+    count, hurdle = len(equity) - 1, calendar.per_candle(risk_free)
+    centre, total, squares, shortfalls, trough = _one_pass(frozen(equity), float(capital), returns, hurdle)
+    excess = centre + total / count - hurdle if count else math.nan
+    deviation = math.sqrt(max(squares - total * total / count, 0.0) / (count - 1)) if count > 1 else math.nan
+    downside = math.sqrt(shortfalls / count) if count else math.nan
+    growth, scale = float(equity[-1] / capital), math.sqrt(calendar.periods_per_year)
+    cagr = annual_growth(growth, calendar.years)
+    return {
+        "total_return": growth - 1,
+        "cagr": cagr,
+        "volatility": deviation * scale,
+        "sharpe": ratio(excess, deviation) * scale,
+        "sortino": ratio(excess, downside) * scale,
+        "calmar": ratio(cagr, 1 - trough),
+        "max_drawdown": trough - 1,
+    }
+
+
+def annual_growth(growth: float, years: float) -> float:
+    """-1 once everything is lost; NaN over a span so short that a year of it overflows."""
+    if not years > 0:
+        return math.nan
+    if growth <= 0:
+        return -1.0
+    exponent = math.log(growth) / years
+    return math.expm1(exponent) if exponent < 700 else math.nan
+
+
+def compound(returns: Floats) -> Floats:
+    """The growth of 1, a value longer than `returns`. It stays where a loss of 100% or more leaves it."""
+    curve = np.empty(len(returns) + 1)
+    curve[0] = 1.0
+    np.add(returns, 1.0, out=curve[1:])
+    if curve.min() <= 0:
+        curve[int(np.argmax(curve <= 0)) + 1 :] = 1.0
+    return np.cumprod(curve, out=curve)
+
+
+def returns_of(equity: Floats, capital: float) -> Floats:
+    """N - 1 returns: the first is from `capital`, and those after ruin are 0."""
+    returns = np.empty(len(equity) - 1)
+    _fill_returns(frozen(equity), float(capital), returns)
+    return returns
+
+
+def candle_moments(
+    equity: Floats | None = None, capital: float | None = None, *, returns: Floats | None = None, hurdle: float = 0.0
+) -> Moments:
+    """The per-candle Sharpe ratio, count, skew and raw kurtosis of `returns`, or of those of `equity`.
+
+    `hurdle` is the risk-free return of one candle. Skew and kurtosis have no small-sample correction.
+    """
+    if returns is None:
+        if equity is None:
+            raise TypeError("candle_moments needs equity or returns")
+        returns = returns_of(equity, equity[0] if capital is None else capital)
+    count = len(returns)
+    if count < 2:
+        return Moments(math.nan, count, math.nan, math.nan)
+    average = float(returns.mean())
+    second, third, fourth = (power / count for power in _central_sums(frozen(returns), average))
+    deviation = math.sqrt(second * count / (count - 1))
+    if deviation < NEGLIGIBLE:
+        return Moments(math.nan, count, math.nan, math.nan)
+    return Moments((average - hurdle) / deviation, count, third / second**1.5, fourth / second**2)
+
+
+@kernel(reorder_sums=True)
+def _one_pass(
+    equity: Floats, capital: float, returns: Floats | None, hurdle: float
+) -> tuple[float, float, float, float, float]:
+    """A centre, the sums of returns less it and of their squares, squared shortfalls, and the least equity / peak.
+
+    Sums are taken about the first return, so that steady growth has a deviation of zero and not of rounding.
+    """
+    size = len(equity)
+    centre = total = squares = shortfalls = 0.0
+    if size > 1:
+        centre = equity[1] / capital - 1.0 if returns is None else returns[0]
+        shortfalls = (centre - hurdle) * (centre - hurdle) if centre < hurdle else 0.0
+    peak, trough = capital, 1.0
+    begin, end = 0, 2 if size > 1 else size
+    while begin < size:
+        floor = peak * trough
+        highs, lows = 1, 0
+        if begin:
+            highs = 0
+            for step in range(end - begin):
+                row = np.uint64(begin + step)  # unsigned, or Numba's check for negative indices stops vectorising
+                now, previous = equity[row], np.uint64(begin + step - 1)
+                if returns is None:
+                    change = now / equity[previous] - 1.0 if equity[previous] > 0 else 0.0
+                else:
+                    change = returns[previous]
+                shortfall = change - hurdle if change < hurdle else 0.0
+                total += change - centre
+                squares += (change - centre) * (change - centre)
+                shortfalls += shortfall * shortfall
+                highs += now > peak
+                lows += now < floor
+        if highs:  # a running peak cannot be vectorised, so only blocks with a new high or low are walked
+            for step in range(end - begin):
+                now = equity[np.uint64(begin + step)]
+                peak = now if now > peak else peak
+                if now < peak * trough:
+                    trough = now / peak
+        elif lows:
+            for step in range(end - begin):
+                now = equity[np.uint64(begin + step)]
+                floor = now if now < floor else floor
+            trough = floor / peak
+        begin, end = end, end + _BLOCK if end + _BLOCK < size else size
+    return centre, total, squares, shortfalls, trough
+
+
+@kernel(reorder_sums=True)
+def _fill_returns(equity: Floats, capital: float, returns: Floats) -> None:
+    for row in range(len(returns)):
+        returns[row] = equity[row + 1] / equity[row] - 1.0 if equity[row] > 0 else 0.0
+    if len(returns):
+        returns[0] = equity[1] / capital - 1.0
+
+
+@kernel(reorder_sums=True)
+def _central_sums(returns: Floats, average: float) -> tuple[float, float, float]:
+    second = third = fourth = 0.0
+    for row in range(len(returns)):
+        distance = returns[row] - average
+        square = distance * distance
+        second += square
+        third += square * distance
+        fourth += square * square
+    return second, third, fourth

@@ -1,0 +1,1 @@
+"""Sweeps, walk-forward tests and measures of overfitting."""

@@ -1,0 +1,227 @@
+"""The work that a worker does: running trials, and boiling each down to a small record."""
+
+import contextlib
+import dataclasses
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tapewalk import indicators, reports
+from tapewalk.arrays import frozen
+from tapewalk.common.validation import suggest
+from tapewalk.engine.strategy import Strategy
+from tapewalk.errors import LookAheadError, SettingError, TapewalkError
+from tapewalk.reports import MAIN_FIGURES, Annualization
+from tapewalk.research.optimize.checkpoints import files_read
+from tapewalk.research.optimize.constraints import Point, describe
+from tapewalk.research.optimize.overfitting import BLOCKS, sum_blocks
+from tapewalk.research.optimize.parameter_binding import ParameterBinder
+from tapewalk.research.optimize.search_space import key_of
+from tapewalk.research.parallel.code_hash import digest_of
+from tapewalk.runner.backtest import Backtester
+from tapewalk.runner.execute import Segment
+from tapewalk.runner.result import Result
+
+Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
+COUNTS = ("fills", "rejections")
+_LONGEST_BATCH = 0.5  # seconds, so that an interruption loses little
+_KEPT_BROKERS = 256
+_PROBES = 3  # trials after which the user's globals are compared
+_SHARED_COLUMNS = 128  # indicators kept for other trials, each as large as one field of the candles
+
+
+class Window(NamedTuple):
+    """Rows: a trial is fitted from `fit_from` to `fit_until`, trades from `first`, and never sees `until`."""
+
+    fit_from: int
+    fit_until: int
+    first: int
+    until: int
+
+
+@dataclasses.dataclass
+class Batch:
+    records: np.ndarray  # of `TrialRunner.record`
+    errors: dict[int, str]  # by place in the batch
+    files: list[str]  # that the trials read
+    fallback_reason: str  # why one of them ran as plain Python
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+
+class TrialRunner:
+    """A strategy, candles and settings. It is sent once to each worker, and tasks name one of its methods."""
+
+    def __init__(
+        self,
+        binder: ParameterBinder,
+        tester: Backtester,
+        settings: Mapping[str, Any],
+        objective: Objective,
+        statistics: Sequence[str],
+        watches_files: bool,
+    ) -> None:
+        """`settings` are those from which `tester` was made."""
+        self.binder, self.feed, self.objective, self._watches_files = binder, tester.feed, objective, watches_files
+        self.settings = {**settings, "start": tester.first, "end": None}
+        ranked = objective.removeprefix("-") if isinstance(objective, str) else "objective"
+        self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *statistics, ranked]))
+        self.ranked_by, self.sign = ranked, -1 if isinstance(objective, str) and objective[:1] == "-" else 1
+        self._further = self.columns[len(MAIN_FIGURES) + len(COUNTS) :]
+        self.record = np.dtype([("figures", float, (len(self.columns),)), ("blocks", np.float32, (BLOCKS, 2))])
+        self.fits, self.cells = binder.fits, tester.feed.length * len(tester.feed.names)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.suits_threads: bool | None = False if self.binder.fits else None  # None until a trial has shown it
+        self._probes, self._globals = 0, ""
+        self._turn = threading.RLock()
+        self._testers: dict[Window, tuple[Backtester, Annualization]] = {}
+        self._brokers: dict[tuple[Any, ...], Backtester] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_testers", "_brokers")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin()
+
+    def opened(self) -> contextlib.AbstractContextManager[None]:
+        """Within this block, trials share their indicators."""
+        return indicators.sharing(self.feed.frame, min(max(_SHARED_COLUMNS * 8 * self.cells, 2**22), 2**30))
+
+    def setting(self, window: Window) -> tuple[Backtester, Annualization]:
+        """The backtester that trades a window, and its calendar."""
+        if (found := self._testers.get(window)) is None:
+            tester = Backtester(self.feed, **self.settings | {"start": window.first, "end": window.until})
+            calendar = reports.calendar_of(
+                tester.feed.times[window.first :], tester.stats_options.get("periods_per_year")
+            )
+            found = tester, calendar
+            self._testers = {window: found}
+        return found
+
+    def measure(self, points: Sequence[Point], window: Window, checked: bool) -> Batch:
+        """Run trials, or the first of them if they prove slow. A look-ahead leak is raised; other errors are kept."""
+        batch = Batch(np.zeros(len(points), self.record), {}, [], "")
+        (tester, calendar), deadline = self.setting(window), time.monotonic() + _LONGEST_BATCH
+        with contextlib.ExitStack() as stack:
+            if self._watches_files:
+                batch.files = stack.enter_context(files_read())
+            for place, point in enumerate(points):
+                with contextlib.nullcontext() if self.suits_threads and not checked else self._probing():
+                    outcome = self._attempt(point, tester, window, checked)
+                    if isinstance(outcome, Result) and not outcome.compiled:
+                        self.suits_threads, batch.fallback_reason = False, outcome.fallback_reason
+                if isinstance(outcome, Result):
+                    outcome = self._fill(batch.records[place], outcome, calendar)
+                if outcome:
+                    batch.errors[place] = outcome
+                if time.monotonic() > deadline:
+                    batch.records = batch.records[: place + 1]
+                    break
+        return batch
+
+    def result(self, points: Sequence[Point], window: Window) -> list[Result | str]:
+        """Whole results, with the look-ahead check; or each one's error."""
+        with self._turn:
+            return [self._attempt(point, self.setting(window)[0], window, True) for point in points]
+
+    def fit(self, tasks: Sequence[tuple[Point, Window]]) -> list[Segment]:
+        with self._turn:
+            tester = Backtester(self.feed, **self.settings)
+            return [self._leg(tester, self.binder.strategy(point), window) for point, window in tasks]
+
+    @staticmethod
+    def _leg(tester: Backtester, strategy: Strategy, window: Window) -> Segment:
+        return tester.segment(strategy, slice(window.fit_from, window.fit_until), window.first, window.until)
+
+    def _attempt(self, point: Point, tester: Backtester, window: Window, checked: bool) -> Result | str:
+        try:
+            if self.binder.settings:
+                tester = self._with_broker(tester, window, self.binder.broker_settings(point))
+            segment = self._leg(tester, self.binder.strategy(point), window)
+            return tester.run_segments([segment], tester.check if checked else False)
+        except LookAheadError as error:
+            if tester.check and not checked:  # without the check, an array is judged by its length alone
+                with self._turn:
+                    return self._attempt(point, tester, window, True)
+            raise LookAheadError(f"with {describe(point)}: {error}") from None
+        except (Exception, SystemExit) as error:
+            return _message(error)
+
+    def _with_broker(self, tester: Backtester, window: Window, changes: dict[str, Any]) -> Backtester:
+        key = (window, *map(key_of, changes.values()))  # a kept backtester keeps the objects in its key alive
+        if (found := self._brokers.get(key)) is None:
+            found = Backtester(tester.feed, **self.settings | changes | {"start": window.first})
+            self._brokers = {**(self._brokers if len(self._brokers) < _KEPT_BROKERS else {}), key: found}
+        return found
+
+    @contextlib.contextmanager
+    def _probing(self) -> Iterator[None]:
+        """Run a trial on its own, and see whether it leaves alone what threads would have in common."""
+        with self._turn:
+            if self.suits_threads is False:
+                yield
+                return
+            self._globals = self._globals or digest_of(self.binder)
+            original = _random_states()
+            random.random()  # or a strategy that seeds them might leave them as it found them
+            np.random.random()
+            before = _random_states()
+            yield
+            self._probes += 1
+            untouched = all(map(_same_state, before, _random_states()))
+            if untouched:
+                random.setstate(original[0])
+                np.random.set_state(original[1])
+            if not untouched or (self._probes <= _PROBES and digest_of(self.binder) != self._globals):
+                self.suits_threads = False
+            elif self.suits_threads is None and self._probes >= _PROBES:
+                self.suits_threads = True
+
+    def _fill(self, record: Any, result: Result, calendar: Annualization) -> str:
+        """Write a trial's record, or say what went wrong."""
+        equity, risk_free = frozen(result.equity_values), result.stats_options.get("risk_free") or 0.0
+        returns = None if result.returns_follow_equity else frozen(result.return_values)
+        figures = [*reports.main_figures(equity, result.capital, calendar, risk_free, returns).values()]
+        figures += result.fill_count, result.rejection_count
+        for name in self._further:
+            if name == "objective" and callable(self.objective):
+                try:
+                    figures.append(float(self.objective(result.stats)))
+                except Exception as error:
+                    return f"maximize failed: {_message(error)}"
+            elif name in result.stats:
+                figures.append(result.stats[name])
+            else:
+                raise SettingError(f"there is no statistic {name!r}; {suggest(name, result.stats)}")
+        record["figures"] = figures
+        sum_blocks(equity, result.capital, returns, calendar.per_candle(risk_free), record["blocks"])
+        return ""
+
+    def scores(self, figures: np.ndarray) -> np.ndarray:
+        """What the sweep maximises, for rows of figures. A trial that failed or lost everything has -inf."""
+        scores = self.sign * figures[:, self.columns.index(self.ranked_by)]
+        return np.where(np.isnan(scores) | ~(figures[:, self.columns.index("total_return")] > -1), -math.inf, scores)
+
+
+def _message(error: BaseException) -> str:
+    return str(error) or repr(error) if isinstance(error, TapewalkError) else f"{type(error).__name__}: {error}"
+
+
+def _random_states() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()
+
+
+def _same_state(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    return all(
+        np.array_equal(part, twin) if isinstance(part, np.ndarray) else part == twin
+        for part, twin in zip(one, other, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Running trials on threads, processes or a Dask cluster."""

@@ -1,0 +1,1 @@
+"""One backtest: fit, prepare, check for look-ahead, execute."""

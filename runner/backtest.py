@@ -1,0 +1,146 @@
+"""Running a strategy on candles."""
+
+import datetime
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.common.validation import check_choice, is_whole, suggest
+from tapewalk.data.portfolio import Candles
+from tapewalk.engine.broker import Broker, PerAsset
+from tapewalk.engine.feed import Feed
+from tapewalk.engine.results import Basis
+from tapewalk.engine.strategy import Strategy, working_copy
+from tapewalk.errors import SettingError, warn
+from tapewalk.reports import statistics
+from tapewalk.reports.metrics.benchmark import check_asset
+from tapewalk.runner.execute import Segment, play
+from tapewalk.runner.prepare import Check, fit
+from tapewalk.runner.result import Result
+
+Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
+_STATS_OPTIONS = ("risk_free", "periods_per_year", "benchmark")
+_OPTIONS = ("start", "end", "returns", "compiled", "check", *_STATS_OPTIONS)
+
+
+def backtest(
+    strategy: Strategy,
+    candles: Candles,
+    *,
+    cash: float = Broker.cash,
+    fee: float = 0,
+    slippage: float = 0,
+    leverage: float = 1,
+    lot: PerAsset | None = None,
+    fill: Literal["next_open", "close"] = "next_open",
+    start: Moment = None,
+    end: Moment = None,
+    returns: Basis = "equity",
+    compiled: bool | None = None,
+    check: Check = True,
+    **settings: Any,
+) -> Result:
+    """Run a strategy on one asset's candles, or on a dict of them by name.
+
+    Candles before `start` feed `fit` and warm indicators up; those after `end` are left out. Each is a time, a share
+    of the candles (0.7) or a number of them. `compiled=True` insists on compiled hooks, and False runs them as Python.
+    `check=False` skips the look-ahead check. `settings` are the other fields of `Broker`, and for the statistics
+    `risk_free`, `periods_per_year` and `benchmark`.
+    """
+    settings |= {"cash": cash, "fee": fee, "slippage": slippage, "leverage": leverage, "lot": lot, "fill": fill}
+    tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
+    result = tester.run(strategy)
+    for notice in result.notices_for(type(strategy).__name__):
+        warn(notice)
+    return result
+
+
+def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
+    """How many candles precede a time, or make up a share. As in pandas, an `end` takes in its own time or day."""
+    if moment is None:
+        return default
+    if is_whole(moment, 0, feed.length):
+        return int(cast(int, moment))
+    if isinstance(moment, float) and 0 <= moment <= 1:
+        return feed.rows_in(moment)
+    if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]|(?!.*\d{4})", moment):
+        raise SettingError(f"{name} must be a time, not {moment!r}; write the year first, as in 2020-01-31")
+    try:
+        if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
+            if name == "end":
+                is_period = isinstance(moment, str) or type(moment) is datetime.date
+                last = pd.Period(str(moment)).end_time if is_period and pd.Timestamp(moment).tz is None else time
+                time = feed.moment(last).tz_convert("UTC").floor("us") + pd.Timedelta(1, "us")
+            return int(feed.rows(pd.DatetimeIndex([time]))[0])
+    except (ValueError, OverflowError):
+        pass
+    raise SettingError(
+        f"{name} must be a time such as '2020-01-31', a share of the candles such as 0.7, "
+        f"or a row from 0 to {feed.length}; not {moment!r}"
+    )
+
+
+class Backtester:
+    """Candles and settings, checked once, for any number of runs. It takes the keywords of `backtest`."""
+
+    def __init__(self, candles: Candles | Feed, **settings: Any) -> None:
+        known = (*Broker.__dataclass_fields__, *_OPTIONS)
+        for name in settings:
+            if name not in known:
+                raise SettingError(f"there is no setting {name!r}; {suggest(name, known)}")
+        self.broker = Broker(**{name: value for name, value in settings.items() if name not in _OPTIONS})
+        self.stats_options: Mapping[str, Any] = {name: settings[name] for name in _STATS_OPTIONS if name in settings}
+        self.basis: Basis = _choice(settings, "returns", ("equity", "per_unit"))
+        self.compiled: bool | None = _choice(settings, "compiled", (None, True, False))
+        self.check: Check = _choice(settings, "check", (True, False, "thorough"))
+
+        feed = candles if isinstance(candles, Feed) else Feed.of(candles)
+        self.feed = feed.before(max(last := row_of("end", settings.get("end"), feed, feed.length), 1))
+        self.first = row_of("start", settings.get("start"), self.feed, 0)
+        if self.first >= last:
+            span = " and ".join(
+                f"{name}={settings[name]}" for name in ("start", "end") if settings.get(name) is not None
+            )
+            raise SettingError(
+                f"no candle is left to trade with {span}: they run from {feed.times[0]} to {feed.times[-1]}"
+            )
+        if self.basis == "per_unit" and len(feed.names) > 1:
+            raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
+        self._check_judging()
+
+    def _check_judging(self) -> None:
+        """Raise now what the statistics would raise after the run."""
+        options = {name: value for name, value in self.stats_options.items() if value is not None}
+        if isinstance(options.get("benchmark"), str):
+            check_asset(options.pop("benchmark"), self.feed.names)
+        if options and (options.keys() != {"risk_free"} or options["risk_free"] != 0):
+            statistics(pd.Series(1.0, self.feed.times[self.first :]), **options)
+
+    def segment(self, strategy: Strategy, training: slice, first: int, until: int) -> Segment:
+        """A copy of a strategy, fitted on some rows, to trade the rows from `first` to `until`."""
+        fitted = working_copy(strategy, self.broker, self.feed, first)
+        fit(fitted, self.feed, training)
+        return Segment(fitted, until)
+
+    def run(self, strategy: Strategy, check: Check | None = None) -> Result:
+        return self.run_segments([self.segment(strategy, slice(self.first), self.first, self.feed.length)], check)
+
+    def run_segments(self, segments: Sequence[Segment], check: Check | None = None) -> Result:
+        """Trade segments one after another on one account, from `first`. The last must end with the candles."""
+        check = self.check if check is None else check
+        run, last = play(segments, self.feed, self.broker, self.first, self.compiled, check)
+        fallback_reason = next((segment.fallback_reason for segment in segments if segment.fallback_reason), "")
+        series = last.series if len(segments) == 1 else {}
+        result = Result(run, last.strategy, self.basis, self.compiled is not False and not fallback_reason, series)
+        result.stats_options, result.fallback_reason = self.stats_options, fallback_reason
+        return result
+
+
+def _choice(settings: Mapping[str, Any], name: str, choices: tuple[Any, ...]) -> Any:
+    """A setting that has a few values, of which the first is its default."""
+    value = settings.get(name, choices[0])
+    check_choice(name, value, choices)
+    return value

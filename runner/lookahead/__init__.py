@@ -1,0 +1,1 @@
+"""The check that `prepare` does not use later candles."""

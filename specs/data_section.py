@@ -1,0 +1,252 @@
+"""The `data:` section of a spec: where candles come from, and how to read them."""
+
+import datetime
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from tapewalk.data import download_candles, join_extra, parse_interval, read_candles, read_series
+from tapewalk.data.date_ranges import span_of
+from tapewalk.data.extra_columns import later_zone
+from tapewalk.data.readers.files import find_files, naming, stem
+from tapewalk.data.readers.raw_table import ReadOptions
+from tapewalk.data.readers.read import checked, read_values
+from tapewalk.data.timezones import zone_named
+from tapewalk.errors import DataError
+from tapewalk.specs.yaml_document import path_within
+
+
+def _interval(text: str) -> str:
+    parse_interval(text)
+    return text
+
+
+def _lag(value: object) -> str:
+    text = "0s" if value in (0, "0") else str(value)
+    parse_interval(text, allow_zero=True)
+    return text
+
+
+def _zone(name: str) -> str:
+    zone_named(name)
+    return name
+
+
+def _moment(value: object) -> str | None:
+    """YAML makes a date, a time or a number of what was typed; as text, it saves and loads unchanged."""
+    text = value.isoformat() if isinstance(value, datetime.date) else None if value is None else str(value)
+    span_of(text, None, "UTC")
+    return text
+
+
+def _path(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _assets(value: object) -> object:
+    """Every way to write assets as a mapping of names to sections, but a glob."""
+    if isinstance(value, list) and all(isinstance(path, str) for path in value):
+        if len({stem(Path(path)) for path in value}) < len(value):
+            raise ValueError("two files have the same name; write a mapping of names to files")
+        value = {stem(Path(path)): path for path in value}
+    if not isinstance(value, Mapping):
+        return _path(value)
+    if any(not isinstance(name, str | int) or isinstance(name, bool) for name in value):
+        raise ValueError('put the assets\' names in quotes, as in "ON": YAML reads a bare ON, NO or NULL as a value')
+    return {str(name): {"path": own} if isinstance(own, str | os.PathLike) else own for name, own in value.items()}
+
+
+def _extras(value: object) -> object:
+    """Every way to write extra files as a list."""
+    if not isinstance(value, Mapping):
+        return value
+    if value and all(isinstance(own, Mapping) for own in value.values()):
+        return [{"name": name, **own} for name, own in value.items()]
+    return [value]
+
+
+FilePath = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
+Moment = Annotated[str | None, BeforeValidator(_moment)]
+
+
+class _Reading(BaseModel):
+    """The options of `read_candles` that any file may need."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, populate_by_name=True, serialize_by_alias=True, coerce_numbers_to_str=True
+    )
+
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    columns: dict[str, str] | list[str] | None = None
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    def _options(self, zone: str | None = None) -> dict[str, Any]:
+        """`zone` stands in for a `timezone` that is not given."""
+        return {name: getattr(self, name) for name in _Reading.model_fields} | {"timezone": self.timezone or zone}
+
+
+class SeriesFile(_Reading):
+    """A file with a time and a number on each row."""
+
+    path: FilePath
+    column: str | None = None
+
+    def read(self, folder: Path, zone: str | None) -> "pd.Series[float]":
+        return read_series(path_within(folder, self.path), self.column, **self._options(zone))
+
+    def read_prices(self, folder: Path, source: "AssetSpec") -> "pd.Series[float]":
+        """Its one series; or of a file of candles, the closes, as `source` would read them."""
+        try:
+            return self.read(folder, source.timezone)
+        except DataError:
+            if self.column is not None:
+                raise
+        path, options = path_within(folder, self.path), self._options(source.timezone)
+        return read_candles(path, interval=source.interval, adjust=source.adjust is not False, **options)["close"]
+
+
+class ExtraSpec(_Reading):
+    """A second file, whose values are known `lag` after their times."""
+
+    path: FilePath
+    lag: Annotated[str, BeforeValidator(_lag)]
+    column: str | None = None  # by default, every numeric one
+    name: str | None = None  # of the one column, or before the names of several
+
+    def join(self, candles: pd.DataFrame, folder: Path) -> pd.DataFrame:
+        def choose(names: Sequence[str]) -> Sequence[str]:
+            return names if self.column is None else [self.column]
+
+        path = path_within(folder, self.path)
+        options = self._options(later_zone(pd.DatetimeIndex(candles.index)))
+        values = read_values(path, checked(ReadOptions(**options)), choose)
+        if self.name is not None:
+            values.columns = [self.name] if values.shape[1] == 1 else [f"{self.name}_{own}" for own in values.columns]
+        with naming(path):
+            return join_extra(candles, values, lag=self.lag)
+
+
+class AssetSpec(_Reading):
+    """One asset's candles: a file, or a market on an exchange."""
+
+    path: FilePath | None = None
+    exchange: str | None = None
+    symbol: str | None = None
+    interval: Annotated[str, AfterValidator(_interval)] | None = None
+    start: Moment = Field(None, alias="from")
+    end: Moment = Field(None, alias="to")
+    adjust: bool | None = None  # None adjusts, unless the section above says otherwise
+    extra: Annotated[list[ExtraSpec], BeforeValidator(_extras)] = []
+
+    def _check_source(self) -> None:
+        if self.path is not None and (self.exchange or self.symbol):
+            raise ValueError("give either `path`, or `exchange` and `symbol`")
+        if self.path is None and self.exchange is None:
+            raise ValueError("say where the candles are, with `path`, `assets` or `exchange`")
+        needed = {"symbol": self.symbol, "interval": self.interval, "from": self.start}
+        if self.path is None and (missing := [f"`{name}`" for name, value in needed.items() if value is None]):
+            raise ValueError(f"`exchange` also needs {' and '.join(missing)}")
+        span_of(self.start, self.end, "UTC")
+
+    def _candles(self, folder: Path) -> pd.DataFrame:
+        if self.path is None:
+            first, stop = span_of(self.start, self.end, self.timezone or "UTC")
+            assert self.symbol and self.interval and first  # by _check_source
+            candles = download_candles(self.exchange, self.symbol, self.interval, first, stop)
+            candles = candles.tz_convert(zone_named(self.timezone or "UTC"))
+        else:
+            path = path_within(folder, self.path)
+            candles = read_candles(path, interval=self.interval, adjust=self.adjust is not False, **self._options())
+            times = pd.DatetimeIndex(candles.index)
+            first, stop = span_of(self.start, self.end, times.tz)
+            candles = candles.iloc[first and times.searchsorted(first) : stop and times.searchsorted(stop)]
+            if candles.empty:
+                raise DataError(
+                    f"{path} has no candles between `from` and `to`: it runs from {times[0]} to {times[-1]}"
+                )
+        for extra in self.extra:
+            candles = extra.join(candles, folder)
+        return candles
+
+    def absolute(self, folder: Path) -> Self:
+        """The same section, usable from any folder."""
+        changes: dict[str, Any] = {} if self.path is None else {"path": _absolute(folder, self.path)}
+        if self.extra:
+            changes["extra"] = [own.model_copy(update={"path": _absolute(folder, own.path)}) for own in self.extra]
+        return self.model_copy(update=changes)
+
+
+class DataSpec(AssetSpec):
+    """One asset, or `assets`, for which the other keys are defaults."""
+
+    assets: Annotated[dict[str, AssetSpec] | str | None, BeforeValidator(_assets)] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str | os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.assets is None:
+            self._check_source()
+        elif self.path is not None or self.symbol is not None:
+            raise ValueError("with `assets`, each asset gives its own `path` or `symbol`")
+        elif not self.assets:
+            raise ValueError("`assets` is empty")
+        elif not isinstance(self.assets, str):
+            for name, own in self.assets.items():
+                try:
+                    self._with_defaults(own)._check_source()
+                except ValueError as error:
+                    raise ValueError(f"asset {name}: {error}") from None
+        return self
+
+    def load(self, folder: Path) -> pd.DataFrame | dict[str, pd.DataFrame]:
+        """The candles, or each asset's. Paths are relative to `folder`."""
+        if self.assets is None:
+            return self._candles(folder)
+        assets = self.assets
+        if isinstance(assets, str):
+            files = find_files(path_within(folder, assets))
+            assets = {stem(file): AssetSpec(path=str(file.absolute())) for file in files}  # type: ignore[call-arg]
+            if len(assets) < len(files):
+                raise DataError(f"two files that match {self.assets} have one name; map names to files under `assets`")
+        return {name: self._with_defaults(own)._candles(folder) for name, own in assets.items()}
+
+    def with_file(self, path: str | os.PathLike[str]) -> Self:
+        """The same reading of another file, or of other assets' files. `path` is relative to the working folder."""
+        kept = self.model_dump(exclude_unset=True, exclude={"path", "assets", "exchange", "symbol"})
+        if self.exchange is not None:  # there they say what to fetch, not what to keep
+            kept = {key: value for key, value in kept.items() if key not in ("from", "to")}
+        is_glob = glob.has_magic(os.fspath(path)) and not Path(path).exists()
+        key = "assets" if self.assets is not None and is_glob else "path"
+        return self.model_validate({**kept, key: _absolute(Path.cwd(), os.fspath(path))})
+
+    def absolute(self, folder: Path) -> Self:
+        own = super().absolute(folder)
+        if isinstance(self.assets, str):
+            return own.model_copy(update={"assets": _absolute(folder, self.assets)})
+        if self.assets is not None:
+            return own.model_copy(update={"assets": {name: a.absolute(folder) for name, a in self.assets.items()}})
+        return own
+
+    def _with_defaults(self, asset: AssetSpec) -> AssetSpec:
+        # By value, not by what was set, so that a spec saved with every key means the same.
+        defaults = {name: field.default for name, field in AssetSpec.model_fields.items()}
+        inherited = {name: getattr(self, name) for name, value in defaults.items() if getattr(asset, name) == value}
+        if asset.path is not None:
+            inherited.pop("exchange", None)
+        return asset.model_copy(update={**inherited, "extra": [*self.extra, *asset.extra]})
+
+
+def _absolute(folder: Path, path: str) -> str:
+    return os.path.abspath(path_within(folder.resolve(), path))
