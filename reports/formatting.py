@@ -145,3 +145,44 @@ GROUPS = {
         Figure("drawdown_high", "Drawdown, 95% best", percent, "Maximum drawdown in a block bootstrap"),
     ),
 }
+
+# Columns of the tables of trials and folds that are not among a run's statistics.
+_COLUMNS = (
+    Figure("account_return", "Account's return", percent, "Growth of the account's own equity", True),
+    Figure("return", "Return", percent, "Compounded over the window"),
+    Figure("fills", "Fills", count, "Orders and exits that traded"),
+    Figure("rejections", "Rejected orders", count, "Orders that the account could not take"),
+    Figure("objective", "Objective", lambda value: number(value, 3), "What the sweep's own function gave"),
+    Figure("deflated_sharpe", "Deflated Sharpe", confidence, "Confidence that the winner is better than luck"),
+    Figure(
+        "pbo", "Overfitting probability", lambda value: percent(value, 0), "How often a winner's lead does not last"
+    ),
+)
+FIGURES = {figure.name: figure for figures in (*GROUPS.values(), _COLUMNS) for figure in figures}
+_FROM_RETURNS = {"return"} | {
+    figure.name
+    for group in ("Return", "Risk", "Against the benchmark", "Luck")
+    for figure in GROUPS[group]
+    if figure.write is not money and not figure.name.startswith("benchmark_")
+}
+
+
+def is_per_unit(name: str, basis: str) -> bool:
+    """Whether this figure of a run on this return basis describes one unit of the asset, and not the account."""
+    return basis == "per_unit" and name in _FROM_RETURNS
+
+
+def figure_named(name: str, basis: str = "equity") -> Figure:
+    """The figure behind a key such as `max_drawdown` or a fold's `test_sharpe`, labelled for a return basis."""
+    window, _, rest = name.partition("_")
+    if name not in FIGURES and (word := {"train": "Training", "test": "Test"}.get(window)) and rest:
+        own = figure_named(rest, basis)
+        return own._replace(name=name, label=f"{word} {in_a_sentence(own.label)}")
+    figure = FIGURES.get(name) or Figure(name, name.replace("_", " ").capitalize(), number, "")
+    return figure._replace(label=f"{figure.label} per unit") if is_per_unit(name, basis) else figure
+
+
+def in_a_sentence(label: str) -> str:
+    """A label without its capital, unless it begins with a name or an abbreviation."""
+    is_name = label.startswith(("Sharpe", "Sortino", "Calmar", "VaR")) or label[:2].isupper()
+    return label if is_name else label[:1].lower() + label[1:]
