@@ -59,7 +59,7 @@ def trades(path: Path) -> Row:
 def pandas_check(candles: pd.DataFrame) -> bool:
     body = candles[["open", "close"]]
     inside = body.ge(candles["low"], axis=0).all(axis=None) and body.le(candles["high"], axis=0).all(axis=None)
-    return bool(inside and (candles["low"] > 0).all() and (np.diff(candles.index.asi8) > 0).all())
+    return bool(inside and (candles["low"] > 0).all() and (np.diff(candles.index.values) > np.timedelta64(0)).all())
 
 
 def pandas_slower(candles: pd.DataFrame) -> pd.DataFrame:

@@ -37,9 +37,9 @@ def as_candles(frame: pd.DataFrame | Sequence[Sequence[Any]]) -> pd.DataFrame:
     if frame.empty:
         raise DataError("there are no candles")
 
-    from tapewalk.data.readers.read import read_candles
+    from tapewalk.data.readers.frames import cleaned_frame  # a clean frame needs no reader
 
-    return read_candles(frame)
+    return cleaned_frame(frame)
 
 
 def without_ticker(frame: pd.DataFrame) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def column_at(frame: pd.DataFrame, position: Any) -> Floats:
 
 
 def _stored(frame: pd.DataFrame, position: int) -> Any:
-    # `frame[name]` builds a Series, and five of those cost more than checking 50,000 candles.
+    # The public `frame[name]` builds a Series: ten of those would add a third to a backtest of 10,000 candles.
     return frame._get_column_array(position)  # type: ignore[operator]
 
 
@@ -105,8 +105,7 @@ def _relabelled(frame: pd.DataFrame) -> pd.DataFrame | None:
     frame = frame.copy(deep=False)
     frame.columns = pd.Index(names)
     if index.tz is None:
-        frame.index = pd.DatetimeIndex(index.asi8, dtype=pd.DatetimeTZDtype(index.unit, "UTC"), copy=False)
-        frame.index.name = index.name
+        frame.index = index.tz_localize("UTC")
     for position, name in enumerate(names):
         if name in FIELDS and _stored(frame, position).dtype != _FLOAT:
             frame[name] = column_at(frame, position)

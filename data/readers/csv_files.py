@@ -1,12 +1,9 @@
-"""CSV and its kin. DuckDB tells the separator; Arrow splits the file, which it does at twice DuckDB's speed."""
+"""CSV and other separated text. The first lines tell the separator and the header, and Arrow splits the file."""
 
 import collections
 import csv
-import functools
 import itertools
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -160,29 +157,19 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator), [])
 
 
-@functools.cache
-def _duckdb(process: int) -> Any:
-    """One connection a process: opening one takes longer than reading a small file."""
-    import duckdb
-
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-
-
 def _separator(lines: list[str]) -> str:
-    if len(present := set(_SEPARATORS) & set("".join(lines))) == 1:  # there is nothing to choose
-        return present.pop()
-    import duckdb
+    """The one that splits the most lines alike. `csv.Sniffer` is misled by titles and by decimal commas."""
+    present = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
+    if len(present) < 2:
+        return present[0] if present else ","
 
-    with tempfile.TemporaryDirectory() as folder:
-        head = Path(folder) / "head.csv"
-        head.write_text("".join(line for line in lines if any(map(str.isalnum, line))), encoding="utf-8")
-        query = "select Delimiter from sniff_csv(?, header = false, all_varchar = true, null_padding = true)"
-        try:
-            found = str(_duckdb(os.getpid()).cursor().execute(query, [str(head)]).fetchone()[0])
-        except duckdb.Error:
-            raise DataError("it is not a table: no separator splits its lines alike") from None
+    def agreement(separator: str) -> tuple[int, int]:
+        widths = collections.Counter(len(_split(line, separator)) for line in lines)
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+    found = max(present, key=agreement)
     # Without a header, decimal commas can split lines as evenly as the true separator does.
-    firsts = [line.split(found)[0] for line in lines if count_values([line])]
+    firsts = [_split(line, found)[0] for line in lines if count_values([line])]
     return next((other for other in ";\t" if firsts and all(other in first for first in firsts)), found)
 
 

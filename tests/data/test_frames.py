@@ -28,7 +28,7 @@ def candles():
 
 
 def test_importing_stays_light():
-    assert not {"duckdb", "ccxt", "pydantic"} & modules_loaded_by("import tapewalk.data as d; d.read_candles")
+    assert not {"exchange_calendars", "ccxt", "pydantic"} & modules_loaded_by("import tapewalk.data as d; d.read_candles")
 
 
 def test_clean_candles_pass_without_a_copy(candles):
