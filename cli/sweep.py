@@ -30,9 +30,9 @@ def sweep(
     from tapewalk import reports
     from tapewalk.cli import output
     from tapewalk.research.optimize import export
-    from tapewalk.research.optimize.charts import sweep_sections, written
+    from tapewalk.research.optimize.charts import written
     from tapewalk.research.optimize.sweep import run_sweep
-    from tapewalk.research.optimize.sweep_result import winner_of
+    from tapewalk.research.optimize.sweep_result import sweep_sections, winner_of
     from tapewalk.specs.build_study import study_of, swept_name
     from tapewalk.specs.provenance import resolved_spec
     from tapewalk.specs.spec import Spec
@@ -59,7 +59,7 @@ def sweep(
         best = table.top(top)
         brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]
         shown = best.loc[best["error"].isna(), [*dict.fromkeys([*found.parameters, *brief])]]
-        output.print_table(written(shown, found.parameters), found.lines)
+        output.print_table(written(shown, found.parameters, found.basis), found.lines)
     if out is not None:
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": export.as_csv(table)}
         title, notes = spec.model.title or f"Sweep of {name}", [*found.notes, *notes]
@@ -84,8 +84,8 @@ def walk_forward(
     from tapewalk import reports
     from tapewalk.cli import output
     from tapewalk.research.optimize import export
-    from tapewalk.research.optimize.charts import fold_parameters, fold_sections, written
-    from tapewalk.research.optimize.walk_forward import Plan, run_walk_forward
+    from tapewalk.research.optimize.charts import written
+    from tapewalk.research.optimize.walk_forward import Plan, fold_parameters, fold_sections, run_walk_forward
     from tapewalk.specs.build_study import studies_of
     from tapewalk.specs.provenance import resolved_spec
     from tapewalk.specs.spec import Spec
@@ -111,12 +111,13 @@ def walk_forward(
         output.print_results(results)
         for name, result in telling.items():
             left_out = ["train_start", "train_end", "test_end", "deflated_sharpe", "pbo", "test_max_drawdown"]
-            table = written(result.folds, fold_parameters(result)).drop(columns=left_out, errors="ignore")
-            output.print_table(table.reset_index(), result.lines, f"Folds of {name}")
+            table = written(result.folds.drop(columns=left_out, errors="ignore"), fold_parameters(result), result.basis)
+            output.print_table(table.rename_axis("Fold").reset_index(), result.lines, f"Folds of {name}")
     if out is not None:
         every = pd.concat({name: result.folds for name, result in results.items()}, names=["strategy"])
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec)}
         files["folds.csv"] = export.as_csv(every.reset_index(allow_duplicates=True))
         sections = [part for name, result in telling.items() for part in fold_sections(result, f": {name}")]
         title = spec.model.title or "Walk-forward test"
-        output.save_results(spec, out, results, title=title, notes=notes, sections=sections, files=files)
+        tested_first = telling | results  # the page opens on the first
+        output.save_results(spec, out, tested_first, title=title, notes=notes, sections=sections, files=files)

@@ -13,7 +13,8 @@ import pandas as pd
 
 from tapewalk import reports
 from tapewalk.errors import StrategyError
-from tapewalk.reports.formatting import counted, number, plain
+from tapewalk.reports.formatting import counted, figure_named, in_a_sentence, plain
+from tapewalk.research.optimize.charts import BEST_ROWS, Ranking, trial_sections
 from tapewalk.research.optimize.constraints import Point, describe
 from tapewalk.research.optimize.overfitting import (
     BLOCKS,
@@ -36,6 +37,7 @@ class StudyResult:
     parameters: list[str]  # the table's columns for them
     ranked_by: str
     sign: int  # -1 if the lowest wins
+    basis: str  # of the returns
     verdict: OverfittingVerdict
     row: int | None = None  # the winner's
     best: Point | None = None
@@ -49,13 +51,17 @@ class StudyResult:
         return {**vars(self), "result": None}  # it holds the candles and the user's class
 
     @property
+    def ranking(self) -> Ranking:
+        return Ranking(self.parameters, self.ranked_by, self.sign, self.basis)
+
+    @property
     def lines(self) -> list[str]:
         """The winner and the verdict, in plain words."""
         if self.best is None:
             return self.verdict.sentences
-        way = "highest" if self.sign > 0 else "lowest"
-        winner = f"Winner of {counted(self.verdict.trials, 'trial')}, with the {way} {self.ranked_by}"
-        return [plain(f"{winner} ({number(self.score, 3)}): {describe(self.best)}."), *self.verdict.sentences]
+        way, figure = "highest" if self.sign > 0 else "lowest", figure_named(self.ranked_by, self.basis)
+        winner = f"Winner of {counted(self.verdict.trials, 'trial')}, with the {way} {in_a_sentence(figure.label)}"
+        return [plain(f"{winner} ({figure.write(self.score)}): {describe(self.best)}."), *self.verdict.sentences]
 
     @property
     def notes(self) -> list[str]:
@@ -110,8 +116,6 @@ class Sweep(pd.DataFrame):
 
     def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
         """Write one HTML page: the verdict, the winner, heat maps, and in-sample against out-of-sample."""
-        from tapewalk.research.optimize.charts import sweep_sections
-
         known = self._known
         title = title or f"Sweep of {known.name}"
         sections = sweep_sections(self)
@@ -132,6 +136,14 @@ def paragraphs(lines: Sequence[str]) -> str:
     return "".join(f"<p>{html.escape(line)}</p>" for line in lines)
 
 
+def sweep_sections(table: Sweep) -> list[reports.Section]:
+    found = table._known
+    trust = reports.Section("How far to trust the winner", "\n\n".join(found.lines))
+    if found.best is None:
+        return [trust]
+    return [trust, *trial_sections(table, table.top(BEST_ROWS), found.ranking, found.halves, found.splits)]
+
+
 def winner_of(findings: StudyResult) -> dict[str, Result]:
     return {} if findings.result is None else {f"{findings.name} (winner)": findings.result}
 
@@ -147,7 +159,8 @@ def parameter_column(values: np.ndarray) -> "pd.Series[Any]":
 
 def tabulate(study: Study, trials: Trials) -> Sweep:
     runner, names = study.runner, column_names(study.space.names, [*study.runner.columns, "error"])
-    findings = StudyResult(runner.binder.cls.__name__, names, runner.ranked_by, runner.sign, _no_winner(study, trials))
+    name, basis = runner.binder.cls.__name__, study.tester.basis
+    findings = StudyResult(name, names, runner.ranked_by, runner.sign, basis, _no_winner(study, trials))
     if trials.winner is not None and trials.result is not None:
         findings.row, findings.best, findings.result = trials.winner, trials.points[trials.winner], trials.result
         findings.score = float(trials.figures[trials.winner, runner.columns.index(runner.ranked_by)])
@@ -162,7 +175,8 @@ def tabulate(study: Study, trials: Trials) -> Sweep:
 
 
 def _no_winner(study: Study, trials: Trials) -> OverfittingVerdict:
-    reason = f"every trial lost everything, or has no {study.runner.ranked_by} (as when it never trades)."
+    ranked_by = in_a_sentence(figure_named(study.runner.ranked_by).label)
+    reason = f"every trial lost everything, or has no {ranked_by} (as when it never trades)."
     if not trials.finished.any():
         reason = f"every trial failed, the first with {trials.errors[0].splitlines()[0]}"
     return OverfittingVerdict("No winner", plain(reason), None, int(trials.finished.sum()))

@@ -14,6 +14,7 @@ from tapewalk.data.portfolio import Candles
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError, StrategyError, warn
 from tapewalk.reports.formatting import counted, number, plain
+from tapewalk.research.optimize.charts import Ranking, walk_forward_sections
 from tapewalk.research.optimize.constraints import Point
 from tapewalk.research.optimize.folds import Fold, Length, cut_folds
 from tapewalk.research.optimize.search_space import Grid, Points
@@ -82,8 +83,6 @@ class WalkForward(Result):
 
     def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
         """Write the usual page, with the folds, in-sample against out-of-sample, and heat maps."""
-        from tapewalk.research.optimize.charts import fold_sections
-
         title = title or f"Walk-forward test of {type(self.strategy).__name__}"
         reports.write_report(path, self._named, title=title, notes=self.lines, sections=fold_sections(self))
 
@@ -92,6 +91,18 @@ class WalkForward(Result):
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + self.folds.to_html(float_format=number) + paragraphs(self.lines)
+
+
+def fold_parameters(result: WalkForward) -> list[str]:
+    """The columns of its `folds` that hold the chosen parameters."""
+    return list(result.folds.columns[4 : 4 + len(result.sweeps[0].best)]) if result.sweeps else []
+
+
+def fold_sections(result: WalkForward, suffix: str = "") -> list[reports.Section]:
+    ranked_by = result.sweeps[0]._known.ranked_by if result.sweeps else ""
+    ranking = Ranking(fold_parameters(result), ranked_by, 1, result.basis)
+    winners = [table.top(1).index[0] for table in result.sweeps]
+    return walk_forward_sections(result.folds, " ".join(result.lines), result.sweeps, winners, ranking, suffix)
 
 
 def walk_forward(
