@@ -28,6 +28,7 @@ _NUMBERS = {
     "multiplier": (False, math.inf, "a number above 0"),
 }
 _OPTIONAL = ("maker_fee", "volume_share", "lot")
+COSTS = ("fee", "maker_fee", "fee_per_unit", "fee_per_order", "slippage")
 PER_ASSET = ("lot", "multiplier", "borrow_rate")
 _CHOICES = {"fill": ("next_open", "close"), "limit_fill": ("through", "touch")}
 

@@ -1,17 +1,22 @@
 """Checked candles, in the arrays that the loop reads."""
 
+import datetime
 import math
+import re
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
+from tapewalk.common.validation import is_whole
 from tapewalk.data import FIELDS, as_candles, as_panel, is_portfolio
 from tapewalk.data.candles import column_at
 from tapewalk.data.portfolio import Candles
+from tapewalk.errors import SettingError
 
+Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
 SOLE_ASSET = "asset"  # the name of an asset that was passed without one
 _ZERO = np.zeros(1, np.int64)
@@ -50,10 +55,38 @@ class Feed:
     def before(self, row: int) -> "Feed":
         return Feed(self.head(row), self.uncut) if row < self.length else self
 
+    def with_prices(self, frame: pd.DataFrame) -> "Feed":
+        """Other candles at the same times."""
+        return Feed(frame, self.uncut)
+
     def moment(self, when: Any) -> pd.Timestamp:
         """A time as users write it. Without a zone it is in the candles' zone."""
         time: pd.Timestamp = pd.Timestamp(when)
         return first_instants(time, self.zone) if time.tz is None else time
+
+    def row_of(self, name: str, moment: Moment, default: int) -> int:
+        """How many candles precede a time, or make up a share. As in pandas, an `end` takes in its own time or day."""
+        if moment is None:
+            return default
+        if is_whole(moment, 0, self.length):
+            return int(cast(int, moment))
+        if isinstance(moment, float) and 0 <= moment <= 1:
+            return self.rows_in(moment)
+        if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]|(?!.*\d{4})", moment):
+            raise SettingError(f"{name} must be a time, not {moment!r}; write the year first, as in 2020-01-31")
+        try:
+            if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := self.moment(moment)):
+                if name == "end":
+                    is_period = isinstance(moment, str) or type(moment) is datetime.date
+                    last = pd.Period(str(moment)).end_time if is_period and pd.Timestamp(moment).tz is None else time
+                    time = self.moment(last).tz_convert("UTC").floor("us") + pd.Timedelta(1, "us")
+                return int(self.rows(pd.DatetimeIndex([time]))[0])
+        except (ValueError, OverflowError):
+            pass
+        raise SettingError(
+            f"{name} must be a time such as '2020-01-31', a share of the candles such as 0.7, "
+            f"or a row from 0 to {self.length}; not {moment!r}"
+        )
 
     def rows_in(self, share: float) -> int:
         """How many candles make up a share of them all; 0.29 of 100 is 29, however the product rounds."""
@@ -63,7 +96,7 @@ class Feed:
         """For each time, the first candle that opens at or after it."""
         if times.tz is None:
             times = first_instants(times, self.zone)
-        return np.searchsorted(self.ticks, times.tz_convert("UTC").ceil(self.unit).as_unit(self.unit).asi8)
+        return np.searchsorted(self.ticks, ticks(times.tz_convert("UTC").ceil(self.unit).as_unit(self.unit)))
 
     @cached_property
     def local_ticks(self) -> np.ndarray:

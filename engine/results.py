@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.data import FIELDS, data_notice
 from tapewalk.engine.attributes import Path
 from tapewalk.engine.core.recorded_values import name_key, noted_names
 from tapewalk.engine.core.state import NO_ORDER, REASONS, REFUSALS
@@ -16,6 +17,21 @@ from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.trades import trade_columns
 from tapewalk.engine.views import as_array
 from tapewalk.jit.structs import as_records
+
+
+class UnitValues(NamedTuple):
+    """What one unit of an asset was worth, in the terms of its fills, at each traded candle."""
+
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    multiplier: float
+    is_contract: bool
+    rate: np.ndarray | None  # the account's money for one of its currency, at each close
+    dividends: np.ndarray | None  # paid in cash
+    splits: np.ndarray | None  # that change positions
+
 
 Basis = Literal["equity", "per_unit"]
 _LOGS = ("fills", "rejections", "levels", "notes")
@@ -32,6 +48,8 @@ class Record:
         self.assets, self.is_portfolio = feed.names, feed.is_portfolio
         self.times = feed.times[run.first :] if run.first else feed.times
         self.equity_values = run.equity
+        self.first_decision = min(run.first_decision, feed.length - 1) - run.first
+        self.cash_interest = 0.0
         self.fill_count: int = journal.fills.count
         self.rejection_count: int = journal.rejections.count
         self.ambiguous_candles: int = journal.ambiguous
@@ -73,6 +91,27 @@ class Record:
     def candles(self) -> pd.DataFrame:
         """The traded ones."""
         return self._feed.frame.iloc[self._first :]
+
+    split_factors: np.ndarray | None = None
+
+    def unit_values(self, column: int) -> UnitValues:
+        open_, high, low, close = (values[self._first :] for values in self._feed.prices[column][:4])
+        return UnitValues(open_, high, low, close, self._multipliers[column], False, None, None, None)
+
+    def holding_prices(self, field: str) -> np.ndarray:
+        return np.array([prices[FIELDS.index(field)][self._first :] for prices in self._feed.prices]).T
+
+    @property
+    def fill_log(self) -> np.ndarray:
+        return self._logs["fills"]  # type: ignore[no-any-return]
+
+    @property
+    def fill_rows(self) -> np.ndarray:
+        return self.fill_log["candle"]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return [notice] if (notice := data_notice(self.candles)) else []
 
     @cached_property
     def equity(self) -> "pd.Series[float]":

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,7 @@ class Run:
 
     def __init__(self, feed: Feed, broker: Broker, first: int = 0) -> None:
         self.feed, self.broker, self.first = feed, broker, first
+        self.first_decision = first
         self.equity = np.empty(feed.length - first)  # filled as the candles pass
         self.deposits = None if broker.deposits is None else deposit_amounts(broker.deposits, feed, first)
         count = len(feed.names)
@@ -119,7 +120,7 @@ class Run:
         self._check_names(setting, value)
         return [value.get(name, default) for name in self.feed.names]
 
-    def use_calendar(self) -> None:
+    def use_calendar(self, names: Collection[str] = ()) -> None:
         point(self.state.clock, "local", self.feed.local_ticks)
         self.state.clock.has_local = True
 
@@ -133,6 +134,16 @@ class Run:
         """Go on to the next close at which a strategy would decide. False once the candles are over, or after ruin."""
         return bool(self._advance(self._address, self.feed.length) == loop.ON_CANDLE)
 
+    @property
+    def is_ruined(self) -> bool:
+        return self.state.journal.ruined_at >= 0
+
+    def cancel_resting_orders(self) -> None:
+        """Cancel the orders that wait for a price."""
+        for order in self.market.orders:
+            if not (math.isnan(order.limit) and math.isnan(order.stop)):
+                self.market.cancel(order.id)
+
     def go_flat(self) -> None:
         """Between two candles: cancel all orders and exits, and close each position at its next open, silent."""
         self.market.cancel_all()
@@ -144,6 +155,8 @@ class Run:
 
     def _set_hooks(self, on_candle: int, on_fill: int, wants_fills: bool, warmup: int) -> None:
         hooks = self.state.hooks
+        if self.state.now == self.first:
+            self.first_decision = max(warmup, self.first)
         hooks.on_candle, hooks.on_fill, hooks.wants_fills, hooks.first_candle = on_candle, on_fill, wants_fills, warmup
         hooks.reported = self.state.journal.fills.count
 

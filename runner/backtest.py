@@ -1,17 +1,14 @@
 """Running a strategy on candles."""
 
-import datetime
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from tapewalk.common.validation import check_choice, is_whole, suggest
+from tapewalk.common.validation import check_choice, is_number, suggest
 from tapewalk.data.portfolio import Candles
 from tapewalk.engine.broker import Broker, PerAsset
-from tapewalk.engine.feed import Feed
+from tapewalk.engine.feed import Feed, Moment
 from tapewalk.engine.results import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
 from tapewalk.errors import SettingError, warn
@@ -21,7 +18,6 @@ from tapewalk.runner.execute import Segment, play
 from tapewalk.runner.prepare import Check, fit
 from tapewalk.runner.result import Result
 
-Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
 _STATS_OPTIONS = ("risk_free", "periods_per_year", "benchmark")
 _OPTIONS = ("start", "end", "returns", "compiled", "check", *_STATS_OPTIONS)
 
@@ -59,28 +55,7 @@ def backtest(
 
 
 def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
-    """How many candles precede a time, or make up a share. As in pandas, an `end` takes in its own time or day."""
-    if moment is None:
-        return default
-    if is_whole(moment, 0, feed.length):
-        return int(cast(int, moment))
-    if isinstance(moment, float) and 0 <= moment <= 1:
-        return feed.rows_in(moment)
-    if isinstance(moment, str) and re.match(r"\s*\d{1,2}[-/.]\d{1,2}[-/.]|(?!.*\d{4})", moment):
-        raise SettingError(f"{name} must be a time, not {moment!r}; write the year first, as in 2020-01-31")
-    try:
-        if isinstance(moment, str | datetime.date | np.datetime64) and not pd.isna(time := feed.moment(moment)):
-            if name == "end":
-                is_period = isinstance(moment, str) or type(moment) is datetime.date
-                last = pd.Period(str(moment)).end_time if is_period and pd.Timestamp(moment).tz is None else time
-                time = feed.moment(last).tz_convert("UTC").floor("us") + pd.Timedelta(1, "us")
-            return int(feed.rows(pd.DatetimeIndex([time]))[0])
-    except (ValueError, OverflowError):
-        pass
-    raise SettingError(
-        f"{name} must be a time such as '2020-01-31', a share of the candles such as 0.7, "
-        f"or a row from 0 to {feed.length}; not {moment!r}"
-    )
+    return feed.row_of(name, moment, default)
 
 
 class Backtester:
@@ -98,8 +73,8 @@ class Backtester:
         self.check: Check = _choice(settings, "check", (True, False, "thorough"))
 
         feed = candles if isinstance(candles, Feed) else Feed.of(candles)
-        self.feed = feed.before(max(last := row_of("end", settings.get("end"), feed, feed.length), 1))
-        self.first = row_of("start", settings.get("start"), self.feed, 0)
+        self.feed = feed.before(max(last := feed.row_of("end", settings.get("end"), feed.length), 1))
+        self.first = self.feed.row_of("start", settings.get("start"), 0)
         if self.first >= last:
             span = " and ".join(
                 f"{name}={settings[name]}" for name in ("start", "end") if settings.get(name) is not None
@@ -109,14 +84,16 @@ class Backtester:
             )
         if self.basis == "per_unit" and len(feed.names) > 1:
             raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
-        self._check_judging()
+        self._check_stats_options()
 
-    def _check_judging(self) -> None:
+    def _check_stats_options(self) -> None:
         """Raise now what the statistics would raise after the run."""
         options = {name: value for name, value in self.stats_options.items() if value is not None}
         if isinstance(options.get("benchmark"), str):
             check_asset(options.pop("benchmark"), self.feed.names)
-        if options and (options.keys() != {"risk_free"} or options["risk_free"] != 0):
+        if is_number(rate := options.get("risk_free")) and rate == 0:
+            del options["risk_free"]
+        if options:
             statistics(pd.Series(1.0, self.feed.times[self.first :]), **options)
 
     def segment(self, strategy: Strategy, training: slice, first: int, until: int) -> Segment:

@@ -15,7 +15,7 @@ from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
-from tapewalk.runner.backtest import Backtester, row_of
+from tapewalk.runner.backtest import Backtester
 from tapewalk.specs.data_section import DataSpec, SeriesFile
 from tapewalk.specs.load_strategy import build_strategy
 from tapewalk.specs.sweep_section import SweepSpec, WalkForwardSpec
@@ -178,7 +178,7 @@ class Spec:
     def _row(self, name: str, moment: str | float | None, feed: Feed, default: int) -> int:
         if isinstance(moment, float) and not 0 <= moment <= 1:
             raise SettingError(f"expected a date such as 2020-01-31 or a share such as 0.7, not {moment:g}")
-        row = row_of(name, moment, feed, default)
+        row = feed.row_of(name, moment, default)
         if row == (0 if name == "end" else feed.length):
             raise SettingError(f"it leaves no candle to trade: they run from {feed.times[0]} to {feed.times[-1]}")
         return row
