@@ -34,6 +34,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 @functools.cache
 def _listen() -> None:
+    """Python has no other way to report every file that is opened, and none to remove this one. Idle, it returns."""
     sys.addaudithook(_on_event)
 
 
@@ -98,7 +99,7 @@ class CheckpointStore:
                     yield np.array(entry["rows"], int), np.frombuffer(base64.b64decode(entry["records"]), kind)
 
     def add(self, stage: str, rows: np.ndarray, records: np.ndarray, files: Iterable[str]) -> None:
-        """`files` are those that the trials read. If one changes, the journal is void."""
+        """`files` are those that the trials read. If one changes, the checkpoint is void."""
         new = {name: file_digest(name) for name in files if name not in self._files}
         self._files |= new
         text = base64.b64encode(records.tobytes()).decode()

@@ -28,7 +28,7 @@ def _versions() -> str:
     return f"Tapewalk {__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
-class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
+class _SendJob(distributed.WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this once to every worker, also to one that joins or restarts later."""
 
     def __init__(self, token: str, content: bytes) -> None:
@@ -43,7 +43,7 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
         discard(self.name)
 
 
-class _Janitor(distributed.SchedulerPlugin):  # type: ignore[misc]
+class _RemoveOnDisconnect(distributed.SchedulerPlugin):  # type: ignore[misc]
     """Takes a job off the cluster if its client is killed."""
 
     def __init__(self, token: str, client: str) -> None:
@@ -86,14 +86,14 @@ class Cluster(Remote):
     def _deliver(self) -> None:
         self.cleanup.callback(self._withdraw)
         try:
-            self._client.register_plugin(_Janitor(self.token, self._client.id))
-            self._client.register_plugin(_Delivery(self.token, self.content))
+            self._client.register_plugin(_RemoveOnDisconnect(self.token, self._client.id))
+            self._client.register_plugin(_SendJob(self.token, self.content))
         except ImportError as error:
             raise ClusterError(f"the scheduler and every worker need Tapewalk installed: {error}") from None
 
     def _withdraw(self) -> None:
         client = self._client
-        with contextlib.suppress(Exception):  # the cluster may be gone; if not, the janitor sees to what is left
+        with contextlib.suppress(Exception):  # the cluster may be gone; if not, its plugin removes what is left
             if client.status == "running":
                 self._executor.shutdown(wait=False)
                 client.unregister_worker_plugin(self.token)

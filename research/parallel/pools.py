@@ -1,6 +1,7 @@
 """Where tasks run: in the calling thread, in other threads, or in other processes."""
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -74,7 +75,7 @@ class Processes(Remote):
         return self._count
 
     def submit(self, method: str, arguments: Sequence[Any]) -> Future[Any]:
-        from joblib.externals.loky import ProcessPoolExecutor  # type: ignore[import-untyped,unused-ignore]
+        from loky import ProcessPoolExecutor  # type: ignore[import-untyped,unused-ignore]
 
         task, start = self.codec.dumps((method, arguments)), (os.getpid(), self.token, self.content)
         while True:
@@ -102,16 +103,20 @@ class Processes(Remote):
 def _start(parent: int, token: str, content: bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
     os.dup2(2, 1)  # the parent's standard output may be JSON
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     receive(token, content)
 
 
-def _follow(parent: int) -> None:
+def _exit_with(parent: int) -> None:
     """End with the parent, even if that is killed."""
     while os.name == "nt" or os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
 
 
+@functools.cache
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many this process may use, within a container's quota too."""
+    from loky import cpu_count  # type: ignore[import-untyped,unused-ignore]
+
+    return int(cpu_count())

@@ -35,10 +35,10 @@ class Scheduler:
             raise SettingError(f"workers must be a whole number from 1 to 1024, or None for all cores, not {workers!r}")
         check_choice("pool", kind, ("threads", "processes", None))
         self._job, self._code, self._kind, self._client, self._notify = job, code, kind, client, notify
-        self._workers, self._insists = int(workers or cores()), workers is not None
+        self._workers, self._count_is_given = int(workers or cores()), workers is not None
         self._serial = self._pool = SerialPool(job)
         self._cleanup = contextlib.ExitStack()
-        self._pace: float | None = None  # seconds an item
+        self._pace: float | None = None  # seconds for one item
         self._warm = False
         self._mark: tuple[float, float, int] | None = None  # the clock, the CPU time and `left`, when threads began
         self.left = 0  # items still to come, in this call and later ones
@@ -115,7 +115,7 @@ class Scheduler:
             return
         if not self._job.suits_threads:
             saving = (self._pace or 0) * self.left * (1 - 1 / self._workers)
-            if self._kind is None and (self._insists or saving > _WORTH_PROCESSES):
+            if self._kind is None and (self._count_is_given or saving > _WORTH_PROCESSES):
                 self._try_processes()
         elif self._pool is self._serial and (self._kind == "threads" or self._job.cells >= _FEWEST_CELLS_FOR_THREADS):
             self._use(Threads(self._job, self._workers))
@@ -129,13 +129,8 @@ class Scheduler:
                 self._try_processes()
 
     def _try_processes(self) -> None:
-        # This count heeds a container's quota.
-        from joblib import cpu_count  # type: ignore[import-untyped,unused-ignore]
-
         self._kind = "processes"
-        count = self._workers if self._insists else min(self._workers, cpu_count())
         try:
-            if count > 1:
-                self._use(Processes(self._job, self._code, count))
+            self._use(Processes(self._job, self._code, self._workers))
         except CannotShipError as error:
             self._notify(f"This runs in one process, because {error}")

@@ -23,7 +23,7 @@ from tapewalk.research.parallel.code_hash import CodeHash, is_users
 _CACHED_FUNCTION = type(functools.cache(abs))
 _packing = threading.RLock()  # cloudpickle's list of modules to send is global
 _arriving = threading.Lock()
-_parcels: dict[str, "JobCodec"] = {}  # the jobs that this process is working on, by token
+_open_jobs: dict[str, "JobCodec"] = {}  # the jobs that this process is working on, by token
 _unopened: dict[str, bytes] = {}
 
 
@@ -119,11 +119,11 @@ def packed(job: Job, code: Any) -> Iterator[tuple[str, JobCodec, bytes]]:
     sources = {file: linecache.getlines(file) for file in code_hash.files if file}
     content = codec.dumps((job, code_hash.definitions, code_hash.imported, sources), whole=True)
     token = f"tapewalk-{uuid.uuid4().hex}"
-    _parcels[token] = codec  # a worker that is a thread of this process uses the original
+    _open_jobs[token] = codec  # a worker that is a thread of this process uses the original
     try:
         yield token, codec, content
     finally:
-        _parcels.pop(token, None)
+        _open_jobs.pop(token, None)
 
 
 def receive(token: str, content: bytes) -> None:
@@ -133,13 +133,13 @@ def receive(token: str, content: bytes) -> None:
 
 def discard(token: str) -> None:
     with _arriving:
-        if _unopened.pop(token, None) is None and (codec := _parcels.pop(token, None)):
+        if _unopened.pop(token, None) is None and (codec := _open_jobs.pop(token, None)):
             codec.cleanup.close()
 
 
 def _codec(token: str) -> JobCodec:
     with _arriving:
-        if token not in _parcels:
+        if token not in _open_jobs:
             try:
                 job, definitions, imported, sources = pickle.loads(_unopened[token])
             except Exception as error:
@@ -148,10 +148,10 @@ def _codec(token: str) -> JobCodec:
             for file, lines in sources.items():  # so that an error quotes the user's line
                 linecache.cache[file] = (0, None, lines, file)
             feed = job.feed
-            _parcels[token] = JobCodec(job, [feed, feed.frame, feed.times, *definitions])
-            _parcels[token].cleanup.enter_context(job.opened())
+            _open_jobs[token] = JobCodec(job, [feed, feed.frame, feed.times, *definitions])
+            _open_jobs[token].cleanup.enter_context(job.opened())
             del _unopened[token]
-        return _parcels[token]
+        return _open_jobs[token]
 
 
 def perform(job: Job, method: str, arguments: Sequence[Any]) -> tuple[Any, float]:
