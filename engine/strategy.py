@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tapewalk.engine.market import Fill, Market
 
 CONTEXT = "_tapewalk_context"
+CAUSAL_PREPARES: set[Callable[..., None]] = set()
 _IMMUTABLE = frozenset({int, float, bool, str, type(None)})
 
 
@@ -131,6 +132,12 @@ def _parameter_names(cls: type) -> tuple[str, ...]:
 
 def parameters(strategy: Strategy) -> Mapping[str, Any]:
     return {name: getattr(strategy, name) for name in parameter_names(type(strategy)) if hasattr(strategy, name)}
+
+
+def causal(prepare: Callable[[Any, pd.DataFrame], None]) -> Callable[[Any, pd.DataFrame], None]:
+    """Mark a built-in strategy's `prepare` as unable to look ahead. Only the thorough check then runs it again."""
+    CAUSAL_PREPARES.add(prepare)
+    return prepare
 
 
 def overrides(strategy: Strategy, hook: str) -> bool:

@@ -12,8 +12,9 @@ from tapewalk.engine.results import Record
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.backtest import Backtester
+from tapewalk.runner.compare import first_difference
 from tapewalk.runner.execute import Segment
-from tapewalk.runner.lookahead.check import first_difference, same_random_numbers
+from tapewalk.runner.lookahead.check import same_random_numbers
 from tapewalk.runner.lookahead.shocks import BOOM, CRASH, other_future
 
 _CUTS = 6
