@@ -8,6 +8,7 @@ from pathlib import Path
 from tapewalk import reports
 from tapewalk.cli import output
 from tapewalk.engine.strategy import Strategy
+from tapewalk.research.optimize import export
 from tapewalk.runner.result import Result
 from tapewalk.specs.provenance import resolved_spec
 from tapewalk.specs.seed_summary import seed_section, spread
@@ -33,6 +34,7 @@ def compare(
     notes: Sequence[str] = (),
     files: Mapping[str, str] | None = None,
     cluster: str | None = None,
+    next_orders: bool = False,
 ) -> None:
     """`notes` and `files` go into the output beside those that the spec gives."""
     groups = {name: spec.titled(name) for name in spec.strategies}
@@ -45,14 +47,18 @@ def compare(
     for title, result in results.items():
         output.notify(*result.notices_for(title))
 
-    sections = [seed_section(name, [results[title].stats for title in titles]) for name, titles in seeded.items()]
+    sections = [seed_section(name, [results[title] for title in titles]) for name, titles in seeded.items()]
     if as_json:
         values = reports.as_json(results)
         for name, titles in seeded.items():
             summary = values.setdefault("seeds", {})[name] = spread([values["strategies"][title] for title in titles])
             values["strategies"][name] = summary["median"]
+        if next_orders:
+            values["next_orders"] = {title: export.records(result.next_orders) for title, result in results.items()}
         output.print_json(values | {"notes": notes})
     else:
         output.print_results(results, sections, notes)
+        for title, result in results.items() if next_orders else ():
+            output.print_next_orders(title, result.next_orders)
     if out is not None:
         output.save_results(spec, out, results, title=spec.model.title, notes=notes, sections=sections, files=saved)

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from tapewalk import reports
 from tapewalk.data import data_notice
-from tapewalk.reports.formatting import plain
+from tapewalk.reports.formatting import exact, plain
 from tapewalk.runner.result import Result
 from tapewalk.specs.provenance import changes_since_saved, inputs_of
 from tapewalk.specs.spec import Spec
@@ -64,6 +64,13 @@ def print_results(
     for section in sections:
         if section.table is not None:
             print_table(section.table.rename_axis("").reset_index(), [section.text], section.title)
+
+
+def print_next_orders(name: str, orders: pd.DataFrame) -> None:
+    texts = orders.map(lambda cell: plain(cell) if isinstance(cell, str) else exact(cell)).rename(
+        columns=str.capitalize
+    )
+    print_table(texts, [] if len(orders) else ["None."], f"Next orders of {name}")
 
 
 def save_results(
