@@ -11,6 +11,7 @@ from tapewalk.cli.data import download, inspect
 from tapewalk.cli.demo import demo
 from tapewalk.cli.new import new, schema
 from tapewalk.cli.run import check, run
+from tapewalk.cli.stress import stress
 from tapewalk.cli.sweep import sweep, walk_forward
 from tapewalk.cli.train import train
 from tapewalk.common.version import __version__
@@ -24,7 +25,7 @@ app = typer.Typer(
 )
 
 
-for command in (demo, new, run, check, train, sweep, walk_forward, inspect, download, schema):
+for command in (demo, new, run, check, train, sweep, walk_forward, stress, inspect, download, schema):
     app.command()(command)
 
 

@@ -57,7 +57,16 @@ def sweep(
         output.print_json(values | export.sweep_json(table) | {"notes": notes})
     else:
         best = table.top(top)
-        brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]
+        account = ["account_return"] if found.basis == "per_unit" else []
+        brief = [
+            "total_return",
+            *account,
+            "sharpe",
+            "max_drawdown",
+            "fills",
+            found.ranked_by,
+            *study.options.statistics,
+        ]
         shown = best.loc[best["error"].isna(), [*dict.fromkeys([*found.parameters, *brief])]]
         output.print_table(written(shown, found.parameters, found.basis), found.lines)
     if out is not None:

@@ -12,14 +12,13 @@ from tapewalk.reports import formatting
 from tapewalk.reports.formatting import Figure, counted, plain
 from tapewalk.reports.metrics.benchmark import Pair, returns_between, shared_rows
 from tapewalk.reports.metrics.equity_curve import Track
-from tapewalk.reports.metrics.significance import FEWEST_RETURNS
 from tapewalk.reports.metrics.statistics import Statistics
+from tapewalk.reports.verdict import Verdict, verdict_on
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record
 
 FORMAT_VERSION = 1
-CONVINCING = 0.95
 ONE_TRIAL = "Each is judged as a single trial: the best of many tries looks better than it is."
 _BASES = {"equity": "on equity", "per_unit": "per unit (profit over the previous close)"}
 _FILLS = {"next_open": "at the next open", "close": "at the deciding close"}
@@ -65,40 +64,8 @@ def figure_rows(runs: list[NamedResult], *, brief: bool) -> dict[str, list[tuple
     }
 
 
-class Verdict(NamedTuple):
-    tone: str  # "good", "doubt", "bad" or "none"
-    headline: str
-    reason: str
-
-
 def verdict(run: NamedResult) -> Verdict:
-    """A result counts as more than luck only if the probabilistic Sharpe ratio and the bootstrap both say so."""
-    record, stats = run.record, run.stats
-    if record.ruined_at is not None:
-        return Verdict("bad", "Ruined", f"Equity ran out on {formatting.time_writer(record.times)(record.ruined_at)}.")
-    if not record.fill_count:
-        return Verdict("none", "Never traded", "There is nothing to judge.")
-    if (among := getattr(record, "sweep_verdict", None)) and among.overfitted:  # it is the best of many trials
-        return Verdict("doubt", among.headline, among.reason[:1].upper() + among.reason[1:])
-    if stats["total_return"] <= -1:
-        return Verdict("bad", "Lost everything", "One candle's return on this basis was -100% or worse.")
-    if len(record.times) <= FEWEST_RETURNS:
-        return Verdict("none", "Too short to judge", f"Only {counted(len(record.times), 'candle')}.")
-    if math.isnan(stats["probabilistic_sharpe"]):
-        return Verdict("none", "Cannot be judged", "Its returns do not vary.")
-    if stats["sharpe"] <= 0 or stats["total_return"] <= 0:
-        loss = "lost money" if stats["total_return"] < 0 else "did not beat the risk-free rate"
-        if stats["total_return"] < 0 <= stats["profit"]:
-            loss = "lost on this return basis"
-        return Verdict("bad", "No edge shown", f"It {loss}.")
-    odds = f"{formatting.confidence(stats['probabilistic_sharpe'])} confidence that the true Sharpe is above 0"
-    if stats["probabilistic_sharpe"] < CONVINCING:
-        return Verdict("doubt", "Could be luck", f"{odds}; 95% is the usual bar.")
-    if not stats.bootstrap().sharpe[0] > 0:
-        return Verdict("doubt", "Could be luck", f"{odds}, but its 95% interval reaches 0.")
-    if stats["sharpe"] <= stats["benchmark_sharpe"] + 0.005:
-        return Verdict("doubt", "Unlikely to be luck", f"{odds}, but the benchmark did as well for its risk.")
-    return Verdict("good", "Unlikely to be luck", f"{odds}.")
+    return verdict_on(run.record, run.stats)
 
 
 def correlations(runs: list[NamedResult]) -> "np.ndarray[Any, Any]":
@@ -133,13 +100,25 @@ def assumptions(run: NamedResult) -> dict[str, Any]:
         "risk_free": track.risk_free,
         "benchmark": run.stats.benchmark and run.stats.benchmark.name,
         "fill": record.broker.fill,
-        "fee": float(record.broker.fee),
-        "slippage": float(record.broker.slippage),
+        "fee": _by_asset(record.broker.fee),
+        "slippage": _by_asset(record.broker.slippage),
         "broker": _other_settings(record),
         "rejections": record.rejection_count,
         "ambiguous_candles": int(record.ambiguous_candles),
         "ruined_at": None if record.ruined_at is None else record.ruined_at.isoformat(),
     }
+
+
+def _by_asset(value: Any) -> float | dict[str, float]:
+    return {name: float(each) for name, each in value.items()} if isinstance(value, Mapping) else float(value)
+
+
+def _share(value: float | dict[str, float]) -> str:
+    """As a percentage; by asset, the lowest and the highest."""
+    ends = (
+        sorted({min(value.values(), default=0), max(value.values(), default=0)}) if isinstance(value, dict) else [value]
+    )
+    return " to ".join(f"{end * 100:.6g}%" for end in ends) + " by asset" * isinstance(value, dict)
 
 
 def _other_settings(record: "Record") -> dict[str, str]:
@@ -155,8 +134,8 @@ def assumption_texts(run: NamedResult) -> dict[str, tuple[str, str]]:
     span = f"{write(times[0])} to {write(times[-1])}"
     basis, fill = _BASES.get(facts["basis"], facts["basis"]), _FILLS.get(facts["fill"], facts["fill"])
     yearly = formatting.exact(run.stats["periods_per_year"])
-    fee, slippage, risk_free = (f"{facts[name] * 100:.6g}%" for name in ("fee", "slippage", "risk_free"))
-    others = plain(", ".join(f"{name} {text}" for name, text in facts["broker"].items()))
+    fee, slippage, risk_free = (_share(facts[name]) for name in ("fee", "slippage", "risk_free"))
+    others = plain(", ".join(f"{name.replace('_', ' ')} {text}" for name, text in facts["broker"].items()))
     cash, benchmark, ruin = formatting.money(facts["capital"]), plain(facts["benchmark"]), run.record.ruined_at
     deposits = formatting.money(float(run.record.deposits.sum())) if len(run.record.deposits) else ""
     return {
@@ -208,7 +187,7 @@ def as_json(results: Results) -> dict[str, Any]:
             for name, row in zip(names, correlations(runs).tolist(), strict=True)
         },
         "luck": {name: _luck(run) for name, run in named.items()},
-        "assumptions": {name: assumptions(run) for name, run in named.items()},
+        "assumptions": {name: assumptions(run) | {"notes": run.record.notes} for name, run in named.items()},
     }
 
 
@@ -216,6 +195,7 @@ def _luck(run: NamedResult) -> dict[str, Any]:
     intervals, judgement = run.stats.bootstrap(), verdict(run)
     return {
         "verdict": f"{judgement.headline}. {judgement.reason}",
+        "edge": {name: _finite(getattr(run.stats.edge, name)) for name in ("t", "added", "market")},
         "confidence": intervals.confidence,
         "sharpe": [_finite(end) for end in intervals.sharpe],
         "max_drawdown": [_finite(end) for end in intervals.max_drawdown],

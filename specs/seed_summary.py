@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from tapewalk.reports import MAIN_FIGURES, Section
-from tapewalk.reports.formatting import GROUPS
+from tapewalk.reports.formatting import FIGURES, figure_named
+from tapewalk.reports.verdict import HOLDING, verdict_on
+from tapewalk.runner.result import Result
 
 
 def spread(runs: list[Mapping[str, Any]]) -> dict[str, dict[str, float | None]]:
@@ -22,9 +24,15 @@ def spread(runs: list[Mapping[str, Any]]) -> dict[str, dict[str, float | None]]:
     }
 
 
-def seed_section(name: str, runs: list[Mapping[str, Any]]) -> Section:
-    figures = [figure for group in GROUPS.values() for figure in group if figure.name in MAIN_FIGURES]
-    values = pd.DataFrame(spread([{figure: run[figure] for figure in MAIN_FIGURES} for run in runs]), dtype=float)
+def seed_section(name: str, runs: list[Result]) -> Section:
+    basis = runs[0].basis
+    names = [key for key in FIGURES if key in MAIN_FIGURES or (key == "account_return" and basis == "per_unit")]
+    values = pd.DataFrame(spread([{key: run.stats[key] for key in names} for run in runs]), dtype=float)
+    figures = [figure_named(key, basis) for key in names]
     table = pd.DataFrame({figure.label: values.T[figure.name].map(figure.write) for figure in figures}).T
-    text = "Seeds differ only by chance, so the median is the figure to go by."
+    passed = sum(verdict_on(run, run.stats).tone == "good" for run in runs)
+    text = (
+        "Seeds differ only by chance, so the median is the figure to go by. "
+        f"{passed} of {len(runs)} beat {HOLDING} by more than luck would."
+    )
     return Section(f"{name} over {len(runs)} seeds", text, table=table)

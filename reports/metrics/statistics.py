@@ -21,8 +21,10 @@ from tapewalk.reports.metrics.benchmark import (
     named_asset,
     relative_figures,
 )
+from tapewalk.reports.metrics.edge import Edge, measure_edge
 from tapewalk.reports.metrics.equity_curve import Track, checked_curve
 from tapewalk.reports.metrics.excursions import EXCURSION_FIGURES, excursion_figures, trade_excursions
+from tapewalk.reports.metrics.holdings import dealings_of, return_bases
 from tapewalk.reports.metrics.main_figures import MAIN_FIGURES, main_figures
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ _RELATIVE: tuple[Group, ...] = (
     (RELATIVE_FIGURES, lambda stats: relative_figures(stats.track, stats.benchmark)),
 )
 _TRADING: tuple[Group, ...] = (
+    (("account_return",), lambda stats: (trading.account_return(stats._record),)),
     (trading.TRADE_FIGURES, lambda stats: trading.trade_figures(stats._record)),
     (EXCURSION_FIGURES, lambda stats: excursion_figures(stats.excursions)),
     (trading.EXPOSURE_FIGURES, lambda stats: trading.exposure_figures(stats._record)),
@@ -128,6 +131,13 @@ class Statistics(Mapping[str, float]):
         if self._record is None:
             raise SettingError("excursions need the trades of a run, and an equity curve has none")
         return trade_excursions(self._record)
+
+    @cached_property
+    def edge(self) -> Edge:
+        """What timing and selection `added` a year to the `market`'s own return, and the `t`-statistic of that."""
+        if (record := self._record) is None:
+            raise SettingError("the edge over holding needs the fills of a run, and an equity curve has none")
+        return measure_edge(dealings_of(record), return_bases(record), self.track.calendar.years)
 
     @property
     def drawdown(self) -> "pd.Series[float]":

@@ -26,6 +26,16 @@ EXPOSURE_FIGURES = ("exposure", "average_leverage")
 COST_FIGURES = ("final_equity", "profit", "turnover", "fees", "slippage", "financing", "costs", "break_even_fee")
 
 
+def account_return(record: "Record", candles: int | None = None) -> float:
+    """The growth of equity over the run or its first `candles`, whatever the return basis. Deposits are no gain."""
+    equity, growth, since = record.equity_values[:candles], 1.0, record.capital
+    if record.broker.deposits is not None:
+        deposits = record.deposits[: record.times[len(equity) - 1]]
+        for row, amount in zip(record.times.get_indexer(deposits.index), deposits, strict=True):
+            growth, since = (growth * (equity[row] - amount) / since, equity[row]) if row else (1.0, since + amount)
+    return float(growth * equity[-1] / since - 1)
+
+
 def trade_figures(record: "Record") -> tuple[float, ...]:
     """Of closed trades: an open one has not won or lost yet."""
     trades = record.trades

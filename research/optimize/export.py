@@ -10,11 +10,11 @@ from tapewalk.reports.csv_export import as_cell
 from tapewalk.research.optimize.sweep_result import Sweep
 
 
-def _plain(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [*map(_plain, value)]
+        return [*map(for_json, value)]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, pd.Timestamp):
@@ -23,12 +23,12 @@ def _plain(value: Any) -> Any:
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [*map(_plain, table.to_dict("records"))]
+    return [*map(for_json, table.to_dict("records"))]
 
 
 def sweep_json(table: Sweep) -> dict[str, Any]:
-    verdict = _plain(dataclasses.asdict(table.verdict)) | {"text": str(table.verdict)}
-    return {"best": _plain(table.findings and table.findings.best), "verdict": verdict, "trials": records(table)}
+    verdict = for_json(dataclasses.asdict(table.verdict)) | {"text": str(table.verdict)}
+    return {"best": for_json(table.findings and table.findings.best), "verdict": verdict, "trials": records(table)}
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -11,13 +11,16 @@ import numpy as np
 from tapewalk.arrays import Floats, Integers
 from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports import Moments, probabilistic_sharpe
+from tapewalk.reports import candle_moments, probabilistic_sharpe
 from tapewalk.reports.formatting import confidence, counted, number, percent
+from tapewalk.reports.metrics.edge import CONVINCING_T
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
-from tapewalk.reports.summary import CONVINCING
+from tapewalk.reports.verdict import against_holding, market_s_part
+from tapewalk.runner.result import Result
 
 BLOCKS = 12  # of time; half of them can be chosen in 924 ways
 FEWEST_RETURNS = 4 * BLOCKS
+_DRAWS, _FALSE_PASSES = 1024, 0.05
 
 
 def expected_best(trials: int, variance: float) -> float:
@@ -133,6 +136,30 @@ def _count_worse(blocks: Any, halves: Integers, bars: Floats, places: Floats) ->
             places[split] += 0.5 * (scores[split] < bars[split]) + 0.5 * (scores[split] <= bars[split])
 
 
+def chance_of_overfitting(trials: int) -> float:
+    """The PBO of picking at random. Among an odd number of trials one is the median, and that counts against it."""
+    return (trials + 1) // 2 / trials
+
+
+def luck_bar(chunks: Iterable[np.ndarray], market: Floats) -> float:
+    """The t-statistic that the best of these trials would pass once in 20 if none had skill.
+
+    Each trial's sums (block, 2), less their mean and what the `market`'s returns explain, show how alike the trials
+    are. Weighting the blocks at random then gives t-statistics without skill that are as alike (White's reality check).
+    """
+    common = np.column_stack([np.ones(BLOCKS), [part.sum() for part in np.array_split(market, BLOCKS)]])
+    free = np.linalg.qr(common, "complete").Q[:, 2:]
+    weights = np.random.default_rng(0).standard_normal((_DRAWS, BLOCKS - 2)).astype(np.float32)
+    extremes = np.zeros((2, _DRAWS), np.float32)
+    for blocks in chunks:
+        own = blocks[:, :, 0] @ free
+        lengths = np.linalg.norm(own, axis=1, keepdims=True)
+        for part in np.array_split((own / np.maximum(lengths, NEGLIGIBLE)).astype(np.float32), len(own) // 128 + 1):
+            scores = part @ weights.T
+            np.maximum(extremes, [scores.max(axis=0), -scores.min(axis=0)], out=extremes)
+    return max(float(np.quantile(extremes, 1 - _FALSE_PASSES)), CONVINCING_T)
+
+
 @dataclass(frozen=True)
 class OverfittingVerdict:
     """What a sweep says of its winner. `str` gives it in plain words."""
@@ -145,6 +172,9 @@ class OverfittingVerdict:
     luck_sharpe: float = math.nan  # the best to expect of so many trials without skill
     deflated_sharpe: float = math.nan  # the confidence that the winner's true ratio is above that
     pbo: float = math.nan  # the probability of backtest overfitting
+    pbo_by_chance: float = math.nan
+    edge_t: float = math.nan  # the t-statistic of the winner's edge over holding
+    luck_t: float = math.nan  # what it must reach
 
     @property
     def sentences(self) -> list[str]:
@@ -153,12 +183,13 @@ class OverfittingVerdict:
             lines.append(
                 f"Deflated Sharpe ratio {confidence(self.deflated_sharpe)}: the confidence that its Sharpe of "
                 f"{number(self.sharpe)} is truly above {number(self.luck_sharpe)}, the best that luck would give among "
-                f"{counted(self.trials, 'trial')} as varied as these. 95% is the usual bar."
+                f"{counted(self.trials, 'trial')} as varied as these. It compares with cash, so a rising market lifts it."
             )
         if not math.isnan(self.pbo):
             lines.append(
                 f"Probability of backtest overfitting {percent(self.pbo, 0)}: how often the best trial in one half of "
-                "the history is no better than the median in the other. Picking at random gives 50%."
+                "the history is no better than the median in the other. "
+                f"Picking at random gives {percent(self.pbo_by_chance, 0)}."
             )
         return lines
 
@@ -166,31 +197,30 @@ class OverfittingVerdict:
         return "\n".join(self.sentences)
 
 
-def judge_winner(winner: Moments, sharpes: Floats, pbo: float, periods_per_year: float) -> OverfittingVerdict:
-    """`sharpes` are per candle, one for each finished trial; NaN for one that never moved."""
-    trials, defined, scale = len(sharpes), sharpes[np.isfinite(sharpes)], math.sqrt(periods_per_year)
+def judge_winner(result: Result, sharpes: Floats, pbo: float, chunks: Iterable[np.ndarray]) -> OverfittingVerdict:
+    """`sharpes` are annual, one for each finished trial and NaN for one that never moved; `chunks` are their sums."""
+    track, trials = result.stats.track, len(sharpes)
+    winner, scale = candle_moments(returns=track.returns, hurdle=track.hurdle), track.calendar.periods_per_year**0.5
     if winner.size < FEWEST_RETURNS:
         return OverfittingVerdict("Too short to judge", f"only {counted(winner.size + 1, 'candle')}.", None, trials)
     if math.isnan(winner.sharpe):
         return OverfittingVerdict("Cannot be judged", "the winner's returns do not vary.", None, trials)
+    defined = sharpes[np.isfinite(sharpes)] / scale
     variance = float(defined.var(ddof=1)) if len(defined) > 1 else 0.0
-    deflated = deflated_sharpe(*winner, trials, variance)
-    # Luck alone spreads ratios by a variance of 1 / count at most. A wider spread is real (costs that sink most of a
-    # grid, say), and the deflated ratio then counts it against a winner that is far beyond any luck.
-    beyond_any_luck = deflated_sharpe(*winner, trials, 1 / (winner.size - 1)) >= CONVINCING
+    edge, chance = result.stats.edge, chance_of_overfitting(trials)
+    bar = luck_bar(chunks, edge.market_path)
     headline, overfitted = "Likely overfitted", True
-    if winner.sharpe <= 0:
-        headline, reason = "No edge shown", "even the winner has no positive Sharpe; to trust it would be overfitting."
-    elif beyond_any_luck or (deflated >= CONVINCING and not pbo >= 0.5):
+    evidence = " ".join(filter(None, [market_s_part(edge), against_holding(edge, result, bar)]))
+    if winner.sharpe <= 0 or result.stats["total_return"] <= 0:
+        fault = "has no positive Sharpe" if winner.sharpe <= 0 else "lost money"
+        headline, reason = "No edge shown", f"even the winner {fault}; to trust it would be overfitting."
+    elif edge.t >= bar:
         headline, overfitted = "Unlikely to be overfitted", False
-        reason = "the winner is better than luck would make it."
-        if not deflated >= CONVINCING:
-            reason += " The deflated ratio is low because the trials differ by more than luck can explain."
-        if pbo >= 0.5:
+        reason = f"the winner is better than luck would make it. {evidence}"
+        if pbo >= chance:
             reason += " But its lead over the other trials does not last, so the exact parameters mean little."
-    elif deflated >= CONVINCING:
-        reason = "the winner's lead over the other trials does not last from one half of the history to the other."
     else:
-        reason = f"the best of {counted(trials, 'trial')} could well be this good by luck."
-    luck = expected_best(trials, variance) * scale
-    return OverfittingVerdict(headline, reason, overfitted, trials, winner.sharpe * scale, luck, deflated, pbo)
+        reason = f"the best of {counted(trials, 'trial')} could well be this good without skill. {evidence}"
+    against_cash = winner.sharpe * scale, expected_best(trials, variance) * scale
+    deflated = deflated_sharpe(*winner, trials, variance)
+    return OverfittingVerdict(headline, reason, overfitted, trials, *against_cash, deflated, pbo, chance, edge.t, bar)

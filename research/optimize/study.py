@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from tapewalk.common.files import cache_folder
 from tapewalk.common.progress import Progress
@@ -100,13 +101,13 @@ class Study:
         self,
         strategy: type[Strategy] | Strategy,
         candles: Candles | Feed,
-        grid: Grid,
+        grid: Grid | Space,
         keywords: Mapping[str, Any],
         notify: Callable[[str], None],
     ) -> None:
         """`keywords` are `StudyOptions` and the settings of a backtest. `notify` hears what cannot wait for the end."""
         options = self.options = StudyOptions(**{name: keywords[name] for name in OPTIONS if name in keywords})
-        self.space, self.notify = Space(grid), notify
+        self.strategy, self.space, self.notify = strategy, grid if isinstance(grid, Space) else Space(grid), notify
         self.space.check_size(options.samples)
         binder = ParameterBinder(strategy, self.space.names)
         self._allows = constraint(options.where, self.space.names, binder.fixed)
@@ -134,6 +135,10 @@ class Study:
         self.resumed = 0
         self._journal: CheckpointStore | None = None
         self._trusted = False  # whether a trial from the journal has been seen to repeat
+
+    def with_settings(self, changes: Mapping[str, Any]) -> "Study":
+        keywords = {**vars(self.options), **self.runner.settings, **changes}
+        return Study(self.strategy, self.tester.feed, self.space, keywords, self.notify)
 
     @contextlib.contextmanager
     def running(self, total: int, identity: Any = None) -> Iterator[None]:
@@ -178,6 +183,25 @@ class Study:
                 self._take(trials, rows, batch, True)
         self._confirm_winner(trials)
         return trials
+
+    def on_shuffled_histories(self, count: int) -> pd.DataFrame:
+        """The winner's figures on each of so many histories, but for those on which every trial failed."""
+        first, seeds = self.tester.first, np.random.default_rng(int(self.options.seed)).integers(1, 2**62, count)
+        windows = [Window(0, first, first, self.tester.feed.length, seed) for seed in seeds.tolist()]
+        winners: dict[int, np.ndarray | None] = {}
+        with self.running(count * (1 if self._points else self.count)):
+            if self._points:
+                points = [*self._points]
+                for rows, batch in self.scheduler.each(
+                    "winners", np.arange(count), lambda rows: ([windows[row] for row in rows], points)
+                ):
+                    winners.update(zip(rows.tolist(), batch or [None], strict=True))
+                    self.advance(len(rows))
+            else:
+                for row, trials in enumerate(map(self._ask_optuna, windows)):
+                    winners[row] = self.runner.best(trials.figures[trials.finished])
+        found = [winners[row] for row in range(count) if winners[row] is not None]
+        return pd.DataFrame(np.reshape(found, (len(found), len(self.runner.columns))), columns=self.runner.columns)
 
     def _ask_optuna(self, window: Window) -> Trials:
         from tapewalk.research.optimize.optuna_search import search

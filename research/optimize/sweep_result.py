@@ -184,8 +184,7 @@ def _no_winner(study: Study, trials: Trials) -> OverfittingVerdict:
 
 def _judge(findings: StudyResult, trials: Trials, result: Result, sharpes: np.ndarray) -> None:
     track, rows = result.stats.track, np.flatnonzero(trials.finished)
-    moments = reports.candle_moments(returns=track.returns, hurdle=track.hurdle)
-    scale, count, pbo = math.sqrt(track.calendar.periods_per_year), moments.size, math.nan
+    scale, count, pbo = math.sqrt(track.calendar.periods_per_year), len(result.times) - 1, math.nan
     # Trials that are all alike leave nothing to choose, and so nothing to overfit.
     if count >= FEWEST_RETURNS and (sharpes[rows] != sharpes[findings.row]).any():
         splits = cross_validate(lambda: trials.blocks.read(trials.finished))
@@ -199,7 +198,7 @@ def _judge(findings: StudyResult, trials: Trials, result: Result, sharpes: np.nd
             blocks += trials.blocks.read(wanted)
         halves = np.concatenate(blocks).reshape(-1, 2, BLOCKS // 2, 2).sum(axis=2, dtype=float)
         findings.halves = sharpe_of(halves.T, count / 2) * scale
-    findings.verdict = judge_winner(moments, sharpes[rows] / scale, pbo, track.calendar.periods_per_year)
+    findings.verdict = judge_winner(result, sharpes[rows], pbo, trials.blocks.read(trials.finished))
     vars(result)["sweep_verdict"] = findings.verdict  # for views of the winner, which was not the only trial
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from tapewalk import indicators, reports
 from tapewalk.arrays import frozen
 from tapewalk.common.validation import suggest
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError
 from tapewalk.reports import MAIN_FIGURES, Annualization
@@ -22,6 +23,7 @@ from tapewalk.research.optimize.constraints import Point, describe
 from tapewalk.research.optimize.overfitting import BLOCKS, sum_blocks
 from tapewalk.research.optimize.parameter_binding import ParameterBinder
 from tapewalk.research.optimize.search_space import key_of
+from tapewalk.research.optimize.shuffling import Shuffler
 from tapewalk.research.parallel.code_hash import digest_of
 from tapewalk.runner.backtest import Backtester
 from tapewalk.runner.execute import Segment
@@ -31,6 +33,7 @@ Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
 COUNTS = ("fills", "rejections")
 _LONGEST_BATCH = 0.5  # seconds, so that an interruption loses little
 _KEPT_BROKERS = 256
+_LOCAL = ("_turn", "_testers", "_brokers", "_shuffler")  # what each worker makes for itself
 _PROBES = 3  # trials after which the user's globals are compared
 _SHARED_COLUMNS = 128  # indicators kept for other trials, each as large as one field of the candles
 
@@ -42,6 +45,7 @@ class Window(NamedTuple):
     fit_until: int
     first: int
     until: int
+    shuffle: int = 0  # the seed of a shuffled history; 0 for the real one
 
 
 @dataclasses.dataclass
@@ -71,7 +75,8 @@ class TrialRunner:
         self.binder, self.feed, self.objective, self._watches_files = binder, tester.feed, objective, watches_files
         self.settings = {**settings, "start": tester.first, "end": None}
         ranked = objective.removeprefix("-") if isinstance(objective, str) else "objective"
-        self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *statistics, ranked]))
+        account = ["account_return"] if tester.basis == "per_unit" else []
+        self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *account, *statistics, ranked]))
         self.ranked_by, self.sign = ranked, -1 if isinstance(objective, str) and objective[:1] == "-" else 1
         self._further = self.columns[len(MAIN_FIGURES) + len(COUNTS) :]
         self.record = np.dtype([("figures", float, (len(self.columns),)), ("blocks", np.float32, (BLOCKS, 2))])
@@ -84,26 +89,33 @@ class TrialRunner:
         self._turn = threading.RLock()
         self._testers: dict[Window, tuple[Backtester, Annualization]] = {}
         self._brokers: dict[tuple[Any, ...], Backtester] = {}
+        self._calendars: dict[tuple[int, int], Annualization] = {}
+        self._shuffler: Shuffler | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_testers", "_brokers")}
+        return {name: value for name, value in vars(self).items() if name not in _LOCAL}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._begin()
 
-    def opened(self) -> contextlib.AbstractContextManager[None]:
+    def opened(self, feed: Feed | None = None) -> contextlib.AbstractContextManager[None]:
         """Within this block, trials share their indicators."""
-        return indicators.sharing(self.feed.frame, min(max(_SHARED_COLUMNS * 8 * self.cells, 2**22), 2**30))
+        room = min(max(_SHARED_COLUMNS * 8 * self.cells, 2**22), 2**30)
+        return indicators.sharing((feed or self.feed).frame, room)
 
     def setting(self, window: Window) -> tuple[Backtester, Annualization]:
         """The backtester that trades a window, and its calendar."""
         if (found := self._testers.get(window)) is None:
-            tester = Backtester(self.feed, **self.settings | {"start": window.first, "end": window.until})
-            calendar = reports.calendar_of(
-                tester.feed.times[window.first :], tester.stats_options.get("periods_per_year")
-            )
-            found = tester, calendar
+            feed, span = self.feed, (window.first, window.until)
+            if window.shuffle:
+                self._shuffler = self._shuffler or Shuffler(feed, window.first)
+                feed = self._shuffler.feed(window.shuffle)
+            tester = Backtester(feed, **self.settings | {"start": window.first, "end": window.until})
+            if span not in self._calendars:
+                periods = tester.stats_options.get("periods_per_year")
+                self._calendars[span] = reports.calendar_of(tester.feed.times[window.first :], periods)
+            found = tester, self._calendars[span]
             self._testers = {window: found}
         return found
 
@@ -127,6 +139,25 @@ class TrialRunner:
                     batch.records = batch.records[: place + 1]
                     break
         return batch
+
+    def winners(self, windows: Sequence[Window], points: Sequence[Point]) -> list[np.ndarray | None]:
+        """For each window, or the first of them if they prove slow, the figures of its `best` trial."""
+        found, deadline = [], time.monotonic() + _LONGEST_BATCH
+        for window in windows:
+            left, figures = points, []
+            with self.opened(self.setting(window)[0].feed) if len(points) > 1 else contextlib.nullcontext():
+                while left:
+                    batch = self.measure(left, window, False)
+                    figures += [row for place, row in enumerate(batch.records["figures"]) if place not in batch.errors]
+                    left = left[len(batch) :]
+            found.append(self.best(np.array(figures)))
+            if time.monotonic() > deadline:
+                break
+        return found
+
+    def best(self, figures: np.ndarray) -> np.ndarray | None:
+        """The row with the highest score; None if there is none."""
+        return figures[self.scores(figures).argmax() if len(figures) > 1 else 0] if len(figures) else None
 
     def result(self, points: Sequence[Point], window: Window) -> list[Result | str]:
         """Whole results, with the look-ahead check; or each one's error."""

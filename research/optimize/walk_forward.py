@@ -13,7 +13,8 @@ from tapewalk.common.validation import is_number
 from tapewalk.data.portfolio import Candles
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError, StrategyError, warn
-from tapewalk.reports.formatting import counted, number, plain
+from tapewalk.reports.formatting import counted, figure_named, number, plain
+from tapewalk.reports.metrics.trading import account_return
 from tapewalk.research.optimize.charts import Ranking, walk_forward_sections
 from tapewalk.research.optimize.constraints import Point
 from tapewalk.research.optimize.folds import Fold, Length, cut_folds
@@ -61,9 +62,10 @@ class WalkForward(Result):
         lines = [f"Out of sample throughout: {counted(len(folds), 'fold')}, of which {gains} made money."]
         if self.sweeps:
             inside, outside = number(folds["train_sharpe"].mean()), number(self.stats["sharpe"])
+            sharpe = figure_named("sharpe", self.basis).label
             doubted = sum(bool(table.verdict.overfitted) for table in self.sweeps)
             lines.append(
-                f"The winners' Sharpe averaged {inside} where they were chosen, and was {outside} afterwards. "
+                f"The winners' {sharpe} averaged {inside} where they were chosen, and was {outside} afterwards. "
                 f"In training, {doubted} of them looked overfitted."
             )
         if self.fresh_starts:
@@ -200,6 +202,10 @@ def _fold_table(study: Study, result: WalkForward, folds: list[Fold], points: li
     ]
     for title, name in (("sharpe", "sharpe"), ("return", "total_return"), ("max_drawdown", "max_drawdown")):
         figures[f"test_{title}"] = [each.get(name, math.nan) for each in tests]
+    if result.basis == "per_unit":
+        ends = [account_return(result, fold.test_until - folds[0].test_from) for fold in folds]
+        growth = np.add([0.0, *ends], 1)
+        figures["test_account_return"] = growth[1:] / np.where(growth[:-1] > 0, growth[:-1], np.nan) - 1
     names = column_names(study.space.names, [*windows, *figures])
     values = map(parameter_column, Points.of(study.space.names, points).columns.values())
     table = pd.DataFrame(windows | dict(zip(names, values, strict=True)) | figures)

@@ -54,20 +54,6 @@ def test_what_differs_between_runs_is_said_for_each(trend, pair):
     assert re.search(r"dear: fee 0\.1%.* free: fee 0%", text)
 
 
-@pytest.mark.parametrize(
-    ("moves", "verdict"),
-    [
-        ([3, -1] * 40, "Unlikely to be luck"),
-        ([3, -2.9] * 40, "Could be luck"),
-        ([-3, 2] * 30, "No edge shown"),
-        ([3, -1] * 3, "Too short to judge"),
-    ],
-)
-def test_the_verdict(follow, moves, verdict):
-    prices = [100 + sum(moves[:place]) for place in range(len(moves) + 1)]
-    assert verdict in as_text({"only": follow([1], prices)})
-
-
 def test_undefined_figures_are_dashes_and_nulls(awkward):
     text = as_text(awkward)
     assert not re.search(r"\b(nan|inf|None)\b", text + as_html(awkward))

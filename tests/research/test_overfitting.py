@@ -7,9 +7,9 @@ from scipy import stats
 
 from tapewalk import backtest, sweep
 from tapewalk.data import synthetic_candles
-from tapewalk.reports import Moments, probabilistic_sharpe
+from tapewalk.reports import probabilistic_sharpe
 from tapewalk.research.optimize.block_store import Spool
-from tapewalk.research.optimize.overfitting import cross_validate, deflated_sharpe, judge_winner
+from tapewalk.research.optimize.overfitting import cross_validate, deflated_sharpe, luck_bar
 
 
 def pbo_of_summed(scores):
@@ -71,13 +71,29 @@ def test_a_random_walk_is_overfitted_and_a_planted_signal_is_not(cross, seed):
     assert "Unlikely" not in repr(noise)
 
 
-def test_trials_that_truly_lose_do_not_condemn_a_winner_beyond_any_luck():
-    # The winner is 10 standard errors above 0; half of the grid is 30 below.
-    sharpes = np.array([0.1] + [0.05] * 49 + [-0.3] * 50)
-    verdict = judge_winner(Moments(0.1, 10_000, 0, 3), sharpes, 0.0, 252)
+def test_trials_that_truly_lose_do_not_condemn_a_winner_beyond_any_luck(cross):
+    # Half of the grid trades the signal the wrong way round, so the trials' Sharpe ratios spread very widely.
+    candles = synthetic_candles(8000, seed=0, price=100, autocorrelation=0.3)
+    verdict = sweep(cross, candles, {"fast": [1], "slow": range(2, 12), "units": [1.0, -1.0]}).verdict
     assert verdict.deflated_sharpe < 0.05
     assert verdict.overfitted is False
-    assert "differ by more than luck" in str(verdict)
+
+
+@pytest.mark.parametrize(("trials", "chance"), [(2, 1 / 2), (3, 2 / 3), (5, 3 / 5), (8, 1 / 2)])
+def test_the_chance_level_of_pbo_is_what_noise_gives(cross, candles, trials, chance):
+    random = np.random.default_rng(0)
+    assert np.mean([pbo_of_summed(random.normal(size=(trials, 4))) for _ in range(1500)]) == pytest.approx(
+        chance, abs=0.03
+    )
+    assert f"Picking at random gives {chance:.0%}" in str(sweep(cross, candles, {"fast": range(2, 2 + trials)}).verdict)
+
+
+def test_the_bar_rises_with_the_trials_that_differ_and_not_with_copies():
+    random = np.random.default_rng(0)
+    sums, market = random.normal(size=(20, 12, 2)), random.normal(size=120)
+    assert luck_bar([sums], market) == pytest.approx(stats.norm.ppf(0.95 ** (1 / 20)), abs=0.15)
+    assert luck_bar([sums, sums * 3], market) == pytest.approx(luck_bar([sums], market), abs=1e-5)
+    assert luck_bar([sums[:1].repeat(500, axis=0)], market) == pytest.approx(stats.norm.ppf(0.975), abs=1e-3)
 
 
 def test_sums_come_back_from_their_file_in_order():

@@ -1,0 +1,1 @@
+"""Stress tests: what a result survives."""

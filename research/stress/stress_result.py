@@ -1,0 +1,100 @@
+"""What a stress test leaves: one table of what the result survives, and that in plain words."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from tapewalk import reports
+from tapewalk.arrays import Floats
+from tapewalk.reports.formatting import count, figure_named
+from tapewalk.reports.verdict import verdict_on
+from tapewalk.research.optimize import export
+from tapewalk.research.optimize.sweep_result import Sweep, paragraphs
+from tapewalk.research.stress.what_if import Outcome
+from tapewalk.runner.result import Result
+
+NO_OUTCOME = Outcome(math.nan, math.nan, math.nan, math.nan)
+_RULE = (
+    "To survive shuffling, it must beat 19 shuffled histories in 20. To survive another test, it must still make "
+    "money, keep half of its Sharpe ratio, and not fall behind merely holding if it was ahead."
+)
+
+
+class Finding(NamedTuple):
+    """A row of the table."""
+
+    detail: str
+    outcome: Outcome = NO_OUTCOME
+    survives: bool | None = None  # None if the test does not apply
+    runs: int = 0
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Stress:
+    name: str  # of the strategy
+    result: Result  # the run that was stressed: with a grid, the winner's
+    sweep: Sweep | None
+    findings: dict[str, Finding]  # by test, after the run itself
+    shuffled_sharpes: Floats
+    p_value: float  # the chance that a shuffled history does as well
+    probable_lookahead: bool
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for the run and for each test: `runs`, four figures, `survives` (NA if it does not apply), `detail`."""
+        rows = {
+            test: {"runs": found.runs, **found.outcome._asdict(), "survives": found.survives, "detail": found.detail}
+            for test, found in self.findings.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").astype({"survives": "boolean"}).rename_axis("test")
+
+    @property
+    def verdict(self) -> str:
+        """What it survives, in a sentence or two."""
+        if self.probable_lookahead or not any(found.survives is not None for found in self.findings.values()):
+            _, headline, reason = verdict_on(self.result, self.result.stats)
+            return f"{headline}. {reason}"
+        tried = {test: found.survives for test, found in self.findings.items() if found.survives is not None}
+        if failed := [test for test, survives in tried.items() if not survives]:
+            return f"It survives {len(tried) - len(failed)} of {len(tried)} tests, and fails: {'; '.join(failed)}."
+        return f"It survives all {len(tried)} tests."
+
+    @property
+    def lines(self) -> list[str]:
+        details = [f"{test.capitalize()}: {found.detail}." for test, found in self.findings.items() if found.detail]
+        return [*details, "", self.verdict]
+
+    @property
+    def texts(self) -> pd.DataFrame:
+        """The table as it is shown, without the details."""
+        table, figures = self.table, [figure_named(name, self.result.basis) for name in Outcome._fields]
+        columns = {"Runs": table["runs"].map(count)} | {
+            each.label: table[each.name].map(each.write) for each in figures
+        }
+        words = [{True: "yes", False: "no", None: "-"}[found.survives] for found in self.findings.values()]
+        return pd.DataFrame(columns).assign(Survives=words).rename(str.capitalize).rename_axis("Test")
+
+    def as_json(self) -> dict[str, Any]:
+        facts = {"verdict": self.verdict, "probable_lookahead": self.probable_lookahead, "p_value": self.p_value}
+        best = {} if self.sweep is None else {"best": self.sweep.best}
+        return export.for_json(facts | best) | {"tests": export.records(self.table.reset_index())}  # type: ignore[no-any-return]
+
+    def section(self, suffix: str = "") -> reports.Section:
+        """Its part of a report page."""
+        table = self.texts.assign(Detail=[found.detail for found in self.findings.values()])
+        return reports.Section(f"What it survives{suffix}", f"{self.verdict}\n\n{_RULE}", table=table)
+
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
+        """Write the run's page, with a section on what it survives."""
+        title, results = title or f"Stress test of {self.name}", {self.name: self.result}
+        return reports.write_report(path, results, title=title, notes=[self.verdict], sections=[self.section()])
+
+    def __repr__(self) -> str:
+        return "\n".join([self.texts.rename_axis(None).to_string(), "", *self.lines])
+
+    def _repr_html_(self) -> str:
+        return self.texts.to_html() + paragraphs(self.lines)

@@ -1,0 +1,84 @@
+"""A finished run priced again with other fills: each a candle later, or without its best trades."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Floats
+from tapewalk.reports import main_figures
+from tapewalk.reports.metrics.edge import measure_edge
+from tapewalk.reports.metrics.holdings import Dealings, dealings_of, return_bases
+from tapewalk.runner.result import Result
+
+_MOST_LEFT_OUT, _SHARE_LEFT_OUT = 5, 0.05
+
+
+class Outcome(NamedTuple):
+    """The figures by which a stress test compares runs."""
+
+    total_return: float
+    sharpe: float
+    max_drawdown: float
+    edge_t: float
+
+    @classmethod
+    def of(cls, figures: Mapping[str, float], edge_t: float) -> "Outcome":
+        return cls(figures["total_return"], figures["sharpe"], figures["max_drawdown"], edge_t)
+
+
+class Repricer:
+    """Positions keep their share of the run's own equity, and each fill keeps its costs."""
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._assets, self._bases = result, dealings_of(result), return_bases(result)
+        self._own = _profits(self._assets, len(self._bases))
+
+    def late(self) -> Outcome:
+        """A fill at an open moves to the next open, and any other to the next close."""
+        return self._outcome([_delayed(asset) for asset in self._assets])
+
+    def without_best_trades(self) -> tuple[Outcome, int, int]:
+        """Also how many trades were left out, and of how many. The best add most to the return."""
+        numbers = [np.cumsum(np.append(0.0, asset.positions[:-1]) == 0) - 1 for asset in self._assets]
+        gains = [self._gains(asset, trades) for asset, trades in zip(self._assets, numbers, strict=True)]
+        every = np.concatenate(gains)
+        count = min(max(int(len(every) * _SHARE_LEFT_OUT), 1), _MOST_LEFT_OUT)
+        is_kept = np.ones(len(every), bool)
+        is_kept[np.argsort(-every)[:count]] = False
+        by_asset = np.split(is_kept, np.cumsum([len(each) for each in gains])[:-1])
+        rest = [asset.only(kept[trades]) for asset, trades, kept in zip(self._assets, numbers, by_asset, strict=True)]
+        return self._outcome(rest), count, len(every)
+
+    def _gains(self, asset: Dealings, trades: np.ndarray) -> Floats:
+        """Each trade's profit over what the account had before it."""
+        profits = np.bincount(trades, -np.diff(asset.positions, prepend=0.0) * asset.quotes - asset.costs)
+        profits[-1] += asset.positions[-1] * asset.closes[~np.isnan(asset.closes)][-1]
+        entries = asset.rows[np.flatnonzero(np.diff(trades, prepend=-1))]
+        return profits / self._bases[np.maximum(entries - 1, 0)]
+
+    def _outcome(self, assets: list[Dealings]) -> Outcome:
+        track, bases = self._result.stats.track, self._bases[:-1]
+        change = (_profits(assets, len(self._bases)) - self._own)[1:]
+        change = np.divide(change, bases, out=np.zeros(len(bases)), where=bases > 0)
+        returns = track.returns + change[len(change) - len(track.returns) :]
+        figures = main_figures(returns, 1.0, track.calendar, track.risk_free, returns)
+        return Outcome.of(figures, measure_edge(assets, self._bases, track.calendar.years).t)
+
+
+def _delayed(asset: Dealings) -> Dealings:
+    candles = np.flatnonzero(~np.isnan(asset.closes))
+    asset = asset.only(asset.rows < candles[-1])
+    rows = candles[np.searchsorted(candles, asset.rows, "right")]
+    return asset._replace(rows=rows, quotes=np.where(asset.at_open, asset.opens[rows], asset.closes[rows]))
+
+
+def _profits(assets: list[Dealings], length: int) -> Floats:
+    """What was made in each candle, after the costs of its fills."""
+    profits = np.zeros(length)
+    for asset in assets:
+        closes, traded = pd.Series(asset.closes).ffill().bfill().to_numpy(), np.diff(asset.positions, prepend=0.0)
+        profits[1:] += np.bincount(asset.rows, traded, length).cumsum()[:-1] * np.diff(closes)
+        profits += np.bincount(asset.rows, traded * (closes[asset.rows] - asset.quotes) - asset.costs, length)
+    return profits
