@@ -1,6 +1,7 @@
 """`tapewalk inspect` and `tapewalk download`."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,23 +15,26 @@ _COLUMNS_HELP = "Every column in order (time,open,close,high,low,volume), or som
 
 
 def inspect(
-    file: Annotated[str, typer.Argument(help="A file of candles or trades, or a quoted glob of its pieces.")],
+    file: Annotated[str, typer.Argument(help="A file of candles, trades or quotes, or a quoted glob.")],
     interval: Annotated[str | None, typer.Option(help="Make candles of this length, such as 15m.")] = None,
     timezone: Annotated[str | None, typer.Option(help="The zone of times that name none; otherwise UTC.")] = None,
     columns: Annotated[str | None, typer.Option(help=_COLUMNS_HELP)] = None,
     date_format: Annotated[str | None, typer.Option(help="How times are written, such as %d/%m/%Y.")] = None,
-    adjust: Annotated[bool, typer.Option(help="Scale prices to the adjusted close, if there is one.")] = True,
+    adjust: Annotated[bool, typer.Option(help="Adjust prices for dividends and splits.")] = True,
     decimal: Annotated[str | None, typer.Option(help="The decimal mark, a point or a comma.")] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of a text file.")] = "utf-8",
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    stamped: Annotated[str | None, typer.Option(help="close, if the times are those at which candles close.")] = None,
+    calendar: Annotated[str | None, typer.Option(help="The exchange whose sessions --interval follows.")] = None,
     everything: Annotated[bool, typer.Option("--all", help=f"List all findings, not the {_LISTED} worst.")] = False,
 ) -> None:
     """Show how a file is read: its span, interval, gaps and suspect prices."""
+    from tapewalk.data.readers.portfolios import read_either
     from tapewalk.data.readers.raw_table import ReadOptions
-    from tapewalk.data.readers.read import checked, read_with_findings
+    from tapewalk.data.readers.read import checked
 
-    options = checked(ReadOptions(timezone, _columns(columns), date_format, decimal, encoding, sheet, adjust))
-    candles, findings = read_with_findings(file, interval, options)
+    reading = (timezone, _columns(columns), date_format, decimal, encoding, sheet, adjust, stamped, calendar)
+    candles, findings = read_either(file, interval, checked(ReadOptions(*reading)), may_be_assets=True)
     listed = None if everything else _LISTED
     sections = {"file": [file]} | {name: [note] for name, note in findings.notes.items()}
     sections |= _overview(candles, findings.notes.get("zone"))
@@ -79,11 +83,18 @@ def _overview(candles: "pd.DataFrame", zone_note: str | None) -> dict[str, list[
     from tapewalk.data.intervals import format_interval
 
     def values(row: int) -> list[str]:
-        return [", ".join(f"{name} {candles[name].iloc[row]:.10g}" for name in FIELDS).replace("nan", "none")]
+        own, prefix = candles.iloc[row], ""
+        if candles.columns.nlevels > 1:
+            asset = own["close"].first_valid_index()
+            own, prefix = own.xs(asset, level=1), f"{asset}: "
+        return [prefix + ", ".join(f"{name} {own[name]:.10g}" for name in FIELDS).replace("nan", "none")]
 
+    assets = [prefix.strip() for prefix, _ in _assets(candles, _LISTED)] if candles.columns.nlevels > 1 else []
+    count = len(candles["close"].columns) if assets else 1  # type: ignore[attr-defined]
     return {
+        "assets": [f"{count:,}: {', '.join(assets)}" + (", ..." if count > len(assets) else "")] if assets else [],
         "zone": [f"{candles.index[0].tz}" + (f" ({zone_note})" if zone_note else "")],
-        "other columns": [", ".join(map(str, candles.columns[len(FIELDS) :])) or "none"],
+        "other columns": [", ".join(map(str, candles.columns.unique(0)[len(FIELDS) :])) or "none"],
         "candles": [f"{len(candles):,}"],
         "interval": [format_interval(interval_of(candles.index)) if len(candles) > 1 else "unknown"],
         "span": [_span(candles)],
@@ -92,26 +103,49 @@ def _overview(candles: "pd.DataFrame", zone_note: str | None) -> dict[str, list[
     }
 
 
+def _assets(candles: "pd.DataFrame", most: int | None = None) -> Iterator[tuple[str, "pd.DataFrame"]]:
+    """Each asset's candles, with what begins a line about it."""
+    import pandas as pd
+
+    from tapewalk.data import FIELDS
+
+    if candles.columns.nlevels == 1:
+        yield "", candles
+        return
+    tables = {name: candles[name] for name in FIELDS}
+    for asset in candles.columns.unique(1)[:most]:
+        if len(own := pd.DataFrame({name: table[asset] for name, table in tables.items()}).dropna(subset="close")):
+            yield f"{asset} ", own
+
+
 def _gaps(candles: "pd.DataFrame", listed: int | None) -> list[str]:
     from tapewalk.data import find_gaps
     from tapewalk.data.quality import brief
 
-    gaps = find_gaps(candles)
-    if gaps.empty:
+    gaps = [(prefix, gap) for prefix, own in _assets(candles) for gap in find_gaps(own).to_dict("records")]
+    if not gaps:
         return ["none"]
-    total = f"{len(gaps):,}, of which {gaps['is_large'].sum():,} large; {gaps['missing'].sum():,} candles missing"
-    longest = gaps.sort_values("missing", ascending=False, kind="stable").iloc[:listed].to_numpy()
-    lines = [f"{brief(after)} to {brief(before)}: {missing:,} missing" for after, before, missing, _ in longest]
-    return [total, *lines, *_more(len(gaps) - len(lines))]
+    large, missing = (sum(gap[name] for _, gap in gaps) for name in ("is_large", "missing"))
+    longest = sorted(gaps, key=lambda found: -found[1]["missing"])[:listed]
+    lines = [
+        f"{name}{brief(gap['after'])} to {brief(gap['before'])}: {gap['missing']:,} missing" for name, gap in longest
+    ]
+    return [
+        f"{len(gaps):,}, of which {large:,} large; {missing:,} candles missing",
+        *lines,
+        *_more(len(gaps) - len(lines)),
+    ]
 
 
 def _suspects(candles: "pd.DataFrame", listed: int | None) -> list[str]:
     from tapewalk.data import find_suspects
-    from tapewalk.data.quality import brief
+    from tapewalk.data.quality import brief, severity
 
-    suspects = find_suspects(candles).to_numpy().tolist()
-    worst = sorted(suspects, key=lambda row: min(row[2] / row[3], row[3] / row[2]))[:listed]
-    lines = [f"{brief(time)}: {field} {price:.10g}, after a close of {last:.10g}" for time, field, price, last in worst]
+    suspects = [(prefix, *row) for prefix, own in _assets(candles) for row in find_suspects(own).to_numpy().tolist()]
+    lines = [
+        f"{prefix}{brief(time)}: {field} {price:.10g}, after a close of {last:.10g}"
+        for prefix, time, field, price, last in sorted(suspects, key=lambda row: -severity(row[3], row[4]))[:listed]
+    ]
     return [f"{len(suspects) or 'none'}", *lines, *_more(len(suspects) - len(lines))]
 
 

@@ -12,6 +12,7 @@ __all__ = [
     "FIELDS",
     "as_candles",
     "as_panel",
+    "back_adjust",
     "column",
     "data_notice",
     "download_candles",
@@ -24,6 +25,8 @@ __all__ = [
     "join_extra",
     "parse_interval",
     "read_candles",
+    "read_detail",
+    "read_portfolio",
     "read_series",
     "resample",
     "slower",
@@ -33,14 +36,18 @@ __all__ = [
 if TYPE_CHECKING:
     from tapewalk.data.exchanges.download import download_candles, download_to
     from tapewalk.data.extra_columns import join_extra
+    from tapewalk.data.futures import back_adjust
     from tapewalk.data.hashing import fingerprint
     from tapewalk.data.quality import data_notice, find_gaps, find_suspects
+    from tapewalk.data.readers.detail import read_detail
+    from tapewalk.data.readers.portfolios import read_portfolio
     from tapewalk.data.readers.read import read_candles, read_series
     from tapewalk.data.resampling import resample, slower
     from tapewalk.data.synthetic import synthetic_candles
 else:
     # A backtest of a clean frame needs none of these.
     _HOMES = {
+        "back_adjust": "futures",
         "data_notice": "quality",
         "download_candles": "exchanges.download",
         "download_to": "exchanges.download",
@@ -49,6 +56,8 @@ else:
         "fingerprint": "hashing",
         "join_extra": "extra_columns",
         "read_candles": "readers.read",
+        "read_detail": "readers.detail",
+        "read_portfolio": "readers.portfolios",
         "read_series": "readers.read",
         "resample": "resampling",
         "slower": "resampling",

@@ -1,7 +1,7 @@
 """The check that every DataFrame of candles gets."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,37 +9,52 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, frozen
 from tapewalk.common.times import ticks
-from tapewalk.data.checks import FIELDS, PRICES, all_valid
-from tapewalk.data.column_names import role_of
+from tapewalk.data.adjustments import awaits_adjusting
+from tapewalk.data.checks import FIELDS, PRICES, all_valid, floor_of
+from tapewalk.data.column_names import VAGUE_SYMBOLS, role_of
+from tapewalk.data.readers.formats.arrow import as_pandas
 from tapewalk.errors import DataError
 
 _FLOAT = np.dtype(np.float64)
 
 
-def as_candles(frame: pd.DataFrame | Sequence[Sequence[Any]]) -> pd.DataFrame:
+def as_candles(frame: Any, *, adjust: bool = True, signed: bool = False, keeps_text: bool = False) -> pd.DataFrame:
     """Checked candles: float64 open, high, low, close, volume, then other numeric columns, on rising, zone-aware times.
 
     A frame that is already so is returned itself, and no frame is ever changed. Any other is read by the rules of
-    `read_candles`, so yfinance's frames and ccxt's rows will do. Times without a zone are UTC.
+    `read_candles`, so yfinance's and Polars' frames and ccxt's rows will do. Times without a zone are UTC. `signed`
+    allows prices of zero or less, as contracts have.
     """
-    if not isinstance(frame, pd.DataFrame):
+    if not isinstance(frame, pd.DataFrame) and not isinstance(frame := as_pandas(frame), pd.DataFrame):
         if not isinstance(frame, list | tuple):
             hint = "; read a file with read_candles" if isinstance(frame, str) or hasattr(frame, "suffix") else ""
             raise DataError(f"candles must be a DataFrame, not {type(frame).__name__}{hint}")
         frame = pd.DataFrame(frame)
-    if _is_clean(frame):
+    if _is_clean(frame, signed):
         return frame
     frame = without_ticker(frame)
     relabelled = _relabelled(frame)
-    if relabelled is not None and _is_clean(relabelled):
+    if relabelled is not None and _is_clean(relabelled, signed):
         return relabelled
-
     if frame.empty:
         raise DataError("there are no candles")
 
-    from tapewalk.data.readers.frames import cleaned_frame  # a clean frame needs no reader
+    # A backtest of a clean frame needs no reader.
+    from tapewalk.data.readers.frames import cleaned_frame
+    from tapewalk.data.readers.raw_table import ReadOptions
 
-    return cleaned_frame(frame)
+    return cleaned_frame(frame, ReadOptions(adjust=adjust, signed=signed, in_portfolio=keeps_text))
+
+
+def is_labelled(frame: pd.DataFrame) -> bool:
+    """Whether its names alone show a frame to be one asset's candles."""
+    return isinstance(frame.index, pd.DatetimeIndex) and _name_one_asset(tuple(frame.columns.tolist()))
+
+
+@functools.lru_cache(maxsize=256)
+def _name_one_asset(names: tuple[Hashable, ...]) -> bool:
+    own = {str(name).lower() for name in names}
+    return own.issuperset(PRICES) and own.isdisjoint(VAGUE_SYMBOLS) and "symbol" not in map(role_of, own)
 
 
 def without_ticker(frame: pd.DataFrame) -> pd.DataFrame:
@@ -77,20 +92,20 @@ def _stored(frame: pd.DataFrame, position: int) -> Any:
     return frame._get_column_array(position)  # type: ignore[operator]
 
 
-def _is_clean(frame: pd.DataFrame) -> bool:
+def _is_clean(frame: pd.DataFrame, signed: bool) -> bool:
     index, names = frame.index, tuple(frame.columns.tolist())
-    if not isinstance(index, pd.DatetimeIndex) or index.tz is None or not _are_clean(names):
+    if not isinstance(index, pd.DatetimeIndex) or index.tz is None or not _are_clean(names, index.name):
         return False
     arrays = [_stored(frame, position) for position in range(len(names))]
     if any(values.dtype != _FLOAT for values in arrays[:5]) or any(own.dtype.kind not in "fiub" for own in arrays[5:]):
         return False
-    return all_valid(ticks(index), *map(frozen, arrays[:5]))
+    return all_valid(ticks(index), *map(frozen, arrays[:5]), floor_of(signed))
 
 
 @functools.lru_cache(maxsize=256)
-def _are_clean(names: tuple[Hashable, ...]) -> bool:
-    is_adjusted = all(role_of(str(name)) != "adj_close" for name in names[5:])
-    return names[:5] == FIELDS and len(set(names)) == len(names) and is_adjusted
+def _are_clean(names: tuple[Hashable, ...], index_name: Hashable) -> bool:
+    are_opening_times = role_of(str(index_name)) != "close_time"
+    return names[:5] == FIELDS and len(set(names)) == len(names) and are_opening_times and not awaits_adjusting(names)
 
 
 def _relabelled(frame: pd.DataFrame) -> pd.DataFrame | None:

@@ -9,6 +9,7 @@ _NAMES = {
     "time": "unix unixtimestamp unixtime epoch opentime timeopen opentimestamp starttime timeperiodstart timestamp "
     "datetime transacttime tradetime gmttime localtime utctime timeutc time start ts t mts tsevent windowstart "
     "snappedat createdat fundingtime calctime czas zeit uhrzeit hora heure 时间",
+    "close_time": "closetime timeclose closetimestamp closingtime endtime timeend endtimestamp timeperiodend barend",
     "date": "date tradedate tradingdate tradingday day dtyyyymmdd dt observationdate data datum fecha 日期 日付",
     "open": "open opening o pxopen first otwarcie eroffn eroffnung eroffnungskurs erster ouverture ouv apertura "
     "abertura 开盘 开盘价 始値",
@@ -17,20 +18,27 @@ _NAMES = {
     "close": "close closing closelast c pxlast last zamkniecie schluss schlusskurs zuletzt cloture dernier cierre "
     "fechamento chiusura ultimo 收盘 收盘价 終値 settle settlement",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjusted adjclosing",
+    "unadjusted_close": "unadjustedclose unadjclose closeunadj closeunadjusted",
+    "dividend": "dividend divcash dividendamount exdividend cashdividend divamt dividends",
+    "split": "split splitfactor splitcoefficient splitratio splits stocksplit stocksplits",
     "price": "price tradeprice p px",
+    "bid": "bid bestbid bidpx bidpx00",
+    "ask": "ask offer bestask askpx askpx00",
     "volume": "volume basevolume vol v volumefrom totalvolume realvolume volumetraded tradedvolume totaltradedquantity "
     "sharestraded pxvolume wolumen volumen stucke 成交量 出来高 tickvolume tickvol",
     "size": "size qty quantity amount basesize q sz",
     "id": "tradeid aggtradeid tid id",
-    "symbol": "symbol ticker pair productid instrument",
+    "symbol": "symbol ticker asset pair productid instrument tic tscode 股票代码 permno instrumentid",
 }
 _RANKED = {name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
 ROLES = tuple(_NAMES)
 TIMES = ("time", "date")
+# These name a row's asset only where the rows bear that out.
+VAGUE_SYMBOLS = ("code", "name", "stock", "security", "company", "contract", "coin", "market", "id", "代码")
 
 _QUOTE_WORDS = {"quote", "currency", "to", "usd", "usdt", "usdc", "busd", "eur", "dollar", "notional", "ccy"}
 _PART_WORDS = {"taker", "buy", "sell", "bid", "ask", "up", "down", "ma", "sma", "ema", "avg", "average", "adj"}
-_PART_WORDS |= {"weighted", "delta", "change", "ratio", "relative", "balance", "mean", "z"}
+_PART_WORDS |= {"adjusted", "unadjusted", "weighted", "delta", "change", "ratio", "relative", "balance", "mean", "z"}
 
 
 def words(name: str) -> list[str]:
@@ -62,6 +70,15 @@ def role_of(name: str) -> str | None:
     return found[0] if found else None
 
 
+def side_of(name: str) -> str | None:
+    """`bid_open` for `BidOpen`, `bid.o` or `open_bid`, and so on; None for other names."""
+    own = key(name)
+    for side in ("bid", "ask"):
+        if side in own and (role := role_of(own.replace(side, ""))) in ("open", "high", "low", "close"):
+            return f"{side}_{role}"
+    return None
+
+
 def is_volume(name: str) -> bool:
     """Whether a column may hold a candle's whole volume, in either currency."""
     own = words(name)
@@ -76,5 +93,5 @@ def is_quote_volume(name: str) -> bool:
 def adds_up(name: str) -> bool:
     """Whether a longer candle's value is the sum of the shorter ones'."""
     own = set(words(name))
-    counted = {"volume", "turnover", "trades", "count", "dividends"} & own or role_of(name) in ("volume", "size")
+    counted = {"volume", "turnover", "trades", "count"} & own or role_of(name) in ("volume", "size", "dividend")
     return bool(counted) and not own & {"ma", "sma", "ema", "avg", "average", "mean", "weighted", "ratio", "change"}

@@ -6,9 +6,12 @@ import re
 import pandas as pd
 
 from tapewalk.common.times import first_instants
+from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
 from tapewalk.errors import SettingError
 
 Moment = str | datetime.date
+
+_FRIDAY = 4
 
 
 def span_of(
@@ -20,6 +23,24 @@ def span_of(
     if first is not None and stop is not None and first >= stop:
         raise SettingError(f"`from` ({start}) must be before `to` ({end})")
     return first, stop
+
+
+def closed_by(times: pd.DatetimeIndex, stop: pd.Timestamp) -> int:
+    """How many candles have closed by a time. One that is still open then would tell what came later."""
+    count = int(times.searchsorted(stop))
+    if count == 0 or len(times) < 2:
+        return count
+    length, opened = interval_of(times), times[count - 1]
+    wall = opened.tz_localize(None)
+    if length < DAY:
+        return count - (opened + length > stop)
+    if length == DAY:  # a session ends with its date, whatever hour it is stamped at
+        end = (wall if times.day_of_week.nunique() == 7 else wall.normalize()) + DAY
+    elif length % MONTH:  # a week that is stamped on its Friday, or a month at its end, has closed by then
+        end = wall + (DAY if length == WEEK and wall.day_of_week == _FRIDAY else length)
+    else:
+        end = wall + (DAY if wall.day > 24 else pd.DateOffset(months=length // MONTH))
+    return count - (first_instants(end, times.tz) > stop)
 
 
 def _instant(moment: Moment, name: str, zone: datetime.tzinfo | str | None) -> pd.Timestamp:

@@ -1,50 +1,103 @@
 """Joining a second file's values to candles, each only from the time it was known."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Integers
 from tapewalk.common.times import last_instants
-from tapewalk.data.candles import as_candles
+from tapewalk.data.adjustments import RESERVED
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.column_names import role_of
+from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
-from tapewalk.data.timezones import offsets_of
-from tapewalk.errors import DataError
+from tapewalk.data.portfolio import Candles, assets_of, with_fields
+from tapewalk.data.readers.facts import WIDE, read_facts
+from tapewalk.data.readers.raw_table import ReadOptions
+from tapewalk.data.timezones import offsets_of, written_times
+from tapewalk.errors import DataError, SettingError
 
 
-def join_extra(candles: pd.DataFrame, values: pd.DataFrame | pd.Series, *, lag: Interval) -> pd.DataFrame:
+def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, name: str | None = None) -> pd.DataFrame:
     """The candles with `values` as further columns, each value from the first candle that opens once it is known.
 
     A value is known `lag` after its time. It stays until the next one, and is NaN before the first. Times without a
     zone are read in UTC or in the candles' zone, whichever makes them later.
+
+    For a portfolio, `values` may be by asset, as a frame or a file: a row for each time and ticker, or a column for
+    each ticker and a `name`. A row for each ticker, without times, needs no `lag`.
     """
-    candles = as_candles(candles)
+    frame = checked_candles(candles, contracts=True)
+    if isinstance(frame.columns, pd.MultiIndex):
+        if isinstance(values, pd.Series) and isinstance(values.index, pd.DatetimeIndex):
+            values = values.to_frame(values.name or "extra")
+        elif isinstance(values, Mapping | pd.Series) and getattr(values, "index", pd.Index([])).nlevels == 1:
+            values = pd.Series(values).rename_axis("symbol").rename(name or getattr(values, "name", None) or "extra")
+        return join_facts(frame, read_facts(values, ReadOptions()), lag, name)
+    if isinstance(values, str | os.PathLike):
+        raise DataError("read the file first, with read_series")
     if isinstance(values, pd.Series):
-        values = values.to_frame(values.name or "extra")
+        values = values.to_frame(name or values.name or "extra")
     if not isinstance(values.index, pd.DatetimeIndex) or values.index.hasnans or values.index.has_duplicates:
         raise DataError("the values to join need a DatetimeIndex, with each time once")
-    _refuse_taken(candles, [str(name) for name in values.columns])
-    if values.index.tz is None:
-        values = values.set_axis(last_instants(values.index, later_zone(pd.DatetimeIndex(candles.index))))
-    values = values.sort_index(kind="stable").astype(np.float64).ffill()
+    _refuse_taken(frame, [str(name) for name in values.columns])
+    values = values.set_axis(written_times(values)).sort_index(kind="stable").astype(np.float64)
+    columns = pd.DataFrame(_known(values, frame.index, lag), index=frame.index, columns=values.columns)
+    joined = pd.concat([frame, columns], axis=1)
+    joined.attrs = frame.attrs
+    return joined
+
+
+def join_facts(
+    panel: pd.DataFrame, fields: Mapping[str, pd.DataFrame], lag: Interval | None, name: str | None
+) -> pd.DataFrame:
+    """A panel with what `read_facts` gives as further fields. Columns that are no asset's hold for all assets."""
+    assets = assets_of(panel)
+    if WIDE in fields and not fields[WIDE].columns.isin(assets).any():
+        tables = _known(fields[WIDE], panel.index, lag).T
+        found = {
+            str(own): np.tile(row, (len(assets), 1)) for own, row in zip(fields[WIDE].columns, tables, strict=True)
+        }
+    elif WIDE in fields and name is None:
+        raise SettingError("values with a column for each asset need a `name`, such as earnings")
+    else:
+        if not (listed := next(iter(fields.values())).columns).isin(assets).any():
+            raise DataError(f"the values name none of the assets: they have {listed[0]}, and the candles {assets[0]}")
+        found = {
+            field: np.ascontiguousarray(_known(own.reindex(columns=assets), panel.index, lag).T)
+            for field, own in fields.items()
+        }
+    if name is not None:
+        found = {name if len(found) == 1 else f"{name}_{field}": table for field, table in found.items()}
+    _refuse_taken(panel, list(found))
+    return with_fields(panel, found)
+
+
+def _known(values: pd.DataFrame, times: pd.Index, lag: Interval | None) -> Any:
+    """At each candle, each column's latest value that is known."""
+    latest = np.zeros(len(times), np.int64)
+    if isinstance(values.index, pd.DatetimeIndex):
+        latest = _latest_rows(values.index, pd.DatetimeIndex(times), lag)
+    return np.where(latest[:, None] >= 0, values.ffill().to_numpy()[latest], np.nan)
+
+
+def _latest_rows(times: pd.DatetimeIndex, opens: pd.DatetimeIndex, lag: Interval | None) -> Integers:
+    """For each candle, the last of some rising times that is known when it opens; -1 for none."""
+    if lag is None:
+        raise SettingError('say with `lag` how long after its time a value was known, such as lag="1d"')
+    if times.tz is None:
+        # In the zone whose clocks lag, a value is never known too soon.
+        times = last_instants(times, opens.tz if offsets_of(opens[:1])[0] < 0 else "UTC")
     length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
     delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
-    times = pd.DatetimeIndex(values.index)
-    known = (times.tz_convert("UTC") + delay) if length % MONTH or not length else _months_later(times, delay)
-    opens = pd.DatetimeIndex(candles.index).tz_convert("UTC")
-    latest = known.as_unit("us").searchsorted(opens.as_unit("us"), side="right") - 1
+    known = (times.tz_convert("UTC") + length) if length % MONTH or not length else _months_later(times, delay)
+    latest = known.as_unit("us").searchsorted(opens.tz_convert("UTC").as_unit("us"), side="right") - 1
     if latest[-1] < 0:
         raise DataError(f"no value is known by the last candle ({opens[-1]}): the first is known at {known.min()}")
-    joined = np.where(latest[:, None] >= 0, values.to_numpy()[latest], np.nan)
-    return pd.concat([candles, pd.DataFrame(joined, index=candles.index, columns=values.columns)], axis=1)
-
-
-def later_zone(times: pd.DatetimeIndex) -> str:
-    """Of UTC and the zone of `times`, the one whose clocks lag. A value that is read in it is never known too soon."""
-    return str(times.tz) if offsets_of(times[:1])[0] < 0 else "UTC"
+    return np.asarray(latest, np.int64)
 
 
 def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeIndex:
@@ -55,5 +108,6 @@ def _months_later(times: pd.DatetimeIndex, delay: pd.DateOffset) -> pd.DatetimeI
 
 def _refuse_taken(candles: pd.DataFrame, names: Sequence[str]) -> None:
     for name in names:
-        if name in candles.columns or name.lower() in FIELDS or role_of(name) == "adj_close":
+        is_taken = name in candles.columns.get_level_values(0) or name.lower() in FIELDS or name in RESERVED
+        if is_taken or role_of(name) == "adj_close":
             raise DataError(f"the column {name!r} would pass for one of the candles' own; give it another `name`")

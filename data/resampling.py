@@ -8,22 +8,27 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import per_day, ticks, wall_ticks
+from tapewalk.data.adjustments import FACTOR
 from tapewalk.data.candles import as_candles, column_at
-from tapewalk.data.column_names import adds_up
+from tapewalk.data.checks import FIELDS, PRICES
+from tapewalk.data.column_names import adds_up, role_of, side_of
 from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, interval_of, parse_interval
 from tapewalk.data.periods import Periods, periods_of
-from tapewalk.data.portfolio import LEVELS, Candles, as_panel, is_portfolio
+from tapewalk.data.portfolio import LEVELS, Candles, as_panel, is_portfolio, text_columns
+from tapewalk.data.sessions import session_periods
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit.kernels import kernel
 
-_FIRST, _HIGHEST, _LOWEST, _LAST, _SUM = range(5)
+_FIRST, _HIGHEST, _LOWEST, _LAST, _SUM, _PRODUCT = range(6)
 _RULES = {"open": _FIRST, "high": _HIGHEST, "low": _LOWEST}
+_SATURDAY = 5
 
 
-def resample(candles: Candles, interval: Interval) -> pd.DataFrame:
-    """Longer candles, by the clock of the candles' zone. A period without candles gets none.
+def resample(candles: Candles, interval: Interval, *, calendar: str | None = None) -> pd.DataFrame:
+    """Longer candles, by the clock of the candles' zone, or by the sessions of an exchange such as "XNYS".
 
-    Of other columns, volumes and counts add up, and the rest keep their last value.
+    A period without candles gets none. Of other columns, volumes, counts and dividends add up, splits multiply, and
+    the rest keep their last value.
     """
     frame, length = _checked(candles), parse_interval(interval)
     times = pd.DatetimeIndex(frame.index)
@@ -32,26 +37,72 @@ def resample(candles: Candles, interval: Interval) -> pd.DataFrame:
         return frame
     if own is not None and (own > length or (length % own and length % MONTH)):
         raise DataError(f"{format_interval(own)} candles cannot make {format_interval(length)} candles")
-    return combined(frame, periods_of(times, length))
+    periods = _periods(times, length, calendar)
+    longer = combined(_with_actions_at_opens(frame, periods), periods)
+    longer.attrs = frame.attrs
+    return longer
+
+
+def _periods(times: pd.DatetimeIndex, length: pd.Timedelta, calendar: str | None) -> Periods:
+    return periods_of(times, length) if calendar is None else session_periods(times, length, calendar)
+
+
+def _with_actions_at_opens(frame: pd.DataFrame, periods: Periods) -> pd.DataFrame:
+    """Raw candles whose splits and dividends all fall on a period's first candle, as the account books them there.
+
+    A split moves to the start of its period, with the prices before it. A dividend moves to the start of the next.
+    """
+    if not {FACTOR, "dividend", "split"}.issubset(frame.columns.get_level_values(0)):
+        return frame
+    period = np.repeat(np.arange(len(periods.starts)), np.diff(periods.first_rows, append=len(frame)))
+    is_raw = frame[FACTOR].notna()
+    splits = frame["split"].where(is_raw, 1.0)
+    whole = splits.groupby(period).transform("prod")
+    to_come = whole / splits.groupby(period).cumprod()
+    frame = frame.copy()
+    for name in (*PRICES, "dividend"):
+        frame[name] /= to_come
+    frame["volume"] *= to_come
+    dividends = np.atleast_2d(frame["dividend"].to_numpy().T).copy()
+    assets, rows = np.nonzero((dividends > 0) & np.atleast_2d(is_raw.to_numpy().T))
+    splits_by_asset = np.atleast_2d(whole.to_numpy().T)
+    for asset, row in zip(assets[::-1], rows[::-1], strict=True):
+        if row != periods.first_rows[period[row]] and period[row] < period[-1]:
+            later = periods.first_rows[period[row] + 1]
+            moved, dividends[asset, row] = dividends[asset, row] / splits_by_asset[asset, later], 0.0
+            dividends[asset, later] = np.nan_to_num(dividends[asset, later]) + moved
+    frame["dividend"] = dividends.T.reshape(frame["dividend"].shape)
+    return frame
 
 
 @overload
-def slower(candles: Candles, interval: Interval) -> pd.DataFrame: ...
+def slower(candles: Candles, interval: Interval, *, calendar: str | None = None) -> pd.DataFrame: ...
 @overload
-def slower(candles: Candles, interval: Interval, compute: Callable[[pd.DataFrame], Any]) -> Any: ...
-def slower(candles: Candles, interval: Interval, compute: Callable[[pd.DataFrame], Any] | None = None) -> Any:
+def slower(
+    candles: Candles, interval: Interval, compute: Callable[[pd.DataFrame], Any], *, calendar: str | None = None
+) -> Any: ...
+def slower(
+    candles: Candles,
+    interval: Interval,
+    compute: Callable[[pd.DataFrame], Any] | None = None,
+    *,
+    calendar: str | None = None,
+) -> Any:
     """At each candle, the latest slower candle that has closed, or its row of `compute(slower candles)`.
 
-    A slower candle shows at the close of the candle that ends it by the clock. After a hole or the end of a session,
-    it shows from the next candle. Before the first, values are NaN, or False. `compute` may return a Series, a
-    DataFrame, an array, or a tuple of them.
+    A slower candle shows at the close of the candle that ends it by the clock, or by the sessions of `calendar`. Daily
+    candles that have skipped every weekend end their weeks on Friday. After a hole, or the end of a session that is
+    not known, it shows from the next candle. Before the first, values are NaN, or False. `compute` may return a
+    Series, a DataFrame, an array, or a tuple of them.
     """
     frame, length = _checked(candles), parse_interval(interval)
+    if texts := text_columns(frame):
+        frame = frame.drop(columns=texts)
     times = pd.DatetimeIndex(frame.index)
     own = _evident_interval(times, fewest=20)
     if own is not None and own > length:
         raise SettingError(f"{format_interval(length)} is not slower than the {format_interval(own)} candles")
-    periods = periods_of(times, length)
+    periods = _periods(times, length, calendar)
     period = np.repeat(np.arange(len(periods.starts)), np.diff(periods.first_rows, append=len(times)))
     ends_period = _ends_period(times, periods, period, length)
 
@@ -71,12 +122,11 @@ def slower(candles: Candles, interval: Interval, compute: Callable[[pd.DataFrame
 
 
 def _checked(candles: Candles) -> pd.DataFrame:
-    if isinstance(candles, pd.DataFrame):
-        if candles.columns.names == LEVELS:  # in part of a panel, an asset may have no candle yet
-            return candles
-        if not is_portfolio(candles):
-            return as_candles(candles)
-    return as_panel(candles)
+    if isinstance(candles, pd.DataFrame) and candles.columns.names == LEVELS:
+        return candles
+    if isinstance(candles, pd.DataFrame) and not is_portfolio(candles):
+        return as_candles(candles, signed=True)
+    return as_panel(candles, signed=True)
 
 
 def _evident_interval(times: pd.DatetimeIndex, fewest: int) -> pd.Timedelta | None:
@@ -90,12 +140,24 @@ def _evident_interval(times: pd.DatetimeIndex, fewest: int) -> pd.Timedelta | No
 
 def combined(frame: pd.DataFrame, periods: Periods) -> pd.DataFrame:
     fields = frame.columns.get_level_values(0).tolist()
-    rules = {name: _RULES.get(name, _SUM if adds_up(str(name)) else _LAST) for name in set(fields)}
+    rules = {name: _rule(str(name)) for name in set(fields)}
+    texts = np.flatnonzero(frame.columns.isin(text_columns(frame))) if len(rules) > len(FIELDS) else ()
+    if len(texts):
+        period = np.repeat(periods.starts, np.diff(periods.first_rows, append=len(frame)))
+        last = frame.iloc[:, texts].groupby(period).last().astype(object).set_axis(periods.starts)
+        return pd.concat([combined(frame.drop(columns=last.columns), periods), last], axis=1)[frame.columns]
     bounds = np.append(periods.first_rows, len(frame))
     values = np.empty((len(fields), len(periods.starts)))
     for position, name in enumerate(fields):
         _combine(column_at(frame, position), frozen(bounds, np.int64), rules[name], values[position])
     return pd.DataFrame(values.T, index=periods.starts, columns=frame.columns, copy=False)
+
+
+def _rule(name: str) -> int:
+    if role_of(name) == "split":
+        return _PRODUCT
+    field = (side_of(name) or name).removeprefix("bid_").removeprefix("ask_")
+    return _RULES.get(field, _SUM if adds_up(name) or name == "roll" else _LAST)
 
 
 @kernel
@@ -114,6 +176,8 @@ def _combine(values: Floats, bounds: Integers, rule: int, out: Floats) -> None:
                 result = min(result, value)
             elif rule == _SUM:
                 result += value
+            elif rule == _PRODUCT and value != 0:  # some vendors write 0 for no split
+                result = value * (result if result != 0 else 1.0)
         out[period] = result
 
 
@@ -130,7 +194,14 @@ def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Integers, le
     repeats = np.append(False, steps[1:] == shortest[:-1])[: len(steps)]
     is_confirmed = np.maximum.accumulate(np.where(repeats, -shortest, np.iinfo(np.int64).min)) == -shortest
     is_monthly = (shortest >= 28 * day) & (shortest <= 31 * day) & (remaining <= 31 * day)
-    return np.append(False, (remaining == shortest) | (is_confirmed & (remaining < shortest)) | is_monthly)
+    ends = (remaining == shortest) | (is_confirmed & (remaining < shortest)) | is_monthly
+    if length > DAY and shortest.size and shortest[-1] == day:
+        days = wall // day
+        weeks, weekdays = np.divmod(days + 3, 7)  # day 0 is a Thursday
+        skips_weekends = ~np.logical_or.accumulate(weekdays >= _SATURDAY) & (weeks > weeks[0])
+        is_last_weekday = (weekdays == _SATURDAY - 1)[1:] & (remaining <= 3 * day)
+        ends |= skips_weekends[1:] & is_last_weekday & (shortest == day)
+    return np.append(False, ends)
 
 
 def _spread(result: Any, slow: pd.DataFrame, latest: Integers, times: pd.DatetimeIndex) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import zoneinfo
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ _EXCHANGE_ZONES = (
     "Australia/Sydney",
 )
 _SAMPLE = 2000
+ZONE_ASSUMED = "zone_assumed"  # a key of the `attrs` of values read from a file that names no zone
 
 
 def zone_named(name: str) -> datetime.tzinfo:
@@ -31,6 +33,14 @@ def zone_named(name: str) -> datetime.tzinfo:
     except (KeyError, ValueError, OSError):
         pass
     raise SettingError(f"`timezone` {name!r} is not known: write a name such as America/New_York or UTC, or +02:00")
+
+
+def written_times(values: "pd.Series[Any] | pd.DataFrame") -> pd.Index:
+    """The index of dated values, without a zone if their file named none. Such times follow the candles."""
+    index = values.index
+    if isinstance(index, pd.DatetimeIndex) and values.attrs.get(ZONE_ASSUMED) and str(index.tz) == "UTC":
+        return index.tz_localize(None)
+    return index
 
 
 def offsets_of(index: pd.DatetimeIndex) -> Integers:

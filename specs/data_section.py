@@ -3,17 +3,21 @@
 import datetime
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from tapewalk.data import download_candles, join_extra, parse_interval, read_candles, read_series
+from tapewalk.common.validation import suggest
+from tapewalk.data import as_panel, download_candles, join_extra, parse_interval, read_candles, read_detail, read_series
 from tapewalk.data.date_ranges import span_of
-from tapewalk.data.extra_columns import later_zone
-from tapewalk.data.readers.files import find_files, naming, stem
+from tapewalk.data.extra_columns import join_facts
+from tapewalk.data.readers.facts import WIDE, read_facts, read_table
+from tapewalk.data.readers.formats.files import find_files, naming, stem
+from tapewalk.data.readers.long_tables import symbol_column
+from tapewalk.data.readers.portfolios import are_pieces, holds_several, portfolio_with_findings, read_either
 from tapewalk.data.readers.raw_table import ReadOptions
 from tapewalk.data.readers.read import checked, read_values
 from tapewalk.data.timezones import zone_named
@@ -121,17 +125,44 @@ class ExtraSpec(_Reading):
     column: str | None = None  # by default, every numeric one
     name: str | None = None  # of the one column, or before the names of several
 
+    def is_by_asset(self, folder: Path, assets: Collection[str]) -> bool:
+        """Whether the file has a row or a column for each asset of a portfolio."""
+        table = read_table(path_within(folder, self.path), checked(ReadOptions(**self._options())))
+        return symbol_column(table) is not None or (self.column is None and not set(assets).isdisjoint(table.names))
+
     def join(self, candles: pd.DataFrame, folder: Path) -> pd.DataFrame:
         def choose(names: Sequence[str]) -> Sequence[str]:
             return names if self.column is None else [self.column]
 
-        path = path_within(folder, self.path)
-        options = self._options(later_zone(pd.DatetimeIndex(candles.index)))
-        values = read_values(path, checked(ReadOptions(**options)), choose)
+        path, options = path_within(folder, self.path), checked(ReadOptions(**self._options()))
+        if candles.columns.nlevels > 1 and self.is_by_asset(folder, candles.columns.unique(1)):
+            fields = read_facts(path, options)
+            if self.column is not None and self.column not in fields:
+                raise DataError(f"{path}: there is no column {self.column!r}; {suggest(self.column, fields)}")
+            fields = {name: fields[name] for name in choose(list(fields))}
+            with naming(path):
+                return join_facts(candles, fields, self.lag, self.name or (stem(path) if WIDE in fields else None))
+        values = read_values(path, options, choose)
         if self.name is not None:
             values.columns = [self.name] if values.shape[1] == 1 else [f"{self.name}_{own}" for own in values.columns]
         with naming(path):
             return join_extra(candles, values, lag=self.lag)
+
+
+class DetailSpec(_Reading):
+    """A file of shorter candles, trades or quotes, on which orders are matched."""
+
+    path: FilePath
+    stamped: Literal["open", "close"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str | os.PathLike) else value
+
+    def read(self, path: Path, source: "AssetSpec") -> pd.DataFrame:
+        options = self._options(source.timezone) | {"stamped": self.stamped, "adjust": source.adjust is not False}
+        return read_detail(path, **options)
 
 
 class AssetSpec(_Reading):
@@ -144,6 +175,9 @@ class AssetSpec(_Reading):
     start: Moment = Field(None, alias="from")
     end: Moment = Field(None, alias="to")
     adjust: bool | None = None  # None adjusts, unless the section above says otherwise
+    stamped: Literal["open", "close"] | None = None
+    calendar: str | None = None  # the exchange whose sessions `interval` follows
+    detail: DetailSpec | None = None
     extra: Annotated[list[ExtraSpec], BeforeValidator(_extras)] = []
 
     def _check_source(self) -> None:
@@ -156,7 +190,7 @@ class AssetSpec(_Reading):
             raise ValueError(f"`exchange` also needs {' and '.join(missing)}")
         span_of(self.start, self.end, "UTC")
 
-    def _candles(self, folder: Path) -> pd.DataFrame:
+    def _candles(self, folder: Path, is_portfolio: bool = False) -> pd.DataFrame:
         if self.path is None:
             first, stop = span_of(self.start, self.end, self.timezone or "UTC")
             assert self.symbol and self.interval and first  # by _check_source
@@ -164,30 +198,36 @@ class AssetSpec(_Reading):
             candles = candles.tz_convert(zone_named(self.timezone or "UTC"))
         else:
             path = path_within(folder, self.path)
-            candles = read_candles(path, interval=self.interval, adjust=self.adjust is not False, **self._options())
+            read = portfolio_with_findings if is_portfolio else read_either
+            candles = read(path, self.interval, self._reading())[0]
             times = pd.DatetimeIndex(candles.index)
-            first, stop = span_of(self.start, self.end, times.tz)
-            candles = candles.iloc[first and times.searchsorted(first) : stop and times.searchsorted(stop)]
+            first = span_of(self.start, self.end, times.tz)[0]
+            candles = candles.iloc[first and times.searchsorted(first) :]
             if candles.empty:
-                raise DataError(
-                    f"{path} has no candles between `from` and `to`: it runs from {times[0]} to {times[-1]}"
-                )
+                raise DataError(f"{path} has no candles between `from` and `to`: the last is that of {times[-1]}")
         for extra in self.extra:
             candles = extra.join(candles, folder)
         return candles
 
+    def _reading(self) -> ReadOptions:
+        own = {"adjust": self.adjust is not False, "stamped": self.stamped, "calendar": self.calendar}
+        return checked(ReadOptions(**self._options() | own, until=self.end))
+
     def absolute(self, folder: Path) -> Self:
         """The same section, usable from any folder."""
         changes: dict[str, Any] = {} if self.path is None else {"path": _absolute(folder, self.path)}
+        if self.detail is not None:
+            changes["detail"] = self.detail.model_copy(update={"path": _absolute(folder, self.detail.path)})
         if self.extra:
             changes["extra"] = [own.model_copy(update={"path": _absolute(folder, own.path)}) for own in self.extra]
         return self.model_copy(update=changes)
 
 
 class DataSpec(AssetSpec):
-    """One asset, or `assets`, for which the other keys are defaults."""
+    """One file or market, or `assets`, for which the other keys are defaults."""
 
     assets: Annotated[dict[str, AssetSpec] | str | None, BeforeValidator(_assets)] = None
+    universe: FilePath | None = None  # spells of membership, or a mask
 
     @model_validator(mode="before")
     @classmethod
@@ -217,22 +257,51 @@ class DataSpec(AssetSpec):
         assets = self.assets
         if isinstance(assets, str):
             files = find_files(path_within(folder, assets))
+            if holds_several(files[0], self._reading()):
+                return self.model_copy(update={"path": assets})._candles(folder, is_portfolio=True)
             assets = {stem(file): AssetSpec(path=str(file.absolute())) for file in files}  # type: ignore[call-arg]
             if len(assets) < len(files):
                 raise DataError(f"two files that match {self.assets} have one name; map names to files under `assets`")
-        return {name: self._with_defaults(own)._candles(folder) for name, own in assets.items()}
+        by_asset = [extra for extra in self.extra if extra.is_by_asset(folder, assets)]
+        defaults = self.model_copy(update={"extra": [extra for extra in self.extra if extra not in by_asset]})
+        frames = {name: defaults._with_defaults(own)._candles(folder) for name, own in assets.items()}
+        if not by_asset:
+            return frames
+        panel = as_panel(frames, signed=True)
+        for extra in by_asset:
+            panel = extra.join(panel, folder)
+        return panel
+
+    def load_detail(self, folder: Path) -> pd.DataFrame | dict[str, pd.DataFrame] | None:
+        """What `detail` names. Beside `assets` it is a glob of files that are named after their assets."""
+        found = {}
+        if self.detail is not None:
+            path = path_within(folder, self.detail.path)
+            if self.assets is None and (not glob.has_magic(str(path)) or are_pieces(find_files(path))):
+                return self.detail.read(path, self)
+            found = {stem(file): self.detail.read(file, self) for file in find_files(path)}
+        for name, own in self.assets.items() if isinstance(self.assets, dict) else ():
+            if own.detail is not None:
+                found[name] = own.detail.read(path_within(folder, own.detail.path), self._with_defaults(own))
+        return found or None
+
+    def load_universe(self, folder: Path) -> Path | None:
+        return None if self.universe is None else path_within(folder, self.universe)
 
     def with_file(self, path: str | os.PathLike[str]) -> Self:
         """The same reading of another file, or of other assets' files. `path` is relative to the working folder."""
-        kept = self.model_dump(exclude_unset=True, exclude={"path", "assets", "exchange", "symbol"})
+        kept = self.model_dump(exclude_unset=True, exclude={"path", "assets", "exchange", "symbol", "detail"})
         if self.exchange is not None:  # there they say what to fetch, not what to keep
             kept = {key: value for key, value in kept.items() if key not in ("from", "to")}
         is_glob = glob.has_magic(os.fspath(path)) and not Path(path).exists()
-        key = "assets" if self.assets is not None and is_glob else "path"
+        is_several = is_glob and (self.assets is not None or not are_pieces(find_files(path)))
+        key = "assets" if is_several else "path"
         return self.model_validate({**kept, key: _absolute(Path.cwd(), os.fspath(path))})
 
     def absolute(self, folder: Path) -> Self:
         own = super().absolute(folder)
+        if self.universe is not None:
+            own = own.model_copy(update={"universe": _absolute(folder, self.universe)})
         if isinstance(self.assets, str):
             return own.model_copy(update={"assets": _absolute(folder, self.assets)})
         if self.assets is not None:
@@ -245,6 +314,7 @@ class DataSpec(AssetSpec):
         inherited = {name: getattr(self, name) for name, value in defaults.items() if getattr(asset, name) == value}
         if asset.path is not None:
             inherited.pop("exchange", None)
+        inherited.pop("detail", None)
         return asset.model_copy(update={**inherited, "extra": [*self.extra, *asset.extra]})
 
 

@@ -1,5 +1,6 @@
 """From a table to valid candles, or to the one row that stands in the way."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,45 +10,30 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, frozen
 from tapewalk.common.times import ticks
-from tapewalk.data.checks import FIELDS, PRICES, all_valid
+from tapewalk.data.checks import FIELDS, PRICES, QUOTES, all_valid, floor_of
 from tapewalk.data.column_names import is_quote_volume, key, role_of
 from tapewalk.data.readers.column_detection import Layout
 from tapewalk.data.readers.parse_numbers import Numbers
-from tapewalk.data.readers.parse_times import Times
-from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, is_text
+from tapewalk.data.readers.parse_times import Times, looks_like_times
+from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, is_text
 from tapewalk.errors import DataError
 
 Where = Callable[[int], str]
 
 _ROUNDING = 1e-6
 _MENDABLE = 0.02  # vendors' opens and closes come from auctions and fixings, which can lie just outside the range
+_RARE = 0.001  # of a portfolio's rows: so few impossible opens are a vendor's slips, not a misread table
+_ADJUSTED = re.compile("adj(usted)?(open|high|low|volume)")
 
 
 def candles_of(layout: Layout, options: ReadOptions, findings: ReadNotes) -> pd.DataFrame:
-    layout, prices = priced_rows(layout, options, findings)
-    table, roles = layout.table, layout.roles
+    """One asset's candles on rising times, as the table has them: `finished` moves and adjusts them."""
+    layout, times, columns = checked_rows(layout, options, findings)
+    table = layout.table
     if table.cells.empty:
         raise DataError("there are no candles")
-    times = Times(table, options, findings).read(roles["time"], roles.get("clock"))
     refuse_several_symbols(table, times)
-    numbers = Numbers(table, options, [roles[role] for role in prices])
-    if len(prices) == 1:
-        prices = dict.fromkeys(PRICES, *prices.values())
-        findings.notes["prices"] = "closes only: each is also its candle's open, high and low"
-    layout, volume = with_volume(layout, numbers, prices["close"])
-    findings.notes["columns"] = layout.describe()
-
-    def where(row: int) -> str:
-        return f"{table.where(row)} ({times[row]})"
-
-    columns: dict[str, Any] = {**prices, "volume": volume}
-    if not all_valid(frozen(np.arange(len(times)), np.int64), *map(frozen, columns.values())):
-        columns |= _mended(columns, where, table.warn)
-    if "adj_close" in roles:
-        columns |= _adjusted(columns, numbers.required(roles["adj_close"]), options.adjust, where)
-        findings.notes["prices"] = "adjusted by the adjusted close" if options.adjust else "not adjusted"
-    columns |= other_columns(layout, numbers, taken=set(columns))
-    if table.kind != "DataFrame" and "open" in roles:  # nothing else holds these arrays
+    if table.kind != "DataFrame" and "open" in layout.roles:  # nothing else holds these arrays
         candles = pd.DataFrame({name: _writable(own) for name, own in columns.items()}, index=times, copy=False)
     else:
         candles = pd.DataFrame(columns, index=times)
@@ -57,7 +43,61 @@ def candles_of(layout: Layout, options: ReadOptions, findings: ReadNotes) -> pd.
     return candles
 
 
-def _writable(values: Floats) -> Floats:
+def checked_rows(
+    layout: Layout, options: ReadOptions, findings: ReadNotes
+) -> tuple[Layout, pd.DatetimeIndex, dict[str, Any]]:
+    """The rows that hold a candle, in the table's order: their layout, their times, and their valid columns."""
+    layout, prices = priced_rows(layout, options, findings)
+    table, roles = layout.table, layout.roles
+    if table.cells.empty:
+        return layout, pd.DatetimeIndex([], tz="UTC"), {}
+    times = Times(table, options, findings).read(roles["time"], roles.get("clock"))
+    is_named_so = role_of(table.names[roles.get("clock", roles["time"])]) == "close_time"
+    findings.is_stamped_at_close = table.is_stamped_at_close or is_named_so
+    numbers = Numbers(table, options, [roles[role] for role in prices])
+    own, sides = _own_prices(prices, findings)
+    layout, volume = with_volume(layout, numbers, own["close"])
+    findings.notes["columns"] = layout.describe()
+
+    def where(row: int) -> str:
+        return f"{table.where(row)} ({times[row]})"
+
+    columns: dict[str, Any] = {**own, "volume": volume, **sides}
+    if "adj_close" in roles and not np.isnan(adjusted := numbers.required(roles["adj_close"])).all():
+        refuse_bad_prices("adjusted close", adjusted, where)
+        columns |= in_the_closes_terms(columns, adjusted) | {"adj_close": adjusted}
+    rows = frozen(np.arange(len(times)), np.int64)
+    if not all_valid(rows, *(frozen(columns[name]) for name in FIELDS), floor_of(options.signed)):
+        columns |= _mended(columns, where, table.warn, options)
+    return layout, times, columns | other_columns(layout, numbers, set(columns), options.in_portfolio)
+
+
+def _own_prices(prices: dict[str, Floats], findings: ReadNotes) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """The four prices that strategies see, and those of the bid and the ask."""
+    sides = {role: values for role, values in prices.items() if role.startswith(tuple(QUOTES))}
+    own = {role: values for role, values in prices.items() if role not in sides}
+    if len(own) < len(PRICES) and len(sides) > 2:
+        own = {name: (sides[f"bid_{name}"] + sides[f"ask_{name}"]) / 2 for name in PRICES}
+        findings.notes["prices"] = "halfway between the bid and the ask"
+    elif len(own) < len(PRICES):
+        own = dict.fromkeys(PRICES, next(iter(own.values())) if own else (sides["bid"] + sides["ask"]) / 2)
+        findings.notes["prices"] = "closes only: each is also its candle's open, high and low"
+    return own, sides
+
+
+def in_the_closes_terms(prices: dict[str, Floats], adjusted: Floats) -> dict[str, Floats]:
+    """Where the open, high and low go with the adjusted close and not with the close: what they were before."""
+    high, low, close = prices["high"], prices["low"], prices["close"]
+
+    def misses(values: Floats) -> int:
+        return int(np.count_nonzero((values > high * (1 + _ROUNDING)) | (values < low * (1 - _ROUNDING))))
+
+    if misses(close) <= 2 * misses(adjusted):
+        return {}
+    return {name: prices[name] / adjusted * close for name in PRICES[:3]}
+
+
+def _writable(values: Any) -> Any:
     try:
         values.setflags(write=True)
     except ValueError:  # Arrow's memory
@@ -67,12 +107,14 @@ def _writable(values: Floats) -> Floats:
 
 def priced_rows(layout: Layout, options: ReadOptions, findings: ReadNotes) -> tuple[Layout, dict[str, Floats]]:
     """The rows that have a price, and their prices by role."""
-    positions = {role: layout.roles[role] for role in (*PRICES, "price") if role in layout.roles}
+    positions = layout.prices()
     table = layout.table.without_remarks(layout.roles["time"], next(iter(positions.values())))
     numbers = Numbers(table, options, list(positions.values()))
     prices = {role: numbers.required(position) for role, position in positions.items()}
-    if np.isnan(next(iter(prices.values()))).any():
+    if not (next(iter(prices.values())) > 0).all():
         has_price = ~np.all([np.isnan(values) for values in prices.values()], axis=0)
+        if "open" in prices and not options.signed and not (prices["low"] < 0).any():
+            has_price &= np.any([prices[name] != 0 for name in PRICES[:3]], axis=0)  # vendors' mark of a suspension
         table, prices = table.keep(has_price), {role: values[has_price] for role, values in prices.items()}
         if not has_price.all():
             findings.notes["empty rows"] = f"{np.count_nonzero(~has_price):,} dropped"
@@ -106,15 +148,24 @@ def _is_worth(money: Floats, units: Floats, price: Floats) -> bool:
     return bool(error < 0.1 and np.median(np.abs(np.log(price[rows]))) > max(2 * error, 0.01))
 
 
-def other_columns(layout: Layout, numbers: Numbers, taken: set[str]) -> dict[str, Any]:
-    """The other numeric columns, under their own names where those are free. A frame's keep their types."""
+def other_columns(layout: Layout, numbers: Numbers, taken: set[str], keeps_text: bool) -> dict[str, Any]:
+    """The other columns, under their own names where those are free. A frame's keep their types."""
     table, columns = layout.table, {}
     for position in layout.others():
         cells, name = table.cells[position], table.names[position]
         is_kept = table.kind == "DataFrame" and not is_text(cells) and cells.dtype.kind in "fiub"
-        values = cells.array if is_kept else numbers.optional(position)
-        if values is None or ("close" in layout.roles and role_of(name) == "adj_close"):
+        role = role_of(name)
+        if ("close" in layout.roles and role == "adj_close") or (role == "symbol" and keeps_text):
             continue
+        if "adj_close" in layout.roles and _ADJUSTED.fullmatch(key(name)):  # their ratios tell of later splits
+            continue
+        values: Any = cells.array if is_kept else numbers.optional(position, ratios=role == "split")
+        if values is None and keeps_text and is_text(cells) and not looks_like_times(cells):
+            values = cells.to_numpy(object, na_value=None)
+        if values is None:
+            continue
+        if role == "unadjusted_close":
+            name = role
         if name.lower() == "volume" and "volume" in taken:
             name = "quote_volume"
         free = next(own for n in range(1, 10**6) if (own := name if n == 1 else f"{name}_{n}") not in taken)
@@ -131,10 +182,7 @@ def refuse_several_symbols(table: RawTable, times: pd.DatetimeIndex | None = Non
                 ordered = table.cells[position].iloc[times.argsort()].dropna()
                 if (ordered != ordered.shift()).sum() == len(symbols):
                     continue
-            raise DataError(
-                f"{name!r} holds several assets ({', '.join(map(repr, map(str, symbols[:3])))}); "
-                "give each its own file or frame, as a portfolio"
-            )
+            raise SeveralAssets(f"{name!r} holds several assets ({', '.join(map(repr, map(str, symbols[:3])))})")
 
 
 def refuse(bad: Any, where: Where, reason: Callable[[int], str]) -> None:
@@ -143,43 +191,56 @@ def refuse(bad: Any, where: Where, reason: Callable[[int], str]) -> None:
         raise DataError(f"{where(row)}: {reason(row)}" + (f"; {more:,} more rows are like it" if more else ""))
 
 
-def refuse_bad_prices(name: str, values: Floats, where: Where) -> None:
+def refuse_bad_prices(name: str, values: Floats, where: Where, signed: bool | None = False) -> None:
     refuse(np.isnan(values), where, lambda row: f"the {name} is missing")
-    bad = (values <= 0) | np.isinf(values)
-    refuse(bad, where, lambda row: f"the {name} is {values[row]:.10g}, but a price must be positive and finite")
+    refuse(np.isinf(values), where, lambda row: f"the {name} is {values[row]}, but a price must be finite")
+    reason = "but a price must be positive, unless the asset is a contract (it has a `multiplier` or a `margin`)"
+    refuse(values <= floor_of(signed), where, lambda row: f"the {name} is {values[row]:.10g}, {reason}")
 
 
-def _mended(columns: dict[str, Floats], where: Where, warn: Callable[[str], None]) -> dict[str, Floats]:
+def is_signed(lows: Floats, where: Where, warn: Callable[[str], None], options: ReadOptions) -> bool:
+    """Whether prices may be zero or less. Without a negative one, a zero is taken for a vendor's missing value."""
+    if options.signed is None and (rows := np.flatnonzero(lows < 0)).size:
+        warn(
+            f"{where(rows[0])}: a price of {lows[rows[0]]:.10g}; {len(rows):,} row(s) have a negative one. "
+            "A backtest takes them only for a contract (an asset with a `multiplier` or a `margin`)"
+        )
+        return True
+    return bool(options.signed)
+
+
+def _mended(
+    columns: dict[str, Floats], where: Where, warn: Callable[[str], None], options: ReadOptions
+) -> dict[str, Floats]:
     """Prices of which every candle is valid, or an error for what cannot be mended."""
     open_, high, low, close, volume = (columns[name] for name in FIELDS)
     is_untraded = np.isnan(open_) & np.isnan(high) & np.isnan(low)  # exchanges then still publish a close
     open_, high, low = (np.where(is_untraded, close, values) for values in (open_, high, low))
+    signed = is_signed(low, where, warn, options)
     for name, values in zip(PRICES, (open_, high, low, close), strict=True):
-        refuse_bad_prices(name, values, where)
+        refuse_bad_prices(name, values, where, signed)
     refuse(high < low, where, lambda row: f"the high {high[row]:.10g} is below the low {low[row]:.10g}")
     refuse((volume < 0) | np.isinf(volume), where, lambda row: f"the volume is {volume[row]:.10g}")
-    top, bottom = np.maximum.reduce([high, open_, close]), np.minimum.reduce([low, open_, close])
-    excess = np.maximum(top / high, low / bottom) - 1
+    least = float(np.median(np.abs(close))) + 1e-300 if signed else 0.0  # near zero, a share of the price says little
+
+    def excess(prices: Floats) -> Floats:
+        above, below = prices - high, low - prices
+        return np.maximum(above / np.maximum(np.abs(high), least), below / np.maximum(np.abs(prices), least))
 
     def outside(row: int) -> str:
         name, price = ("close", close[row]) if low[row] <= open_[row] <= high[row] else ("open", open_[row])
         return f"the {name} {price:.10g} is outside the low {low[row]:.10g} and the high {high[row]:.10g}"
 
-    refuse(excess > _MENDABLE, where, outside)
-    if (rows := np.flatnonzero(excess > _ROUNDING)).size:
+    rows = np.flatnonzero(excess(open_) > _MENDABLE)
+    if options.in_portfolio and 0 < len(rows) <= _RARE * len(close):
+        warn(f"{where(rows[0])}: {outside(rows[0])}; {len(rows):,} such open(s) were moved to the edge of their range")
+        open_[rows] = np.clip(open_[rows], low[rows], high[rows])
+    worst = np.maximum(excess(open_), excess(close))
+    refuse(worst > _MENDABLE, where, outside)
+    if (rows := np.flatnonzero(worst > _ROUNDING)).size:
         warn(f"{where(rows[0])}: {outside(rows[0])}; the range of {len(rows):,} such candle(s) was widened")
+    top, bottom = np.maximum.reduce([high, open_, close]), np.minimum.reduce([low, open_, close])
     return {"open": open_, "high": top, "low": bottom}
-
-
-def _adjusted(columns: dict[str, Floats], adjusted: Floats, adjust: bool, where: Where) -> dict[str, Floats]:
-    if np.isnan(adjusted).all():
-        return {}
-    factor = adjusted / columns["close"]
-    if not adjust:  # under its own name, the adjusted close would be applied when a backtest checks the frame
-        return {"adj_factor": factor}
-    refuse_bad_prices("adjusted close", adjusted, where)
-    # A price equal to the close must stay equal to it, which scaling alone would not ensure.
-    return {name: columns[name] / columns["close"] * adjusted for name in PRICES}
 
 
 def in_order(frame: pd.DataFrame, where: Where, findings: ReadNotes, noun: str = "candles") -> pd.DataFrame:

@@ -3,23 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from tapewalk.arrays import Floats
-from tapewalk.data.checks import PRICES
-from tapewalk.data.column_names import ROLES, TIMES, is_quote_volume, is_volume, key, ranked_role, role_of, words
-from tapewalk.data.readers.parse_numbers import Numbers
+from tapewalk.data.checks import PRICES, QUOTES
+from tapewalk.data.column_names import (
+    ROLES,
+    TIMES,
+    is_quote_volume,
+    is_volume,
+    key,
+    ranked_role,
+    role_of,
+    side_of,
+    words,
+)
+from tapewalk.data.readers.headerless import IN_ORDER, candle_names, time_names
 from tapewalk.data.readers.parse_times import is_rounded, looks_like_clock, looks_like_times
-from tapewalk.data.readers.raw_table import Columns, RawTable, ReadOptions, count_values, sample
+from tapewalk.data.readers.raw_table import Columns, RawTable, ReadOptions, SeveralAssets
+from tapewalk.data.readers.vendors import with_vendors_rules
+from tapewalk.data.readers.wide_tables import wide_layout
 from tapewalk.errors import DataError
 
-# Most vendors; Bitfinex and KuCoin; Coinbase.
-_ORDERS = (PRICES, ("open", "close", "high", "low"), ("low", "high", "open", "close"))
-_BINANCE_KLINES = ("close_time", "quote_volume", "count", "taker_buy_volume", "taker_buy_quote_volume", "ignore")
-_BINANCE_TRADES = {4: ("id", "price", "qty", "", "time"), 5: ("id", "price", "qty", "", "", "time")}
-_IN_ORDER = "list them in order with `columns`, as in [time, open, high, low, close, volume]"
+_RENAMED = ("dividend", "split", "unadjusted_close", "symbol")  # these are known by their names from here on
 _BY_NAME = "say which is which with `columns`, as in {time: NAME, open: NAME, high: NAME, low: NAME, close: NAME}"
-_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,34 @@ class Layout:
             and not (role_of(name) in TIMES and looks_like_times(cells[position]))
         ]
 
+    def on(self, part: RawTable, options: ReadOptions) -> "Layout":
+        """The same layout for a further part of the file."""
+        part = replace(part, names=self.table.names[: len(part.names)])
+        return replace(self, table=with_vendors_rules(part, options, self.is_inferred))
+
+    def prices(self) -> dict[str, int]:
+        """The columns of prices, by role."""
+        roles = (*PRICES, "price", *QUOTES, *QUOTES["bid"], *QUOTES["ask"])
+        return {role: self.roles[role] for role in roles if role in self.roles}
+
     def describe(self) -> str:
         return ", ".join(f"{role} = {self.table.label(position)}" for role, position in self.roles.items())
 
 
 def candle_layout(table: RawTable, options: ReadOptions) -> Layout:
     """Where the time and the prices are. A single price has the role "price", and may be that of trades."""
-    table, chosen = _apply(table, options.columns)
+    table, chosen = apply_columns(table, options.columns)
     is_inferred = not any(table.names)
     if is_inferred:
-        table = replace(table, names=_candle_names(table, options))
-    roles = _by_name(table, chosen)
+        table = replace(table, names=candle_names(table, options))
+    elif not set(chosen) - set(TIMES) and (wide := wide_layout(table, options, chosen.get("time"))):
+        raise SeveralAssets(f"its columns hold several assets ({', '.join(map(repr, wide.assets[:3]))})")
+    table = with_vendors_rules(table, options, is_inferred)
+    roles, sides = _by_name(table, chosen), _sides(table)
+    if len(table.names) == 2 and not chosen and len(key(table.names[1])) < 3 and looks_like_times(table.cells[0]):
+        roles = {"time": 0}  # the second name is a ticker, such as T or V
     if not {"open", "high", "low"} & set(roles) and "price" not in chosen:
-        roles |= {role: at for role, at in _by_common_words(table, roles).items() if role not in chosen}
+        roles |= {role: at for role, at in _by_common_words(table, roles, sides).items() if role not in chosen}
     if "price" in chosen:
         roles = {role: position for role, position in roles.items() if role not in PRICES}
     elif "close" not in roles and "open" in roles and "price" in roles:  # as Investing.com calls it
@@ -66,8 +85,12 @@ def candle_layout(table: RawTable, options: ReadOptions) -> Layout:
     if len(table.names) == 2 and 1 not in roles.values() and len(roles) < 2:  # one series, named after its asset
         roles["close"] = 1
     missing = [role for role in PRICES if role not in roles]
-    if missing and missing != ["open", "high", "low"] and not (len(missing) == 4 and "price" in roles):
+    if len(missing) == 4 and "price" not in roles and not sides and {"bid", "ask"} <= set(roles):
+        sides = {side: roles[side] for side in QUOTES}
+    if missing and missing != ["open", "high", "low"] and not (len(missing) == 4 and ("price" in roles or sides)):
         raise DataError(f"no column for {', '.join(missing)} among {table.listing()}; {_BY_NAME}")
+    if missing and "close" in roles and "close" not in chosen:
+        _refuse_lone_letter(table, roles["close"])
     if "size" in chosen and "volume" not in chosen:
         roles["volume"] = chosen["volume"] = chosen["size"]
     volumes = _volumes(table, roles)
@@ -77,18 +100,30 @@ def candle_layout(table: RawTable, options: ReadOptions) -> Layout:
         + (("volume",) if "volume" in chosen else ())
     )
     times = _time_roles(table, roles, chosen)
-    return Layout(table, times | {role: roles[role] for role in kept if role in roles}, volumes, is_inferred)
+    return Layout(table, times | {role: roles[role] for role in kept if role in roles} | sides, volumes, is_inferred)
+
+
+def _refuse_lone_letter(table: RawTable, close: int) -> None:
+    """Without an O, an H and an L, and beside names that mean nothing to us, C may as well be a ticker."""
+    if key(table.names[close]) == "c" and (unknown := [name for name in table.names if name and not role_of(name)]):
+        raise DataError(f"{table.names[close]!r} beside {unknown[0]!r} may be the close or a ticker; {_BY_NAME}")
+
+
+def _sides(table: RawTable) -> dict[str, int]:
+    """The four prices of both the bid and the ask, as in `BidOpen`, `ask.c` or `close_bid`; or none."""
+    found = {side: at for at, name in reversed(list(enumerate(table.names))) if (side := side_of(name))}
+    return {name: found[name] for names in QUOTES.values() for name in names} if len(found) == 8 else {}
 
 
 def series_layout(table: RawTable, options: ReadOptions) -> Layout:
     """Where the time is, in a table of anything else."""
-    table, chosen = _apply(table, options.columns)
+    table, chosen = apply_columns(table, options.columns)
     if not any(table.names):
-        table = replace(table, names=tuple(_time_names(table)))
+        table = replace(table, names=tuple(time_names(table)))
     return Layout(table, _time_roles(table, _by_name(table, chosen, unique=False), chosen))
 
 
-def _apply(table: RawTable, columns: Columns | None) -> tuple[RawTable, dict[str, int]]:
+def apply_columns(table: RawTable, columns: Columns | None) -> tuple[RawTable, dict[str, int]]:
     """The table under the names that `columns` lists, and the roles that it assigns."""
     if columns is None:
         return table, {}
@@ -97,7 +132,7 @@ def _apply(table: RawTable, columns: Columns | None) -> tuple[RawTable, dict[str
         if len(given) > len(table.names):
             raise DataError(f"`columns` lists {len(given)} names, but there are {len(table.names)} columns")
         table = replace(table, names=(*given, *table.names[len(given) :]))
-        return table, {name: position for position, name in enumerate(given) if name in ROLES}
+        return table, {name: position for position, name in enumerate(given) if name in ROLES and name not in _RENAMED}
     labels = [table.label(position) for position in range(len(table.names))]
     positions = {key(label): at for at, label in reversed(list(enumerate(labels)))}
     positions |= {label: at for at, label in reversed(list(enumerate(labels)))}
@@ -109,7 +144,11 @@ def _apply(table: RawTable, columns: Columns | None) -> tuple[RawTable, dict[str
         position = positions.get(str(theirs), positions.get(key(str(theirs))))
         if position is None:
             raise DataError(f"`columns` names {theirs!r}, which is not among {', '.join(map(repr, labels))}")
-        if role := role_of(ours):
+        role = role_of(ours)
+        if role in _RENAMED:
+            names = [f"other_{name}" if role_of(name) == role else name for name in names]
+            names[position] = str(role)
+        elif role:
             chosen[role] = position
         else:
             names[position] = ours
@@ -126,18 +165,18 @@ def _by_name(table: RawTable, chosen: Mapping[str, int], unique: bool = True) ->
             if not table.cells[position].equals(table.cells[roles[role]]):
                 raise DataError(
                     f"two columns may be the {role}, {table.names[roles[role]]!r} and {table.names[position]!r}; "
-                    f"keep one asset in a file, or {_IN_ORDER}"
+                    f"keep one asset in a file, or {IN_ORDER}"
                 )
         elif role not in roles:
             roles[role], ranks[role] = position, rank
     return roles
 
 
-def _by_common_words(table: RawTable, roles: Mapping[str, int]) -> dict[str, int]:
+def _by_common_words(table: RawTable, roles: Mapping[str, int], sides: Mapping[str, int]) -> dict[str, int]:
     """Prices whose names share a ticker or a side, such as `AAPL.Open` or `mid.o`."""
     groups: dict[str, dict[str, int]] = {}
     for position, name in enumerate(table.names):
-        own = words(name)
+        own = [] if position in sides.values() else words(name)
         for size in range(1, len(own)):
             for part, rest in ((own[:size], own[size:]), (own[size:], own[:size])):
                 if role := role_of(" ".join(part)):
@@ -176,7 +215,7 @@ def _time_roles(table: RawTable, roles: Mapping[str, int], chosen: Mapping[str, 
         if "time" not in chosen and ("date" in chosen or not is_usable):
             return {"time": date}
     if time is None:
-        time = date
+        time = roles.get("close_time") if date is None else date
     if time is None:
         free = [position for position in range(len(table.names)) if position not in roles.values()]
         free += [roles["id"]] if "id" in roles else []  # as Huobi calls it
@@ -189,84 +228,3 @@ def _time_roles(table: RawTable, roles: Mapping[str, int], chosen: Mapping[str, 
     if after < len(table.names) and looks_like_clock(table.cells[after], bare=False):
         return {"time": time, "clock": after}
     return {"time": time}
-
-
-def _time_names(table: RawTable) -> list[str]:
-    """Names for a table without a header, in which only the time is known yet."""
-    cells, width = table.cells, len(table.names)
-    time = next((at for at in range(width) if looks_like_times(cells[at], serials=at == 0)), None)
-    if time is None:
-        raise DataError(f"the columns have no names, and none holds times; {_IN_ORDER}")
-    names = ["" if at < time else table.label(at) for at in range(width)]
-    names[time] = "time"
-    if time + 2 < width and looks_like_clock(cells[time + 1]):
-        texts = sample(cells[time + 1])
-        is_padded = {len(text) for text in texts} in ({4}, {6}) and any(text[0] == "0" for text in texts)
-        if ":" in texts[0] or is_padded:
-            names[time : time + 2] = "date", "time"
-    return names
-
-
-def _candle_names(table: RawTable, options: ReadOptions) -> tuple[str, ...]:
-    cells, width = table.cells, len(table.names)
-    for time, layout in _BINANCE_TRADES.items():
-        flags = {text.lower() for text in sample(cells[time + 1])} if width > time + 1 else set()
-        if flags and flags <= {"true", "false"} and looks_like_times(cells[time]):
-            return (*layout, *[""] * width)[:width]
-    names = _time_names(table)
-    first = names.index("time") + 1
-    count = next((at for at in range(first, width) if not count_values(sample(cells[at]))), width) - first
-    if count in (1, 2):
-        names[first : first + count] = ("price", "volume")[:count]
-        return tuple(names)
-    if count < 4:
-        raise DataError(f"the columns have no names and are in no known layout; {_IN_ORDER}, or [time, price, size]")
-    numbers = Numbers(table, options, range(first, first + 4))
-    values = [numbers.required(position) for position in range(first, first + min(count, 6))]
-    order = _price_order(values[:4])
-    high, low, close = (values[order.index(role)] for role in PRICES[1:])
-    is_price = [_follows(other, close) or _lies_between(other, low, high) for other in values[4:]]
-    rest: tuple[str, ...] = ("volume",)[: count - 4]
-    if count == 11 and order == PRICES and looks_like_times(cells[first + 5]):
-        rest = ("volume", *_BINANCE_KLINES)
-    elif count == 7 and is_price == [True, False]:  # Kraken's API
-        rest = ("vwap", "volume", "count")
-    elif any(is_price):
-        raise DataError(f"the columns have no names, and five hold prices; {_IN_ORDER} (adj_close is a name too)")
-    names[first : first + 4 + len(rest)] = *order, *rest
-    return tuple(names)
-
-
-def _price_order(values: list[Floats]) -> tuple[str, ...]:
-    """The one known order in which the high and the low enclose the open and the close."""
-    prices = np.array(values)
-    prices = prices[:, ~np.isnan(prices).any(axis=0)]
-    prices = prices[:, np.ptp(prices, axis=0) > 0]  # a flat candle fits any order
-    if not prices.size:
-        return PRICES
-    highest, lowest = prices.max(axis=0), prices.min(axis=0)
-    fits = {
-        order: np.mean((prices[order.index("high")] == highest) & (prices[order.index("low")] == lowest))
-        for order in _ORDERS
-    }
-    best = max(fits.values())
-    readings = {
-        prices[[order.index(role) for role in PRICES]].tobytes(): order for order in fits if fits[order] == best
-    }
-    if best < _NEARLY_ALL or len(readings) > 1:
-        raise DataError(f"the columns have no names, and the prices do not show their order; {_IN_ORDER}")
-    return next(iter(readings.values()))
-
-
-def _lies_between(values: Floats, low: Floats, high: Floats) -> bool:
-    known = values > 0
-    return bool(known.any() and np.mean(((low <= values) & (values <= high))[known]) > _NEARLY_ALL)
-
-
-def _follows(values: Floats, close: Floats) -> bool:
-    """Whether a column keeps step with the close, as an adjusted close or an average price does and no volume."""
-    known = (values > 0) & (close > 0)
-    if known.sum() < 3 or np.ptp(values[known]) == 0:
-        return False
-    ratio = np.log(values[known] / close[known])
-    return bool(np.quantile(np.abs(np.diff(ratio)), 0.75) < 0.03 and -7 < np.median(ratio) < 0.1)

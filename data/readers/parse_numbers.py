@@ -16,6 +16,7 @@ _DECORATION = '(?i)US\\$|R\\$|[$€£¥₹₩₿"]|^\\s+|\\s+$'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
 _SAMPLE = 100
+_RATIO = r"^\s*(\d+(?:\.\d+)?)\s*(?::|/|for)\s*(\d+(?:\.\d+)?)\s*$"
 _NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
 # Cells that show which mark is the decimal one. `1,234` and `1.234` show nothing.
 _PROOFS = {
@@ -50,11 +51,14 @@ class Numbers:
         first = sample(cells)
         return 2 * sum(bool(_NUMERIC.fullmatch(text)) for text in first) > len(first)
 
-    def optional(self, position: int) -> Floats | None:
-        """A column's numbers, or None if it mostly holds something else."""
+    def optional(self, position: int, *, ratios: bool = False) -> Floats | None:
+        """A column's numbers, or None if it mostly holds something else. `ratios` allows `3:2` and `3/2` for 1.5."""
         cells = self._table.cells[position]
         if not is_text(cells):
             return self.required(position) if cells.dtype.kind in "fiub" else None
+        if ratios and (pairs := cells.str.extract(_RATIO).astype(np.float64)).notna().any(axis=None):
+            plain = pd.to_numeric(cells, errors="coerce")
+            return np.asarray((pairs[0] / pairs[1]).fillna(plain), dtype=np.float64)
         first = sample(cells)
         if first and {text.lower() for text in first} <= {"true", "false"}:
             return np.asarray(cells.str.strip().str.lower().map({"true": 1.0, "false": 0.0}), dtype=np.float64)

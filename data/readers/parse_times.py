@@ -18,7 +18,7 @@ from tapewalk.data.timezones import in_zone_of, zone_named
 from tapewalk.errors import DataError
 
 _CLOCK = (
-    r"(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,: ](?P<fraction>\d{1,9}))?)?)?"
+    r"(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,: ]?(?P<fraction>\d{1,9}))?)?)?"
     r"[ -]?(?P<half>[AP]M)?"
 )
 _STAMP = (
@@ -93,11 +93,17 @@ class Times:
             times = self._from_numbers(cells)
         else:
             times = self._from_text(cells)
-        if times.tz is None and self._zone is None and (named := _ZONE_IN_NAME.search(self._table.names[position])):
-            times = self._localised(times, zone_named(named[1]))
-        elif times.tz is None:
-            self._findings.notes["zone"] = "as `timezone` says" if self._zone else "assumed: the file names none"
-            times = self._localised(times, self._zone or datetime.UTC)
+        if times.tz is None:
+            named = _ZONE_IN_NAME.search(self._table.names[position])
+            sources = {
+                "as the file states": self._table.zone,
+                "as `timezone` says": self._options.timezone,
+                "as the column's name says": named and named[1],
+                "its vendor's": self._table.usual_zone,
+            }
+            note, zone = next((pair for pair in sources.items() if pair[1]), ("assumed: the file names none", None))
+            self._findings.notes["zone"], self._findings.is_zone_assumed = note, zone is None
+            times = self._localised(times, zone_named(zone) if zone else datetime.UTC)
         return (times.tz_convert(self._zone) if self._zone else times).rename("time")
 
     def _refuse(self, bad: Any, cells: Any, reason: str) -> None:
@@ -110,6 +116,8 @@ class Times:
         self._refuse(bad, cells, "{} is not a time; if it is, say how it is written with `date_format`")
 
     def _localised(self, wall: pd.DatetimeIndex, zone: datetime.tzinfo) -> pd.DatetimeIndex:
+        if zone is datetime.UTC:
+            return wall.tz_localize(zone)
         times = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
         if times.hasnans and wall.is_normalized:  # dates, in a zone that moves its clocks at midnight
             return first_instants(wall, zone)

@@ -16,6 +16,7 @@ Columns = Mapping[str, str] | Sequence[str]
 
 MISSING = ("", "-", "--", ".", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "NaT", "<NA>")
 _SUMMARY = re.compile(r"\W*(grand |sub)?(total|sum|average|mean|highest|lowest|source|note)[^\d]*", re.IGNORECASE)
+STATED_ZONE = "stated_zone"  # a key of the `attrs` of a frame made from a file
 HEAD_ROWS = 100  # where a header may stand
 _LAST_ROWS = 8  # where a summary may stand
 
@@ -31,6 +32,11 @@ class ReadOptions:
     encoding: str = "utf-8"
     sheet: str | None = None
     adjust: bool = True
+    stamped: str | None = None  # "open" or "close"
+    calendar: str | None = None
+    until: str | None = None  # a spec's `to`: later rows are left out before longer candles are made
+    signed: bool | None = None  # whether prices may be zero or negative; None: if some are negative, with a warning
+    in_portfolio: bool = False  # text columns are kept
 
 
 @dataclass
@@ -39,6 +45,16 @@ class ReadNotes:
 
     notes: dict[str, str] = field(default_factory=dict)
     date_order: str | None = None
+    is_stamped_at_close: bool = False
+    is_zone_assumed: bool = False
+
+
+class SeveralAssets(DataError):
+    """A table that was to hold one asset is a portfolio's."""
+
+    def __init__(self, what: str) -> None:
+        mend = "; read it with read_portfolio, or give each asset its own file or frame"
+        super().__init__(what.removesuffix(mend) + mend)
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,9 @@ class RawTable:
     kind: str = "DataFrame"
     index_time: int | None = None  # the position of a frame's DatetimeIndex
     source: str = ""  # what begins a warning
+    zone: str | None = None  # that the file states for its times
+    usual_zone: str | None = None  # that its vendor always uses
+    is_stamped_at_close: bool = False
 
     def warn(self, message: str) -> None:
         warn(self.source + message)
@@ -103,10 +122,13 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
     columns[:0] = [level.array for level in levels]
     cells = pd.DataFrame(dict(enumerate(columns)), index=pd.RangeIndex(first_row, first_row + len(frame)), copy=False)
     for position, dtype in enumerate(cells.dtypes):
-        if pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype | pd.ArrowDtype):
+        is_coded = isinstance(dtype, pd.CategoricalDtype)
+        if is_coded and role_of(names[position]) == "symbol":
+            continue
+        if is_coded or pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.ArrowDtype):
             typed = cells[position].astype(object).infer_objects()
             cells[position] = typed.astype("str") if pd.api.types.is_object_dtype(typed) else typed
-    return RawTable(cells, tuple(names), kind=kind, index_time=index_time)
+    return RawTable(cells, tuple(names), kind=kind, index_time=index_time, zone=frame.attrs.get(STATED_ZONE))
 
 
 def _unless_numbered(names: Sequence[str]) -> tuple[str, ...]:
@@ -129,13 +151,17 @@ def count_values(row: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    values = [count_values(row) for row in rows]
+    # A header of tickers such as 7203 or 600519 would pass for a row of numbers.
+    values = [0 if row and role_of(row[0]) in TIMES and len(row[0]) > 3 else count_values(row) for row in rows]
     fewest = 2 if max(values, default=0) > 1 else 1  # the first rows may have only their times
     widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count >= fewest and len(row) > 1)
     if not widths:
         raise DataError("it has no rows of data: each needs a time and a number, split by commas, semicolons or tabs")
     width = max(widths, key=lambda width: (widths[width], width))
     known = [sum(role_of(cell) is not None for cell in row) if values[i] < 2 else 0 for i, row in enumerate(rows)]
+    known = [
+        0 if row[:1] == ["Ticker"] and len(set(row)) < len(row) else own for row, own in zip(rows, known, strict=True)
+    ]
     header = known.index(max(known)) if max(known) > 1 else None
     if header is None:
         start = next(i for i, row in enumerate(rows) if len(row) == width and values[i] >= fewest)
@@ -146,6 +172,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
         if header is None or sum(map(bool, rows[header])) < max(width - 2, min(2, width - 1)) or len(rows[header]) < 2:
             return ("",) * width, start
     names = list(rows[header])
+    for beside in rows[max(header - 1, 0) : header + 2]:
+        is_tickers = beside[:1] == ["Ticker"] and beside is not rows[header] and len(beside) == len(names)
+        if is_tickers and len(set(beside[1:]) - {""}) > 1:  # yfinance's row of them, for several
+            names = ["", *(f"{name} {ticker}" for name, ticker in zip(names[1:], beside[1:], strict=True))]
     start = header + 1
     # Below its header, yfinance writes a row of tickers, and one that names the first column.
     while start < len(rows) and (not values[start] or rows[start][0] == "Ticker"):

@@ -3,27 +3,33 @@
 import codecs
 import contextlib
 import itertools
+import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from tapewalk.common.validation import check_choice
 from tapewalk.data.candles import without_ticker
 from tapewalk.data.column_names import key, words
+from tapewalk.data.date_ranges import closed_by, span_of
 from tapewalk.data.intervals import Interval, format_interval, parse_interval
 from tapewalk.data.readers.cleaning import candles_of, in_order, refuse_several_symbols
-from tapewalk.data.readers.column_detection import candle_layout, series_layout
-from tapewalk.data.readers.files import find_files, read_file, whole
+from tapewalk.data.readers.column_detection import Layout, candle_layout, series_layout
+from tapewalk.data.readers.formats.arrow import as_pandas
+from tapewalk.data.readers.formats.files import find_files, read_file, stem, whole
+from tapewalk.data.readers.frames import finished
+from tapewalk.data.readers.long_tables import refuse_long_table, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, UnclearDates
-from tapewalk.data.readers.raw_table import Columns, RawTable, ReadNotes, ReadOptions, table_of
+from tapewalk.data.readers.raw_table import Columns, RawTable, ReadNotes, ReadOptions, SeveralAssets, table_of
 from tapewalk.data.readers.trades_to_candles import holds_trades, merged, partial_candles
 from tapewalk.data.resampling import resample
-from tapewalk.data.timezones import in_zone_of, offsets_of, zone_named
+from tapewalk.data.timezones import ZONE_ASSUMED, in_zone_of, offsets_of, zone_named
 from tapewalk.errors import DataError, SettingError
 
 T = TypeVar("T")
@@ -41,6 +47,8 @@ def read_candles(
     decimal: str | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    stamped: Literal["open", "close"] | None = None,
+    calendar: str | None = None,
 ) -> pd.DataFrame:
     """Open, high, low, close, volume and a file's other numeric columns, on rising, zone-aware opening times.
 
@@ -50,52 +58,101 @@ def read_candles(
         timezone: The zone of times that name none (otherwise UTC). The result is in it.
         columns: Every column's name in order, or `{"close": "Kurs", ...}` for names that are not recognised.
         date_format: How times are written, in `strptime` codes, where the file cannot tell.
-        adjust: Scale all four prices to the adjusted close, if there is one.
+        adjust: Adjust prices by the adjusted close, or else by the dividend and split columns.
         decimal: "." or ",", where the file cannot tell.
         encoding: That of a text file.
         sheet: The sheet to read, if a workbook has several with data.
+        stamped: "close" if the file's times are those at which candles close. By default its names tell.
+        calendar: An exchange such as "XNYS", whose sessions the candles that `interval` makes follow.
     """
-    options = checked(ReadOptions(timezone, columns, date_format, decimal, encoding, sheet, adjust))
-    return read_with_findings(path, interval, options)[0]
+    options = ReadOptions(timezone, columns, date_format, decimal, encoding, sheet, adjust, stamped, calendar)
+    return read_with_findings(path, interval, checked(options))[0]
 
 
 def read_with_findings(
     path: Source | pd.DataFrame, interval: Interval | None, options: ReadOptions
 ) -> tuple[pd.DataFrame, ReadNotes]:
     length = None if interval is None else parse_interval(interval)
-    findings = ReadNotes()
+    findings, symbols = ReadNotes(), set[str]()
+    is_file = isinstance(path, str | os.PathLike)
+    source = path if is_file else without_ticker(as_frame(path))
+
+    def noted(parts: Iterable[RawTable], layout: Layout) -> Iterator[RawTable]:
+        position = symbol_column(layout.table)
+        for part in parts:
+            symbols.update(() if position is None else map(str, part.cells[position].dropna().unique()))
+            yield part
 
     def read(parts: Iterator[RawTable]) -> tuple[pd.DataFrame, bool]:
         """Candles, and whether they are partial ones from trades."""
         first = whole(list(itertools.islice(parts, 1)))
         findings.notes["format"] = first.kind
+        refuse_long_table(first, options)
         layout = candle_layout(first, options)
+        parts = noted(itertools.chain([first], parts), layout)
         if holds_trades(layout, length, options) and length is not None:
-            return partial_candles(layout, itertools.chain([first], parts), length, options, findings), True
-        if rest := list(parts):
-            layout = candle_layout(whole([first, *rest]), options)
+            return partial_candles(layout, parts, tick_length(length, options), options, findings), True
+        if len(every := list(parts)) > 1:
+            layout = candle_layout(whole(every), options)
         return candles_of(layout, options, findings), False
 
-    if isinstance(path, pd.DataFrame):
-        found = {Path(): read(iter([table_of(without_ticker(path))]))}
-    else:
-        found = _read_each(path, options, read, findings)
+    found = read_each(source, options, read, findings)
     pieces = {file: candles for file, (candles, _) in found.items()}
     of_trades = {file for file, (_, is_partial) in found.items() if is_partial}
     if of_trades and len(of_trades) < len(pieces):
         raise DataError(f"{min(of_trades)} holds trades, but {min(set(pieces) - of_trades)} holds candles")
+    title = str(path) if is_file else "the frame"
     if of_trades:
+        if len(symbols) > 1:
+            raise SeveralAssets(f"{title}: the trades are of several assets ({', '.join(sorted(symbols)[:3])})")
         candles = merged(pieces)
     else:  # a frame keeps its unit of time
-        candles = pieces[Path()] if isinstance(path, pd.DataFrame) else _joined(pieces, findings, "candles")
-    if length is not None and not of_trades:
-        try:
-            shorter, candles = candles, resample(candles, length)
-        except DataError as error:
-            raise DataError(f"{'the frame' if isinstance(path, pd.DataFrame) else path}: `interval`: {error}") from None
-        if candles is not shorter:
-            findings.notes["resampled"] = f"{len(shorter):,} candles to {format_interval(length)}"
+        candles = _joined(pieces, findings, "candles") if is_file else pieces[Path()]
+        candles = until(finished(candles, options, findings), options, title)
+    if length is not None and (not of_trades or options.calendar):
+        candles = made_longer(candles, length, options, findings, title)
+    if len(symbols) == 1 or is_file:
+        candles.attrs["name"] = symbols.pop() if len(symbols) == 1 else _common_stem(list(pieces))
     return candles, findings
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    if not isinstance(frame := as_pandas(table), pd.DataFrame):
+        raise DataError(f"the data must be a path or a DataFrame, not {type(table).__name__}")
+    return frame
+
+
+def tick_length(length: pd.Timedelta, options: ReadOptions) -> pd.Timedelta:
+    """The candles to make of trades. Sessions begin on some minute, so those that follow them are made of minutes."""
+    return length if options.calendar is None else pd.Timedelta(math.gcd(length.value, 60 * 10**9))
+
+
+def until(candles: pd.DataFrame, options: ReadOptions, title: str) -> pd.DataFrame:
+    times = pd.DatetimeIndex(candles.index)
+    if (stop := span_of(None, options.until, times.tz)[1]) is None:
+        return candles
+    if not (count := closed_by(times, stop)):
+        raise DataError(f"{title} has no candles between `from` and `to`: it runs from {times[0]} to {times[-1]}")
+    return candles.iloc[:count]
+
+
+def made_longer(
+    candles: pd.DataFrame, length: pd.Timedelta, options: ReadOptions, findings: ReadNotes, title: str
+) -> pd.DataFrame:
+    try:
+        longer = resample(candles, length, calendar=options.calendar)
+    except DataError as error:
+        raise DataError(f"{title}: `interval`: {error}") from None
+    if longer is not candles:
+        findings.notes["resampled"] = f"{len(candles):,} candles to {format_interval(length)}"
+    return longer
+
+
+def _common_stem(files: Sequence[Path]) -> str:
+    if len(files) == 1:
+        return stem(files[0])
+    shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*map(stem, files), strict=False))
+    return "".join(letters[0] for letters in shared).rstrip("0123456789-_. ") or files[0].parent.name
 
 
 def read_series(
@@ -112,7 +169,8 @@ def read_series(
     """One number for each time, such as funding rates or deposits. The options are those of `read_candles`.
 
     `column` is needed if the file has several numeric columns, unless one is a rate or an amount. Rows without a number
-    are dropped. Two rows at one time are refused, since they may be one payment or two.
+    are dropped. Two rows at one time are refused, since they may be one payment or two. Times without a zone show as
+    UTC, and are read in the candles' zone when they meet candles.
     """
     options = checked(ReadOptions(timezone, columns, date_format, decimal, encoding, sheet))
 
@@ -141,7 +199,10 @@ def read_values(
             )
         return in_order(frame, table.where, findings, "values")
 
-    return _joined(_read_each(path, options, read, findings), findings, "values")
+    values = _joined(read_each(path, options, read, findings), findings, "values")
+    if findings.is_zone_assumed:
+        values.attrs[ZONE_ASSUMED] = True
+    return values
 
 
 def _values(
@@ -176,6 +237,7 @@ def checked(options: ReadOptions) -> ReadOptions:
     if options.timezone is not None:
         options = replace(options, timezone=str(options.timezone))
         zone_named(str(options.timezone))
+    check_choice("`stamped`", options.stamped, (None, "open", "close"))
     if options.decimal not in (None, ".", ","):
         raise SettingError(f"`decimal` must be '.' or ',', not {options.decimal!r}")
     try:
@@ -185,9 +247,12 @@ def checked(options: ReadOptions) -> ReadOptions:
     return replace(options, encoding=codecs.lookup(options.encoding).name.removesuffix("-sig"))
 
 
-def _read_each(
-    path: Source, options: ReadOptions, read: Callable[[Iterator[RawTable]], T], findings: ReadNotes
+def read_each(
+    path: Source | pd.DataFrame, options: ReadOptions, read: Callable[[Iterator[RawTable]], T], findings: ReadNotes
 ) -> dict[Path, T]:
+    """What `read` makes of each file's parts, or of a frame's."""
+    if not isinstance(path, str | os.PathLike):
+        return {Path(): read(iter([table_of(as_frame(path))]))}
     files, pieces = find_files(path), {}
     for file in files:
         with contextlib.suppress(UnclearDates):  # a later piece may show whether day or month comes first

@@ -28,7 +28,9 @@ def candles():
 
 
 def test_importing_stays_light():
-    assert not {"exchange_calendars", "ccxt", "pydantic"} & modules_loaded_by("import tapewalk.data as d; d.read_candles")
+    assert not {"exchange_calendars", "ccxt", "pydantic"} & modules_loaded_by(
+        "import tapewalk.data as d; d.read_candles"
+    )
 
 
 def test_clean_candles_pass_without_a_copy(candles):
@@ -86,7 +88,7 @@ def test_unit_zone_and_other_columns_are_kept(candles):
 
 def test_an_adjusted_close_is_applied_once(candles):
     adjusted = as_candles(as_candles(candles.assign(**{"Adj Close": candles["close"] / 2})))
-    np.testing.assert_allclose(adjusted, candles * [0.5, 0.5, 0.5, 0.5, 1])
+    np.testing.assert_allclose(adjusted, (candles * [0.5, 0.5, 0.5, 0.5, 1]).assign(unadjusted=candles["close"]))
 
 
 @given(row=st.integers(0, 29), field=st.sampled_from(FIELDS[:4]), price=st.sampled_from([np.nan, np.inf, 0, -1]))

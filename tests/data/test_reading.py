@@ -216,7 +216,7 @@ def test_epochs_may_change_unit_midway_or_lie_near_1970(read):
 
 def test_a_split_is_no_loss(read):
     content = "Date,Open,High,Low,Close,Adj Close,Volume\n2024-01-02,98,104,96,100,50,7\n2024-01-03,50,52,49,51,51,9\n"
-    np.testing.assert_allclose(read(content), [[49, 52, 48, 50, 7], [50, 52, 49, 51, 9]])
+    np.testing.assert_allclose(read(content), [[49, 52, 48, 50, 7, 100], [50, 52, 49, 51, 9, 51]])
     raw = as_candles(read(content, adjust=False))
     assert (raw["close"].tolist(), raw["adj_factor"].tolist()) == ([100, 51], [0.5, 1])
 

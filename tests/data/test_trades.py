@@ -4,7 +4,7 @@ import pytest
 
 from tapewalk import DataError
 from tapewalk.data import read_candles
-from tapewalk.data.readers import csv_files
+from tapewalk.data.readers.formats import csv_files
 
 START = 1_704_067_200  # 2024-01-01
 TRADES = [(1, 100.0, 1.0), (1, 103.0, 2.0), (400, 98.0, 0.5), (899, 101.0, 1.5), (2700, 105.0, 1.0), (2700, 104.0, 3.0)]

@@ -8,7 +8,7 @@ import pytest
 
 from tapewalk import DataError, SettingError, TapewalkWarning
 from tapewalk.data import FIELDS, read_candles, synthetic_candles
-from tapewalk.data.readers import csv_files
+from tapewalk.data.readers.formats import csv_files
 
 from spellings import EXPECTED, HEADER, ROW, ROWS, assert_expected, text
 

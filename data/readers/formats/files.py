@@ -18,9 +18,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tapewalk.data.column_names import role_of
-from tapewalk.data.readers.compression import COMPRESSED, decoded, opened, seekable
-from tapewalk.data.readers.csv_files import NotPlain, text_parts
-from tapewalk.data.readers.json_files import json_frames
+from tapewalk.data.readers.formats.arrow import as_pandas
+from tapewalk.data.readers.formats.compression import COMPRESSED, decoded, opened, seekable
+from tapewalk.data.readers.formats.csv_files import NotPlain, text_parts
+from tapewalk.data.readers.formats.json_files import json_frames
 from tapewalk.data.readers.raw_table import (
     HEAD_ROWS,
     MISSING,
@@ -115,13 +116,13 @@ def _frames(path: Path, kind: str, options: ReadOptions) -> Iterator[pd.DataFram
         elif kind == "Parquet":
             from pyarrow import parquet
 
-            batches = parquet.ParquetFile(seekable(stream), pre_buffer=False).iter_batches(
-                _PART_ROWS, use_threads=False
-            )
-            yield from (batch.to_pandas() for batch in batches)
+            source = seekable(stream)
+            coded = [name for name in parquet.read_schema(source).names if role_of(name) == "symbol"]
+            file = parquet.ParquetFile(source, pre_buffer=False, read_dictionary=coded)
+            yield from map(as_pandas, file.iter_batches(_PART_ROWS, use_threads=bool(coded)))
         else:
             reader = pa.ipc.open_file(seekable(stream))
-            yield from (reader.get_batch(number).to_pandas() for number in range(reader.num_record_batches))
+            yield from (as_pandas(reader.get_batch(number)) for number in range(reader.num_record_batches))
 
 
 def _sheet(path: Path, options: ReadOptions) -> RawTable:

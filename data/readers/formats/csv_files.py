@@ -7,13 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tapewalk.data.readers.compression import decoded, opened
+from tapewalk.data.column_names import role_of
+from tapewalk.data.readers.formats.compression import decoded, opened
 from tapewalk.data.readers.raw_table import HEAD_ROWS, MISSING, RawTable, ReadOptions, count_values, find_header
 from tapewalk.errors import DataError
 
@@ -28,6 +30,12 @@ class NotPlain(Exception):
     """The file is less regular than its first lines, and must be read again with every cell as text."""
 
 
+class _Dialect(NamedTuple):
+    separator: str
+    types: Sequence[Any]
+    symbols: Sequence[int]  # the columns that name assets
+
+
 def text_parts(path: Path, options: ReadOptions, is_plain: bool) -> Iterator[RawTable]:
     """With `is_plain`, columns that begin with plain numbers are read as numbers at once, which is much faster."""
     lines = _head(path, options)
@@ -36,10 +44,11 @@ def text_parts(path: Path, options: ReadOptions, is_plain: bool) -> Iterator[Raw
     names, start = find_header(rows)
     is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
     types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
+    symbols = [position for position, name in enumerate(names) if role_of(name) == "symbol"]
     kind = f"text, split at {separator!r}" + ("" if any(names) else ", without a header")
     try:
         blocks = _blocks(path, options) if start < len(lines) else iter(())
-        for cells in _each_parsed(blocks, separator, types, start, is_plain):
+        for cells in _each_parsed(blocks, _Dialect(separator, types, symbols), start, is_plain):
             if len(cells):
                 yield RawTable(cells, names, "line", kind)
     except (pa.ArrowInvalid, UnicodeError) as error:
@@ -68,21 +77,17 @@ def _blocks(path: Path, options: ReadOptions) -> Iterator[Any]:
             rest, data = data[cut:], following
 
 
-def _each_parsed(
-    blocks: Iterator[Any], separator: str, types: Sequence[Any], skip: int, is_plain: bool
-) -> Iterator[pd.DataFrame]:
+def _each_parsed(blocks: Iterator[Any], dialect: _Dialect, skip: int, is_plain: bool) -> Iterator[pd.DataFrame]:
     """The blocks' cells, by line number. Plain ones are parsed on other threads while the next is being read."""
     line, workers = 1, min(pa.cpu_count(), _MOST_THREADS)
     if not is_plain:  # its errors name a line, so each block must know where it begins
         for block in blocks:
-            cells, count = _parsed(block, separator, types, line, skip if line == 1 else 0, False)
+            cells, count = _parsed(block, dialect, line, skip if line == 1 else 0, False)
             line += count
             yield cells
         return
     with ThreadPoolExecutor(workers) as pool:
-        jobs = (
-            pool.submit(_parsed, block, separator, types, 0, 0 if n else skip, True) for n, block in enumerate(blocks)
-        )
+        jobs = (pool.submit(_parsed, block, dialect, 0, 0 if n else skip, True) for n, block in enumerate(blocks))
         running = collections.deque(itertools.islice(jobs, workers))
         while running:
             running.extend(itertools.islice(jobs, 1))
@@ -91,10 +96,9 @@ def _each_parsed(
             line += count
 
 
-def _parsed(
-    block: Any, separator: str, types: Sequence[Any], first_line: int, skip: int, is_plain: bool
-) -> tuple[pd.DataFrame, int]:
+def _parsed(block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain: bool) -> tuple[pd.DataFrame, int]:
     """A block's cells by line number, and how many lines it has."""
+    separator, types, symbols = dialect
     remarks: list[int] = []
     ragged: list[str] = []
 
@@ -113,16 +117,21 @@ def _parsed(
     parsing = arrow_csv.ParseOptions(
         delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_plain else on_ragged
     )
-    converting = arrow_csv.ConvertOptions(column_types=by_name, null_values=MISSING, strings_can_be_null=True)
+    converting = arrow_csv.ConvertOptions(column_types=by_name, null_values=MISSING, strings_can_be_null=not symbols)
     try:
         table = arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
     except pa.ArrowInvalid:
         if ragged:
             raise DataError(ragged[0]) from None
         raise
+    columns = table.columns
+    for position, cells in enumerate(columns if symbols else ()):
+        if cells.type == pa.large_string():  # NA and NAN are tickers
+            missing = pa.array([""] if position in symbols else MISSING, cells.type)
+            columns[position] = pc.if_else(pc.is_in(cells, missing), None, cells)
     count = skip + len(table) + len(remarks)
     lines = pd.RangeIndex(first_line + skip, first_line + count).difference(remarks)
-    return pd.DataFrame(dict(enumerate(map(_array, table.columns))), index=lines, copy=False), count
+    return pd.DataFrame(dict(enumerate(map(_array, columns))), index=lines, copy=False), count
 
 
 def _array(cells: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import IO, Any, TypeGuard
 
 import pandas as pd
 
-from tapewalk.data.column_names import TIMES, role_of
-from tapewalk.data.readers.raw_table import padded
+from tapewalk.data.column_names import TIMES, role_of, words
+from tapewalk.data.readers.raw_table import STATED_ZONE, padded
 from tapewalk.errors import DataError
 
 _PART_LINES = 100_000
@@ -45,7 +45,17 @@ def _table(document: Any) -> pd.DataFrame:
     (name, frame), *others = found
     if twins := [other_name for other_name, other in others if other.columns.equals(frame.columns)]:
         raise DataError(f"it holds several tables, such as {name!r} and {twins[0]!r}; keep one in a file")
+    if zone := next(_stated_zones(document, 0), None):
+        frame.attrs[STATED_ZONE] = zone
     return frame
+
+
+def _stated_zones(node: Any, depth: int) -> Iterator[str]:
+    """The values of keys such as Alpha Vantage's "6. Time Zone" and Twelve Data's "exchange_timezone"."""
+    for name, value in node.items() if isinstance(node, dict) and len(node) < 50 and depth < 2 else ():
+        if isinstance(value, str) and "".join(words(name)).endswith("timezone"):
+            yield value
+        yield from _stated_zones(value, depth + 1)
 
 
 def _may_be_data(frame: pd.DataFrame) -> bool:
@@ -72,8 +82,8 @@ def _tables(node: Any, name: str, depth: int) -> Iterator[tuple[str, pd.DataFram
         if frame is not None:
             yield name, frame
         else:
-            for key, child in node.items():
-                yield from _tables(child, key, depth + 1)
+            for label, child in node.items():
+                yield from _tables(child, label, depth + 1)
 
 
 def _keyed_table(node: dict[str, Any]) -> pd.DataFrame | None:

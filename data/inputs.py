@@ -1,0 +1,70 @@
+"""Whatever a backtest may be given, as checked candles."""
+
+import glob
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data.adjustments import UNADJUSTED_CLOSE
+from tapewalk.data.candles import as_candles, is_labelled
+from tapewalk.data.portfolio import as_panel, is_portfolio
+from tapewalk.data.readers.formats.arrow import as_pandas
+from tapewalk.errors import DataError, SettingError
+
+
+def checked_candles(candles: Any, adjust: bool = True, contracts: bool | Collection[str] = False) -> pd.DataFrame:
+    """One asset's candles or a panel, from frames of any shape, a dict of them, or a path.
+
+    The prices of `contracts`, which is True for all assets or holds some names, may be zero or negative.
+    """
+    signed = bool(contracts)
+    if not isinstance(candles, pd.DataFrame):
+        candles = as_pandas(candles)
+    if not adjust:
+        _refuse_adjusted(candles)
+    is_table = isinstance(candles, pd.DataFrame) and not isinstance(candles.columns, pd.MultiIndex)
+    if isinstance(candles, str | os.PathLike) or (is_table and not is_labelled(candles)):
+        frame = _read(candles, adjust, signed)
+    elif is_portfolio(candles):
+        frame = as_panel(candles, adjust=adjust, signed=signed)
+    else:
+        frame = as_candles(candles, adjust=adjust, signed=signed)
+    if signed and contracts is not True and isinstance(frame.columns, pd.MultiIndex):
+        _refuse_unsigned(frame["low"].drop(columns=list(contracts), errors="ignore"))  # type: ignore[arg-type]
+    return frame
+
+
+def _read(source: Any, adjust: bool, signed: bool) -> pd.DataFrame:
+    from tapewalk.data.readers.portfolios import portfolio_with_findings, read_either
+    from tapewalk.data.readers.raw_table import ReadOptions
+
+    options = ReadOptions(adjust=adjust, signed=signed)
+    if not isinstance(source, pd.DataFrame):
+        is_glob = glob.has_magic(os.fspath(source)) and not os.path.exists(source)
+        return read_either(source, None, options, may_be_assets=is_glob)[0]
+    if source.empty:
+        raise DataError("there are no candles")
+    frame = (portfolio_with_findings if is_portfolio(source) else read_either)(source, None, options)[0]
+    frame.attrs = frame.attrs | source.attrs
+    return frame
+
+
+def _refuse_adjusted(candles: Any) -> None:
+    for frame in candles.values() if isinstance(candles, Mapping) else [candles]:
+        names = frame.columns.get_level_values(0) if isinstance(frame, pd.DataFrame) else ()
+        if UNADJUSTED_CLOSE in names and "adj_factor" not in names:
+            ratios = np.asarray(frame["close"] / frame[UNADJUSTED_CLOSE]) if "close" in names else np.ones(1)
+            if (np.abs(ratios - 1) > 1e-12).any():
+                raise SettingError("these prices are adjusted already; give adjust=False to the reader of the file")
+
+
+def _refuse_unsigned(lows: pd.DataFrame) -> None:
+    if (bad := lows.to_numpy() <= 0).any():
+        row, asset = np.argwhere(bad)[0]
+        raise DataError(
+            f"asset {lows.columns[asset]}: the low of {lows.index[row]} is {lows.to_numpy()[row, asset]:.10g}, but a "
+            "price must be positive, unless the asset is a contract (it has a `multiplier` or a `margin`)"
+        )
