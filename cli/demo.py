@@ -18,6 +18,7 @@ def demo(out: OutFolder = None, as_json: AsJson = False) -> None:
     from tapewalk.specs.spec import Spec
 
     candles = synthetic_candles(40_000, seed=1, autocorrelation=-0.04).round(2)
+    candles.attrs["name"] = "A synthetic coin"
     spec = Spec(Path(__file__).with_name("demo.yaml"), data=(out or Path()) / "candles.csv")
     spec.feed = Feed.of(candles)
     if not importlib.util.find_spec("tensorflow"):

@@ -1,9 +1,8 @@
 version: 1
 title: Tapewalk demo (synthetic candles)
 split: 0.7
-broker: {cash: 1000000, fill: close}
-returns: per_unit
+broker: {cash: 105000, fill: close}  # enough for the 4 coins that the policy may hold, at their dearest
 strategies:
-  hold: {use: buy_and_hold, units: 2}
-  momentum: {use: momentum, period: 30, units: 4}
+  hold: {use: buy_and_hold}
+  momentum: {use: momentum, period: 30}
   rl: {use: policy, train: {episodes: 100000, seed: 0}}

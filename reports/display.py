@@ -4,7 +4,9 @@ import io
 from typing import TYPE_CHECKING
 
 from tapewalk.reports import formatting, summary
+from tapewalk.reports.figure_rows import figure_rows
 from tapewalk.reports.html.templates import templates
+from tapewalk.reports.notes import note_lines
 from tapewalk.reports.summary import Results
 
 if TYPE_CHECKING:
@@ -37,9 +39,10 @@ def as_html(results: Results) -> str:
         .get_template("notebook.html")
         .render(
             runs=runs,
-            groups=summary.figure_rows(runs, brief=True),
+            groups=figure_rows(runs, brief=True),
             correlations=[[formatting.number(value) for value in row] for row in summary.correlations(runs)],
             assumptions=summary.assumption_lines(runs) if runs else [],
+            notes=note_lines(runs),
             verdicts=[summary.verdict(run) for run in runs],
         )
     )

@@ -8,6 +8,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 DASH = "-"
+_REASONS = {
+    "target": "signal",
+    "market": "market order",
+    "at_close": "order at the close",
+    "limit": "limit order",
+    "stop": "stop order",
+    "delisted": "delisting",
+}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -51,6 +59,11 @@ def exact(value: float) -> str:
     if not math.isfinite(value):
         return DASH
     return f"{value:z,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:z,.7g}"
+
+
+def reason(name: object) -> str:
+    """Why a fill happened. The word "target", for a position asked for, would read as a profit target."""
+    return _REASONS.get(str(name), str(name).replace("_", " "))
 
 
 def count(value: float) -> str:
@@ -115,7 +128,9 @@ GROUPS = {
         Figure("best_trade", "Best trade", percent, "Profit over the value entered"),
         Figure("worst_trade", "Worst trade", percent, "Profit over the value entered"),
         Figure("holding_days", "Holding time", duration, "Mean time from entry to exit"),
-        Figure("worst_excursion", "Worst excursion", percent, "Furthest the price went against any trade"),
+        Figure(
+            "worst_excursion", "Worst excursion", percent, "Furthest the price went against any trade, before costs"
+        ),
         Figure("best_excursion", "Best excursion", percent, "Furthest the price went in favour of any trade"),
     ),
     "Exposure and costs": (
@@ -138,7 +153,10 @@ GROUPS = {
         Figure("information_ratio", "Information ratio", number, "Return beyond the benchmark over its deviation"),
     ),
     "Luck": (
-        Figure("probabilistic_sharpe", "Probabilistic Sharpe", confidence, "Confidence that Sharpe is above 0", True),
+        Figure("edge_t", "Edge t-statistic", number, "Of what timing and selection added to merely holding", True),
+        Figure(
+            "probabilistic_sharpe", "Probabilistic Sharpe", confidence, "That Sharpe is above 0, by skill or not", True
+        ),
         Figure("sharpe_low", "Sharpe, 95% low", number, "From a block bootstrap of the returns", True),
         Figure("sharpe_high", "Sharpe, 95% high", number, "From a block bootstrap of the returns", True),
         Figure("drawdown_low", "Drawdown, 95% worst", percent, "Maximum drawdown in a block bootstrap"),
@@ -146,10 +164,11 @@ GROUPS = {
     ),
 }
 
-# Columns of the tables of trials and folds that are not among a run's statistics.
-_COLUMNS = (
+# Of charts, and of the tables of trials and folds.
+_OTHERS = (
     Figure("account_return", "Account's return", percent, "Growth of the account's own equity", True),
     Figure("return", "Return", percent, "Compounded over the window"),
+    Figure("drawdown", "Drawdown", percent, "Fall from the highest close so far"),
     Figure("fills", "Fills", count, "Orders and exits that traded"),
     Figure("rejections", "Rejected orders", count, "Orders that the account could not take"),
     Figure("objective", "Objective", lambda value: number(value, 3), "What the sweep's own function gave"),
@@ -158,12 +177,12 @@ _COLUMNS = (
         "pbo", "Overfitting probability", lambda value: percent(value, 0), "How often a winner's lead does not last"
     ),
 )
-FIGURES = {figure.name: figure for figures in (*GROUPS.values(), _COLUMNS) for figure in figures}
-_FROM_RETURNS = {"return"} | {
+FIGURES = {figure.name: figure for figures in (*GROUPS.values(), _OTHERS) for figure in figures}
+_FROM_RETURNS = {"return", "drawdown"} | {
     figure.name
     for group in ("Return", "Risk", "Against the benchmark", "Luck")
     for figure in GROUPS[group]
-    if figure.write is not money and not figure.name.startswith("benchmark_")
+    if figure.write is not money and not figure.name.startswith(("benchmark_", "edge_"))
 }
 
 

@@ -11,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tapewalk.reports import formatting, summary
+from tapewalk.reports.figure_rows import figure_rows
+from tapewalk.reports.notes import note_lines
 from tapewalk.reports.summary import NamedResult
 
 _TONES = {"good": "green", "doubt": "yellow", "bad": "red", "none": ""}
@@ -31,14 +33,15 @@ class Comparison:
             return
         names = [run.name for run in self._runs]
         groups = [
-            [(figure.label, texts) for figure, texts in rows]
-            for rows in summary.figure_rows(self._runs, brief=True).values()
+            [(figure.label, texts) for figure, texts in rows] for rows in figure_rows(self._runs, brief=True).values()
         ]
         yield from _tables("", names, groups, options.max_width)
         if len(names) > 1:
             yield from self._correlations(names, options.max_width)
         for line in summary.assumption_lines(self._runs):
             yield Text(line, "dim")
+        for line in note_lines(self._runs):
+            yield Text(line, "yellow")
         yield Text()
         for run in self._runs:
             tone, headline, reason = summary.verdict(run)

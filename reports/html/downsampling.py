@@ -28,10 +28,10 @@ def extreme_rows(values: Floats, points: int) -> Integers:
 
 
 class Buckets:
-    """About `limit` runs of rows. The latest rows stand alone, so that a chart can show them as they were."""
+    """About `limit` runs of rows. Given room, the latest stand alone, so that a chart shows them as they were."""
 
     def __init__(self, size: int, limit: int) -> None:
-        single = size if size <= limit else limit // 4
+        single = size if size <= limit else limit // 4 if limit >= 1000 else 0
         self.width = 1 if size <= limit else -(-(size - single) // (limit - single))
         self.merged = (size - single) // self.width * self.width  # rows before this one share buckets
         self.starts = np.append(np.arange(0, self.merged, self.width), np.arange(self.merged, size))

@@ -28,30 +28,52 @@ def wall_clock(times: Any) -> Floats:
     return np.asarray((local - np.datetime64(0, "s")) / np.timedelta64(1, "ms"))
 
 
+def _narrowed(values: Any) -> "np.ndarray[Any, Any]":
+    """To seven digits, or in two bytes if all are small whole numbers. Infinity becomes a gap."""
+    wide = np.asarray(values, np.float64)
+    singles = np.where(np.abs(wide) < _WIDEST_FLOAT32, wide, np.nan).astype("<f4")
+    is_small = (np.abs(singles) < 2**15).all() and (singles == np.rint(singles)).all()
+    return singles.astype("<i2") if is_small else singles
+
+
+def _without_repeats(values: "np.ndarray[Any, Any]") -> "list[np.ndarray[Any, Any]]":
+    """The values, or if that is shorter: each run of equal ones once, and the place and length of each longer run."""
+    bits = values.view(f"i{values.itemsize}")
+    starts = np.flatnonzero(np.append(True, bits[1:] != bits[:-1])[: len(bits)])
+    lengths = np.diff(starts, append=len(values))
+    longer = np.flatnonzero(lengths > 1)
+    if len(starts) * values.itemsize + 8 * len(longer) + 16 >= values.nbytes:
+        return [values]
+    return [values[starts], np.column_stack([longer, lengths[longer]]).astype("<i4")]
+
+
+def stored_size(values: Any) -> int:
+    """The bytes that `Store.numbers` takes for these."""
+    return sum(part.nbytes for part in _without_repeats(_narrowed(values)))
+
+
 class Store:
     """The page's arrays. `page.js` replaces each reference with the array that it names."""
 
     def __init__(self) -> None:
         self._places: dict[bytes, int] = {}
+        self.size = 0  # in bytes
 
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return sum(map(len, self._places))
-
-    def _keep(self, kind: str, values: Any) -> dict[str, Any]:
-        return {"$array": self._places.setdefault(values.tobytes(), len(self._places)), "kind": kind}
+    def _place(self, values: "np.ndarray[Any, Any]") -> int:
+        data = values.tobytes()
+        self.size += 0 if data in self._places else len(data)
+        return self._places.setdefault(data, len(self._places))
 
     def numbers(self, values: Any) -> dict[str, Any]:
-        """To seven digits, which is all that a chart shows. Infinity becomes a gap."""
-        wide = np.asarray(values, np.float64)
-        return self._keep("f4", np.where(np.abs(wide) < _WIDEST_FLOAT32, wide, np.nan).astype("<f4"))
+        """To seven digits, which is all that a chart shows."""
+        narrow = _narrowed(values)
+        return {"$": [narrow.dtype.str[1:], *map(self._place, _without_repeats(narrow))]}
 
     def exact(self, values: Any) -> dict[str, Any]:
-        return self._keep("f8", np.asarray(values, "<f8"))
+        return {"$": ["f8", self._place(np.asarray(values, "<f8"))]}
 
     def times(self, times: Any) -> dict[str, Any]:
-        return self._keep("time", wall_clock(times).astype("<f8"))
+        return {"$": ["time", self._place(wall_clock(times).astype("<f8"))]}
 
     def pack(self, value: Any, key: str = "") -> Any:
         """A caller's figure as JSON values. No tag but <br> survives in its text, except in a hover template."""

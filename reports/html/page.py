@@ -10,19 +10,24 @@ from tapewalk.common.files import write_whole
 from tapewalk.common.version import __version__
 from tapewalk.errors import SettingError
 from tapewalk.reports import formatting, summary
+from tapewalk.reports.figure_rows import figure_rows
 from tapewalk.reports.formatting import plain
-from tapewalk.reports.html import charts, tables
+from tapewalk.reports.html import charts, header, holdings, tables
 from tapewalk.reports.html.encoding import Store
-from tapewalk.reports.html.price_chart import MOST_CANDLES, tape
+from tapewalk.reports.html.equity_chart import equity_chart
+from tapewalk.reports.html.price_chart import MOST_CANDLES, TEXT_BYTES, PriceCharts
 from tapewalk.reports.html.templates import templates
+from tapewalk.reports.notes import notes_of, shared_and_own
 from tapewalk.reports.section import Section
 from tapewalk.reports.summary import NamedResult, Results
 
 # Plotly takes half of the 10 MB that a page may weigh. These are shared among the page's strategies.
-_TAPE_BYTES = 2_200_000
+_CHART_BYTES = 2_600_000  # for candles and holdings
+_HOLDINGS_BYTES = 800_000
+_SMALLEST_CHART = 2500
 _TRADE_ROWS = 900
-_CHARTED_ASSETS = 8
 _UNLIMITED = 10**12
+_SCRIPTS = ("price_chart.js", "price_traces.js", "equity_chart.js", "holdings.js", "page.js")
 
 
 def write_report(
@@ -56,13 +61,15 @@ def render(results: Results, title: str | None, notes: Iterable[str], sections: 
     if not runs and not extra:
         raise SettingError("a report needs at least one result or section")
     whole = _fit_whole(runs)
+    shared_notes, own_notes = notes_of(runs)
     here = Path(__file__).parent
     template = templates().get_template("page.html")
     text = template.render(
         title=plain(
             title or (runs[0].name if len(runs) == 1 else "Strategy comparison" if runs else extra[0]["title"])
         ),
-        notes=[plain(note) for note in ([notes] if isinstance(notes, str) else notes)],
+        notes=dict.fromkeys([*map(plain, [notes] if isinstance(notes, str) else notes), *shared_notes]),
+        own_notes=own_notes,
         overview=page.overview(runs) if runs else None,
         strategies=[page.strategy(run, place, len(runs), whole) for place, run in enumerate(runs)],
         sections=extra,
@@ -71,31 +78,37 @@ def render(results: Results, title: str | None, notes: Iterable[str], sections: 
         style=(here / "page.css").read_text(encoding="utf-8"),
         scripts=[
             get_plotlyjs(),
-            *((here / name).read_text(encoding="utf-8") for name in ("price_chart.js", "page.js")),
+            *((here / name).read_text(encoding="utf-8") for name in _SCRIPTS),
         ],
         data=page.store.dumps(page.charts),
     )
     return text.encode(errors="replace")
 
 
-def _charted_assets(run: NamedResult, among: int) -> list[str]:
-    """The asset, or a portfolio's most traded."""
-    if not run.record.is_portfolio:
-        return list(run.record.assets)
-    traded = run.record.fills.groupby("asset", observed=True)["value"].sum().to_dict()
-    ranked = sorted(run.record.assets, key=lambda asset: -traded.get(asset, 0.0))
-    return ranked[: min(_CHARTED_ASSETS, max(3 * _CHARTED_ASSETS // among, 1))]
+def _charted_assets(run: NamedResult, budget: int, listed: set[str]) -> list[str]:
+    """The asset, or a portfolio's traded ones, the most traded first. Those `listed` always get a chart."""
+    record = run.record
+    if not (record.is_portfolio and record.fill_count):
+        return list(record.assets[:1])
+    traded = record.fills.groupby("asset", observed=True)["value"].sum()
+    ranked = list(traded.sort_values(ascending=False, kind="stable").index)
+    kept = {ranked[0], *(asset for asset in ranked if plain(asset) in listed)}
+    others = [asset for asset in ranked if asset not in kept]
+    kept.update(others[: max(budget // _SMALLEST_CHART - len(kept), 0)])
+    return [asset for asset in ranked if asset in kept]
 
 
 def _fit_whole(runs: list[NamedResult]) -> bool:
     """Whether no candle chart needs thinning. It takes a trial, since runs on the same candles store them once."""
-    trial = Store()
+    trial, text = Store(), 0
     for run in runs:
-        for asset in _charted_assets(run, len(runs)):
-            if len(run.record.times) > MOST_CANDLES:
-                return False
-            tape(trial, run.record, asset, _UNLIMITED)
-            if trial.size > _TAPE_BYTES:
+        if len(run.record.times) > MOST_CANDLES:
+            return False
+        price_charts = PriceCharts(trial, run.record, _UNLIMITED)
+        for asset in _charted_assets(run, _UNLIMITED, set()):
+            price_charts.data(asset, _UNLIMITED)
+            text += TEXT_BYTES
+            if trial.size + text > _CHART_BYTES - _HOLDINGS_BYTES * run.record.is_portfolio:
                 return False
     return True
 
@@ -115,65 +128,75 @@ class _Page:
 
     def overview(self, runs: list[NamedResult]) -> dict[str, Any]:
         facts = [summary.assumption_texts(run) for run in runs]
-        assumptions = {label: [own[label][0] for own in facts] for label in facts[0]}
+        labels = dict.fromkeys(label for own in facts for label in own)
         rolling = charts.rolling_sharpe(self.store, runs)
-        shared = [label for label in ("Span", "Candles", "Return basis", "Fee") if len(set(assumptions[label])) == 1]
-        subtitle = [facts[0][label][label != "Span"] for label in shared]
-        if len({len(run.record.assets) for run in runs}) == 1 and runs[0].record.is_portfolio:
-            subtitle.insert(1, formatting.counted(len(runs[0].record.assets), "asset"))
+        subtitle, own_facts = shared_and_own([header.facts(run) for run in runs])
         return {
             "subtitle": subtitle,
-            "performance": self.add(charts.performance(self.store, runs)),
-            "groups": summary.figure_rows(runs, brief=False),
-            "rolling": rolling and {"chart": self.add(rolling[0]), "window": rolling[1]},
+            "own_facts": own_facts,
+            "equity": self.add(equity_chart(self.store, runs)),
+            "groups": figure_rows(runs, brief=False),
+            "rolling": rolling
+            and {"chart": self.add(rolling[0]), "window": rolling[1], "label": charts.basis_label("sharpe", runs)},
             "correlation": tables.correlation(runs) if len(runs) > 1 else None,
-            "assumptions": assumptions,
+            "assumptions": {label: [own.get(label, (formatting.DASH,))[0] for own in facts] for label in labels},
             "one_trial": summary.ONE_TRIAL,
+            # A strategy that only holds is there for comparison, and its tab has little to show.
+            "opened": next((place for place, run in enumerate(runs) if run.stats["trades"]), 0),
         }
 
     def strategy(self, run: NamedResult, place: int, among: int, whole: bool) -> dict[str, Any]:
-        record, stats = run.record, run.stats
+        record, before = run.record, self.store.size
         points, rows = max(2000 // among, 100), min(max(_TRADE_ROWS // among, 10), 500)
+        trades = tables.trades(run, rows)
+        portfolio = self.portfolio(run, place, among, points, rows) if record.is_portfolio else None
+        budget = _UNLIMITED if whole else _CHART_BYTES // among - (self.store.size - before)
+        curves = charts.learning_curves(self.store, run, place, points)
         return {
             "name": run.name,
             "colour": charts.colour(place),
             "verdict": summary.verdict(run),
-            "figures": {
-                "Total return": formatting.percent(stats["total_return"], 1),
-                "Sharpe": formatting.number(stats["sharpe"]),
-                "Max drawdown": formatting.percent(stats["max_drawdown"], 1),
-            }
-            | (
-                {"CAGR": formatting.percent(stats["cagr"], 1), "Closed trades": f"{stats['trades']:,}"}
-                if among == 1
-                else {}
-            ),
+            "figures": header.card_figures(run, among == 1),
+            "basis": " per unit" if record.basis == "per_unit" else "",
             "is_portfolio": record.is_portfolio,
-            "tapes": self.tapes(run, among, whole),
-            "leverage": self.add(charts.leverage(self.store, run, place, points)) if record.is_portfolio else None,
-            "assets": tables.assets(run, rows) if record.is_portfolio and record.fill_count else None,
+            **self.price_charts(run, budget, {link["asset"] for link in trades.links or ()}),
+            "portfolio": portfolio,
             "monthly": tables.monthly(run),
             "drawdowns": tables.drawdowns(run),
             "histogram": self.add(charts.trade_histogram(record.trades)),
-            "trades": tables.trades(run, rows),
+            "trades": trades,
             "rejections": tables.rejections(run) if record.rejection_count else None,
-            "curves": [
-                (name, self.add(chart)) for name, chart in charts.learning_curves(self.store, run, place, points)
-            ],
+            "curves": [(title, hint, self.add(chart)) for title, hint, chart in curves],
         }
 
-    def tapes(self, run: NamedResult, among: int, whole: bool) -> list[dict[str, Any]]:
-        assets, total = _charted_assets(run, among), len(run.record.assets)
-        found = []
-        for asset in assets:
-            data, caption = tape(
-                self.store, run.record, asset, _UNLIMITED if whole else _TAPE_BYTES // among // len(assets)
-            )
-            if len(assets) < total:
-                caption = f"Charted: the {len(assets)} most traded of {total:,} assets. {caption}"
-            self.charts.append(data)
-            found.append({"place": len(self.charts) - 1, "asset": plain(asset), "caption": caption})
-        return found
+    def portfolio(self, run: NamedResult, place: int, among: int, points: int, rows: int) -> dict[str, Any] | None:
+        if not run.record.fill_count:
+            return None
+        weights, weights_caption = holdings.weights_chart(self.store, run.record, points)
+        snapshots, snapshots_caption = holdings.snapshots(self.store, run.record, _HOLDINGS_BYTES // among)
+        return {
+            "weights": self.add(weights),
+            "weights_caption": weights_caption,
+            "snapshots": self.add(snapshots),
+            "snapshots_caption": snapshots_caption,
+            "leverage": self.add(charts.leverage(self.store, run, place, points)),
+            "assets": tables.assets(run, rows),
+        }
+
+    def price_charts(self, run: NamedResult, budget: int, listed: set[str]) -> dict[str, Any]:
+        """Each asset gets an equal share of what is left, so the most traded come last and have what others spare."""
+        assets, end, places = _charted_assets(run, budget, listed), self.store.size + budget, {}
+        price_charts = PriceCharts(self.store, run.record, budget)
+        for done, asset in enumerate(reversed(assets)):
+            share = (end - self.store.size - done * TEXT_BYTES) // (len(assets) - done)
+            self.charts.append(price_charts.data(asset, share))
+            places[asset] = len(self.charts) - 1
+        traded = run.record.fills["asset"].nunique() if run.record.is_portfolio else 1
+        return {
+            "price_charts": [(places[asset], plain(asset), asset == assets[0]) for asset in sorted(assets)],
+            "uncharted": f"The page has room to chart {len(assets):,} of the {traded:,} assets traded."
+            * (len(assets) < traded),
+        }
 
     def section(self, section: Section) -> dict[str, Any]:
         return {

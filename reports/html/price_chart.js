@@ -1,34 +1,47 @@
 // The candle chart. It draws only the span in view, merged to about as many bars as fit, and scales to it.
 // Its x is the candle's number, labelled with times, so that nights and weekends take no room.
 "use strict";
-class Tape {
-  static GAIN = "#15956b";
-  static LOSS = "#d9433f";
+class PriceChart {
+  static LEVELS = { stop_loss: "#d9433f", take_profit: "#15956b" };
   static MOST_MARKS = 400;
 
   constructor(element, page) {
     Object.assign(this, { element, page });
+    element.addEventListener("pointerdown", (event) => (this.pointer = event.pointerType), true);
   }
 
-  // Shows `span` (two candles) with some room around it, or else as much of the end as has legible fills.
-  async load(data, span) {
+  get width() {
+    return Math.max(this.page.widthOf(this.element), 300);
+  }
+
+  // Shows `span` (two candles of the run) with some room around it, or else as much of the end as has legible fills.
+  load(data, span) {
     this.data = data;
-    const last = data.times.length - 1;
-    const { bucket } = data.fills;
-    const legible = Math.max(Math.round(this.element.offsetWidth / 24), 12);
-    if (span) {
-      const [from, to] = span.map((candle) => this.barOf(candle));
-      const room = Math.max(Math.round((to - from) / 2), 20);
-      await this.show(from - room, to + room);
-    } else if (bucket.length > 3 * legible) {
-      const to = Math.min(bucket.at(-1) + 10, last);
-      await this.show(Math.min(bucket.at(-legible) - 5, to - 2 * legible), to);
-    } else {
-      await this.show(0, last);
+    this.traces = new PriceTraces(data);
+    if (data.times.length > data.open.length) {
+      const runTimes = data.times; // a portfolio's charts share them
+      data.times = data.open.map((_, bar) => runTimes[data.first + this.candleOf(bar)]);
     }
-    this.element.removeAllListeners("plotly_relayout");
-    this.element.removeAllListeners("plotly_doubleclick");
-    this.element.on("plotly_doubleclick", () => this.move("whole"));
+    const [{ bar }, last] = [data.fills, data.times.length - 1];
+    const legible = Math.max(Math.round(this.width / 24), 12);
+    let [from, to] = [0, last];
+    if (span) {
+      const [entry, exit] = span.map((candle) => this.barOf(candle - data.first));
+      const room = Math.max(Math.round((exit - entry) / 2), 20);
+      [from, to] = [entry - room, exit + room];
+    } else if (bar.length > 3 * legible) {
+      to = Math.min(bar.at(-1) + 10, last);
+      from = Math.min(bar.at(-legible) - 5, to - 2 * legible);
+    }
+    const isNew = !this.element.layout;
+    const drawn = this.show(from, to, Boolean(span));
+    if (isNew) this.listen();
+    return drawn;
+  }
+
+  listen() {
+    // A tap reaches Plotly twice, as a touch and as a click, and passes for a double click.
+    this.element.on("plotly_doubleclick", () => this.pointer === "mouse" && this.move("whole"));
     this.element.on("plotly_relayout", (change) => {
       if (!("xaxis.range[0]" in change || "xaxis.range[1]" in change)) return;
       const [from, to] = this.element.layout.xaxis.range;
@@ -36,10 +49,8 @@ class Tape {
     });
   }
 
-  // Early bars may each stand for many candles, so moves are measured in candles.
   candleOf(bar) {
-    const { merged, width } = this.data;
-    return Math.min(bar, merged) * width + Math.max(bar - merged, 0);
+    return this.traces.candleOf(bar);
   }
 
   barOf(candle) {
@@ -73,99 +84,10 @@ class Tape {
     return { groups, size };
   }
 
-  static extreme(values, [first, last], sign) {
-    let best = NaN;
-    for (let bar = first; bar <= last; bar++) {
-      if (values[bar] * sign > best * sign || Number.isNaN(best)) best = values[bar];
-    }
-    return best;
-  }
-
-  // Merged bars sit in the middle of their candles, so that lines and fills fall on them.
-  middle([first, last]) {
-    return (this.candleOf(first) + this.candleOf(last + 1) - 1) / 2;
-  }
-
-  candles(groups) {
-    const { open, high, low, close } = this.data;
-    const traded = groups.filter((group) => !Number.isNaN(Tape.extreme(high, group, 1)));
-    if (traded.length === 1) {
-      // Plotly takes a candle's width from its neighbours, so one alone is drawn as its four prices.
-      const y = [open, high, low, close].map((prices) => prices[traded[0][0]]);
-      const x = y.map(() => this.middle(traded[0]));
-      return { type: "scatter", mode: "lines+markers", name: "price", showlegend: false, x, y };
-    }
-    const side = (colour) => ({ line: { color: colour, width: 1 }, fillcolor: colour });
-    return {
-      type: "candlestick",
-      name: "price",
-      showlegend: false,
-      x: traded.map((group) => this.middle(group)),
-      text: traded.map(([first]) => this.data.times[first].replace("T", " ").replace(/(:00)?\.000$/, "")),
-      hoverinfo: "y+text",
-      open: traded.map(([first]) => open[first]),
-      high: traded.map((group) => Tape.extreme(high, group, 1)),
-      low: traded.map((group) => Tape.extreme(low, group, -1)),
-      close: traded.map(([, last]) => close[last]),
-      increasing: side("#8fcbb6"),
-      decreasing: side("#e9a5a2"),
-    };
-  }
-
-  // Each group's low and high, in the order that the line is heading.
-  line(line, groups, colour, yaxis) {
-    const [x, y] = [[], []];
-    for (const group of groups) {
-      const [low, high] = [Tape.extreme(line.low, group, -1), Tape.extreme(line.high, group, 1)];
-      const falling = group[0] === group[1] ? y.at(-1) > (low + high) / 2 : line.high[group[0]] > line.high[group[1]];
-      for (const value of low < high ? (falling ? [high, low] : [low, high]) : [low]) {
-        x.push(this.middle(group));
-        y.push(value);
-      }
-    }
-    const trace = { type: "scatter", mode: "lines", name: line.name, x, y, yaxis, line: { color: colour, width: 1.3 } };
-    if (line.role === "position") {
-      Object.assign(trace, { fill: "tozeroy", fillcolor: `${colour}22`, showlegend: false });
-      Object.assign(trace.line, { shape: "hv", width: 1 });
-      if (x.length > 1.3 * groups.length) trace.line.color = `${colour}55`; // so dense that it is a band
-    } else if (line.role !== "series") {
-      Object.assign(trace.line, { shape: "hvh", dash: "dot", width: 1.6 });
-    }
-    return trace;
-  }
-
-  marks(fills) {
-    const { bucket, price, units, kind, reasons } = this.data.fills;
-    const digits = (value) => Number(Math.abs(value).toPrecision(7));
-    const size = fills.length > 150 ? 7 : 10;
-    return ["entry", "exit"].map((name, isExit) => {
-      const own = fills.filter((fill) => kind[fill] % 2 === isExit);
-      const colours = own.map((fill) => (units[fill] > 0 ? "#087451" : "#b42318"));
-      return {
-        type: "scatter",
-        mode: "markers",
-        name,
-        x: own.map((fill) => this.middle([bucket[fill], bucket[fill]])),
-        y: own.map((fill) => price[fill]),
-        text: own.map((fill) => {
-          const verb = units[fill] > 0 ? "buy" : "sell";
-          return `${verb} ${digits(units[fill])} at ${digits(price[fill])} (${reasons[kind[fill] >> 1]})`;
-        }),
-        hovertemplate: "%{text}",
-        marker: {
-          size,
-          symbol: own.map((fill) => (units[fill] > 0 ? "triangle-up" : "triangle-down")),
-          color: isExit ? "#fff" : colours,
-          line: { color: colours, width: 1.3 },
-        },
-      };
-    });
-  }
-
   // Where the year, month, day, hour or minute turns: the longest of these that turns often enough in view.
   ticks() {
     const { times } = this.data;
-    const labels = Math.max((this.element.offsetWidth - 60) / 105, 2);
+    const labels = Math.max((this.width - 60) / 105, 2);
     const room = (this.candleOf(this.to + 1) - this.candleOf(this.from)) / labels;
     let [turns, length] = [[], 0];
     for (length of [4, 7, 10, 13, 16, 23]) {
@@ -174,7 +96,7 @@ class Tape {
         const turned = bar ? !times[bar].startsWith(times[bar - 1].slice(0, length)) : length >= 10;
         if (turned && !(this.candleOf(bar) - this.candleOf(turns.at(-1)) < room)) turns.push(bar);
       }
-      if (turns.length >= (this.element.offsetWidth < 600 ? 2 : 4)) break;
+      if (turns.length >= (this.width < 600 ? 2 : 4)) break;
     }
     const allMidnight = turns.every((bar) => times[bar].endsWith("T00:00:00.000"));
     const shown = length <= 10 ? length : allMidnight ? 10 : length === 23 ? 19 : 16;
@@ -185,12 +107,15 @@ class Tape {
   }
 
   layout(panels) {
-    const [main, lesser, gap] = [this.element.offsetWidth < 600 ? 280 : 350, 78, 16];
+    const [main, lesser, gap] = [this.width < 600 ? 280 : 350, 78, 16];
     const height = main + panels.length * (lesser + gap);
     const layout = {
       height: height + 60,
       showlegend: true,
-      hovermode: "x unified",
+      hovermode: "x",
+      hoverdistance: -1,
+      hoverlabel: { align: "left" },
+      uirevision: undefined, // the span in view is ours to keep
       hoversubplots: "axis",
       legend: { uirevision: "kept" },
       xaxis: {
@@ -199,10 +124,11 @@ class Tape {
         ...this.ticks(),
         tickangle: 0,
         zeroline: false,
-        unifiedhovertitle: { text: "Candle %{x:,.0f}" },
+        showspikes: true,
+        spikemode: "across",
         rangeslider: { visible: false },
       },
-      yaxis: { domain: [1 - main / height, 1], fixedrange: true, hoverformat: ",.7~g", exponentformat: "none" },
+      yaxis: { domain: [1 - main / height, 1], fixedrange: true, tickformat: ",.7~r" },
     };
     panels.forEach((name, place) => {
       const bottom = ((panels.length - 1 - place) * (lesser + gap)) / height;
@@ -211,36 +137,54 @@ class Tape {
         title: { text: name.length > 14 ? `${name.slice(0, 13)}…` : name },
         fixedrange: true,
         nticks: 4,
-        hoverformat: ",.7~g",
       };
     });
     return layout;
   }
 
-  show(from, to) {
+  show(from, to, isChosen = true) {
+    this.view = { from, to, isChosen };
+    return this.redraw();
+  }
+
+  // Paper cannot be zoomed, so it gets the whole run unless the reader has chosen a span.
+  redraw() {
     const { times, lines, fills } = this.data;
+    const { from, to } = this.page.isPrinting() && !this.view.isChosen ? { from: 0, to: Infinity } : this.view;
     this.to = Math.min(Math.max(to, 0), times.length - 1);
     this.from = Math.max(Math.min(from, this.to - 4), 0);
-    const width = Math.max(this.element.offsetWidth, 300);
-    const { groups, size } = this.groups(width / 3.5);
-    const fine = this.groups(width).groups;
+    const { groups, size } = this.groups(this.width / 3.5);
+    const fine = this.groups(this.width).groups;
     const panels = [...new Set(lines.map((line) => line.panel).filter(Boolean))];
-    const roles = { stop_loss: Tape.LOSS, take_profit: Tape.GAIN, position: this.page.colour };
+    const roles = { ...PriceChart.LEVELS, position: this.page.colour };
     const series = lines.filter((line) => line.role === "series");
-    const traces = lines.map((line) => {
+    const curves = lines.map((line) => {
       const colour = roles[line.role] ?? this.page.colours[series.indexOf(line) % this.page.colours.length];
-      return this.line(line, fine, colour, line.panel ? `y${panels.indexOf(line.panel) + 2}` : "y");
+      return this.traces.line(line, fine, colour, line.panel ? `y${panels.indexOf(line.panel) + 2}` : "y");
     });
-    const inView = fills.bucket.flatMap((bar, fill) => (bar >= this.from && bar <= this.to ? [fill] : []));
-    const crowded = inView.length > Tape.MOST_MARKS;
-    const count = (number) => number.toLocaleString("en-US");
-    const [shown, total] = [this.candleOf(this.to + 1) - this.candleOf(this.from), this.candleOf(times.length)];
-    this.onView(
-      (shown < total ? `Showing ${count(shown)} of ${count(total)} candles` : "Showing the whole run") +
-        (size > 1 ? `, ${count(size)} candles to a bar. ` : ". ") +
-        (crowded ? "Zoom in to see the fills." : "Triangles point up for buys and down for sells; exits are hollow."),
-    );
-    const data = [this.candles(groups), ...traces, ...this.marks(crowded ? [] : inView)];
+    const inView = fills.bar.flatMap((bar, fill) => (bar >= this.from && bar <= this.to ? [fill] : []));
+    const crowded = inView.length > PriceChart.MOST_MARKS;
+    this.onView(this.caption(size, crowded));
+    const marks = this.traces.marks(crowded ? [] : inView);
+    const data = [this.traces.candles(groups), ...curves, ...marks, this.traces.tooltips(groups, inView)];
     return this.page.draw(this.element, { data, layout: this.layout(panels) }, { doubleClick: false });
+  }
+
+  caption(size, crowded) {
+    const { times, total, merged, width, fills, allFills, hidden } = this.data;
+    const count = (number) => number.toLocaleString("en-US");
+    const [shown, stored] = [this.candleOf(this.to + 1) - this.candleOf(this.from), this.candleOf(times.length)];
+    const span = shown < total ? `${count(shown)} of ${count(total)} candles` : "the whole run";
+    const whole = times.length - merged;
+    return [
+      `Showing ${span}${size > 1 ? `, ${count(size)} candles to a bar` : ""}.`,
+      crowded && (this.page.isPrinting() ? "The fills are too many to mark." : "Zoom in to see the fills."),
+      !crowded && "Triangles point up for buys and down for sells; exits are hollow.",
+      stored < total && "The page holds only the stretch around this asset's trades.",
+      merged && `${whole > width ? `All but the last ${count(whole)} candles` : "Candles"} are stored ${count(width)} to a bar, with their highs and lows kept.`,
+      fills.bar.length < allFills &&
+        `${count(fills.bar.length)} of ${count(allFills)} fills are stored: the latest, and the largest of each earlier stretch.`,
+      hidden.length && `Not drawn: ${hidden.slice(0, 8).join(", ")}${hidden.length > 8 ? " and more" : ""}.`,
+    ].filter(Boolean).join(" ");
   }
 }

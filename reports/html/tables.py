@@ -13,13 +13,14 @@ from tapewalk.reports.formatting import plain
 from tapewalk.reports.summary import NamedResult, correlations
 
 _MOST_ROWS = 1000
+_LONGEST_PHRASE = 32  # a longer cell may wrap
 _GAIN, _LOSS, _ALIKE, _OPPOSED = "21,149,107", "217,67,63", "37,99,235", "234,115,23"
 
 
 class Cell(NamedTuple):
     text: str
     order: float | None = None  # what it sorts by, if not its text
-    tone: str = ""
+    tone: str = ""  # its CSS class
     shade: str = ""  # "red,green,blue,opacity"
 
 
@@ -28,7 +29,7 @@ class HtmlTable(NamedTuple):
     rows: list[list[Cell]]
     caption: str = ""
     words: tuple[int, ...] = (0,)  # the columns that hold text, and so align left
-    links: list[tuple[str, int, int]] | None = None  # each row's asset, first candle and last candle
+    links: list[dict[str, Any]] | None = None  # each row's `asset`, and for a trade the candles `from` and `to`
 
 
 def _texts(values: Iterable[Any], write: Callable[[Any], str] = plain) -> list[Cell]:
@@ -102,16 +103,18 @@ def trades(run: NamedResult, limit: int) -> HtmlTable:
         "Exit price": _numbers(shown["exit_price"], formatting.exact),
         "Profit": _numbers(shown["pnl"], formatting.money, signed=True),
         "Return": _numbers(shown["return"], formatting.percent, signed=True),
-        "Worst": _numbers(moves["worst"], formatting.percent),
-        "Best": _numbers(moves["best"], formatting.percent),
+        "Worst": _numbers(np.fmin(moves["worst"], shown["return"]), formatting.percent),
+        "Best": _numbers(np.fmax(moves["best"], shown["return"]), formatting.percent),
         "Ended by": _texts(
-            "still open" if held else str(reason).replace("_", " ")
+            "still open" if held else formatting.reason(reason)
             for held, reason in zip(is_open, shown["exit_reason"], strict=True)
         ),
     }
     if not record.is_portfolio:
         del columns["Asset"]
-    links = list(zip(map(plain, shown["asset"]), shown["entry_index"], shown["exit_index"], strict=True))
+    spans = zip(shown["asset"], shown["entry_index"], shown["exit_index"], strict=True)
+    links = [{"asset": plain(asset), "from": first, "to": last} for asset, first, last in spans]
+    caption += " Worst and Best are the furthest price moves from the first fill, or the Return where that is further."
     return _table(columns, ["No.", "Asset", "Side", "Entry", "Exit", "Ended by"], caption, links)
 
 
@@ -134,7 +137,7 @@ def assets(run: NamedResult, limit: int) -> HtmlTable:
         "Value traded": _numbers(totals["value"], formatting.money),
         "Costs": _numbers(totals["costs"], formatting.money),
     }
-    return _table(columns, ["Asset"], caption)
+    return _table(columns, ["Asset"], caption, [{"asset": plain(asset)} for asset in totals.index])
 
 
 def rejections(run: NamedResult) -> HtmlTable:
@@ -166,7 +169,7 @@ def of_frame(frame: pd.DataFrame) -> HtmlTable:
     parts = [(index.names[level] or "", pd.Series(index.get_level_values(level))) for level in levels]
     parts += list(frame.items())
     headers = [plain(" ".join(map(str, name)) if isinstance(name, tuple) else name) for name, _ in parts]
-    rows = [list(row) for row in zip(*(_column(values) for _, values in parts), strict=True)]
+    rows = [list(row) for row in zip(*(_column(name, values) for name, values in parts), strict=True)]
     words = tuple(place for place, (_, values) in enumerate(parts) if not _is_numeric(values))
     return HtmlTable(headers, rows, caption, words)
 
@@ -176,7 +179,7 @@ def _is_numeric(values: "pd.Series[Any]") -> bool:
     return values.dtype.kind in "fiu" or bool(values.astype(str).str.fullmatch(r"[-+<>]?[\d,.]*(e[-+]\d+)?%?").all())
 
 
-def _column(values: "pd.Series[Any]") -> list[Cell]:
+def _column(name: object, values: "pd.Series[Any]") -> list[Cell]:
     if values.dtype.kind in "fiu":
         numbers = values.to_numpy(np.float64, na_value=np.nan)
         if values.dtype.kind != "f":
@@ -184,6 +187,6 @@ def _column(values: "pd.Series[Any]") -> list[Cell]:
         return _numbers(numbers, lambda value: formatting.money(value) if not abs(value) < 1000 else f"{value:z.4g}")
     if values.dtype.kind == "M":
         return _texts(values, formatting.time_writer(pd.DatetimeIndex(values.dropna())))
-    return _texts(
-        values, lambda value: formatting.DASH if pd.api.types.is_scalar(value) and pd.isna(value) else plain(value)
-    )
+    texts = [formatting.DASH if pd.api.types.is_scalar(value) and pd.isna(value) else plain(value) for value in values]
+    tones = {"yes": "good", "no": "bad"} if name == "Survives" else {}
+    return [Cell(text, tone="sentence" if len(text) > _LONGEST_PHRASE else tones.get(text, "")) for text in texts]

@@ -92,24 +92,15 @@ def walk_forward_sections(
     return sections
 
 
-def fold_parameters(result: Any) -> list[str]:
-    return list(result.folds.columns[4 : 4 + len(result.sweeps[0].best)]) if result.sweeps else []
-
-
-def sweep_sections(table: Any) -> list[Section]:
-    found = table.findings
-    sections = [Section("How far to trust the winner", "\n\n".join(found.lines))]
-    if found.best is None:
-        return sections
-    ranking = Ranking(found.parameters, found.ranked_by, found.sign, "equity")
-    return sections + trial_sections(table, table.top(BEST_ROWS), ranking, found.halves, found.splits)
-
-
-def fold_sections(result: Any, suffix: str = "") -> list[Section]:
-    found = [table.findings for table in result.sweeps]
-    ranking = Ranking(fold_parameters(result), found[0].ranked_by if found else "", 1, result.basis)
-    rows = [each.row for each in found]
-    return walk_forward_sections(result.folds, " ".join(result.lines), result.sweeps, rows, ranking, suffix)
+def shuffle_histogram(sharpes: np.ndarray, own: float, name: str) -> Figure:
+    """The Sharpe ratios of shuffled histories, and where that of the real one falls. `name` is the figure's label."""
+    counts, edges = np.histogram(sharpes[np.isfinite(sharpes)], bins=min(max(round(len(sharpes) ** 0.5), 5), 60))
+    bars = {"type": "bar", "name": "shuffled histories", "x": (edges[:-1] + edges[1:]) / 2, "y": counts}
+    bars |= {"width": 0.9 * (edges[1] - edges[0]), "marker": {"color": _GREY}}
+    real = {"type": "scatter", "mode": "lines", "name": "the real history", "x": [own, own], "y": [0, counts.max()]}
+    layout: Figure = {**_axes(name, "Histories"), "height": 260}
+    layout["xaxis"] |= {"hoverformat": ".2f", "zeroline": False}
+    return {"data": [bars, real | {"line": {"color": _ORANGE, "width": 3}}], "layout": layout}
 
 
 def _axes(across: str, up: str) -> Figure:

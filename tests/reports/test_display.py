@@ -6,7 +6,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from tapewalk.reports import as_html, as_json, as_text, comparison
+from tapewalk.reports import as_html, as_json, as_text, comparison, write_report
 
 
 def words(text):
@@ -69,3 +69,15 @@ def test_runs_of_different_spans_correlate_over_what_they_share(trend, pair):
     results = {"whole": pair["fast"], "late": trend(10, start="2024-02-01")}
     expected = results["whole"].returns.corr(results["late"].returns)
     assert as_json(results)["correlations"]["whole"]["late"] == pytest.approx(expected)
+
+
+def test_a_run_s_notes_are_wherever_it_is_shown(follow, tmp_path):
+    prices = [100.0 + day % 3 for day in range(60)]
+    clean, broken = follow([1], prices), follow([1], [*prices[:30], 1.0, *prices[31:]])
+    (note,) = broken.notes
+    start = note.partition(";")[0]
+    assert words(as_text({"a": broken, "b": broken})).count(start) == 1
+    assert f"b: {start}" in words(as_text({"a": clean, "b": broken}))
+    assert start in as_html({"b": broken})
+    for results in ({"b": broken}, {"a": clean, "b": broken}):
+        assert write_report(tmp_path / "page.html", results).read_text().count(start) == 1

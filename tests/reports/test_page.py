@@ -1,28 +1,16 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from page_actions import FITS, TAPE, click, traces
 from pytest import approx
 
-from tapewalk import SettingError, Strategy, backtest
+from tapewalk import SettingError, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.reports import Section, write_report
 from tapewalk.reports.html.downsampling import extreme_rows
 from tapewalk.strategies import Momentum
-
-TAPE = "document.querySelector('.strategy:not(.away) .tape')"
-FITS = "document.documentElement.scrollWidth <= innerWidth"
-
-
-def click(browser, selector):
-    browser.run(f"document.querySelector({json.dumps(selector)}).click()")
-
-
-def traces(browser, element):
-    return {trace["name"]: trace for trace in browser.run(f"{element}.data")}
 
 
 @pytest.mark.parametrize("width", [1280, 375])
@@ -42,7 +30,7 @@ def test_the_charts_show_the_run_s_own_numbers(browser, pair, tmp_path):
     result = pair["slow"]
     browser.open(write_report(tmp_path / "report.html", {"slow": result}))
     _, growth, drawdown = browser.run("document.querySelector('.chart').data")
-    assert growth["y"] == approx(np.log(result.equity / result.capital).tolist(), abs=1e-6)
+    assert growth["y"] == result.equity.tolist()
     assert drawdown["y"] == approx((result.equity / result.equity.cummax() - 1).tolist(), abs=1e-6)
     assert growth["x"][0] == "2024-01-01T00:00:00.000"
 
@@ -117,23 +105,6 @@ def test_awkward_runs_each_give_a_page(browser, awkward, tmp_path):
         browser.open(write_report(tmp_path / f"{name}.html", {name: result}))
         assert browser.errors() == [], name
         assert not {"nan", "NaN", "nan%", "inf", "None", "NaT"} & set(browser.run("document.body.innerText").split())
-
-
-class Rotate(Strategy):
-    def on_candle(self, market):
-        if market.index % 10 == 0:
-            for number in range(len(market.assets)):
-                if market.assets[number].tradable:
-                    market.assets[number].target((market.index // 10 + number) % 3 - 1)
-
-
-def test_a_portfolio_of_500_assets(browser, tmp_path):
-    assets = {f"A{n}": synthetic_candles(80, seed=n, interval="1d", price=50)[n % 30 :] for n in range(500)}
-    path = write_report(tmp_path / "report.html", {"rotate": backtest(Rotate(), assets, cash=1e6, compiled=False)})
-    browser.open(path, 375)
-    assert "the 8 most traded of 500 assets" in browser.run("document.body.innerText")
-    assert path.stat().st_size < 10e6 and browser.run(FITS)
-    assert browser.errors() == []
 
 
 def test_users_text_stays_text(browser, trend, tmp_path):
