@@ -83,11 +83,15 @@ def duration(days: float) -> str:
     return f"{number(days * 86_400, 1)} s"
 
 
-def time_writer(times: pd.DatetimeIndex) -> Callable[[Any], str]:
-    """Writes times as finely as these candles need."""
+def time_pattern(times: pd.DatetimeIndex) -> str:
+    """As fine as these candles need."""
     sample = times[:200]
     pattern = "%Y-%m-%d" if (sample == sample.normalize()).all() else "%Y-%m-%d %H:%M"
-    pattern += ":%S" if sample.second.to_numpy().any() else ""
+    return pattern + (":%S" if sample.second.to_numpy().any() else "")
+
+
+def time_writer(times: pd.DatetimeIndex) -> Callable[[Any], str]:
+    pattern = time_pattern(times)
     return lambda time: DASH if pd.isna(time) else time.strftime(pattern)
 
 
@@ -198,7 +202,8 @@ def figure_named(name: str, basis: str = "equity") -> Figure:
         own = figure_named(rest, basis)
         return own._replace(name=name, label=f"{word} {in_a_sentence(own.label)}")
     figure = FIGURES.get(name) or Figure(name, name.replace("_", " ").capitalize(), number, "")
-    return figure._replace(label=f"{figure.label} per unit") if is_per_unit(name, basis) else figure
+    what, comma, detail = figure.label.partition(",")
+    return figure._replace(label=f"{what} per unit{comma}{detail}") if is_per_unit(name, basis) else figure
 
 
 def in_a_sentence(label: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
-from tapewalk.reports.formatting import figure_named, plain
+from tapewalk.reports.formatting import figure_named, plain, time_pattern
 from tapewalk.reports.html.downsampling import extreme_rows
 from tapewalk.reports.html.encoding import Store, label
 from tapewalk.reports.metrics import risk
@@ -51,6 +51,11 @@ def line(store: Store, times: "pd.Index[Any]", values: Floats, points: int, exac
     return {"type": "scatter", "mode": mode, "x": store.times(times[rows]), "y": keep(values[rows]), **style}
 
 
+def time_axis(times: pd.DatetimeIndex, **more: Any) -> Chart:
+    """Plotly's own tooltip would leave out the day on a chart of several years."""
+    return {"type": "date", "hoverformat": time_pattern(times), **more}
+
+
 def points_each(runs: list[NamedResult]) -> int:
     return max(min(_POINTS, _ALL_POINTS // len(runs)), 100)
 
@@ -73,7 +78,7 @@ def rolling_sharpe(store: Store, runs: list[NamedResult]) -> tuple[Chart, str] |
         "height": 300,
         "hovermode": "x unified" if len(runs) < 9 else "closest",
         "showlegend": 1 < len(runs) < 9,
-        "xaxis": {"type": "date"},
+        "xaxis": time_axis(runs[0].record.times),
         "yaxis": {"hoverformat": ".2f"},
     }
     return {"data": traces, "layout": layout}, " or ".join(f"{window:,}" for window in sorted(windows)) + " candles"
@@ -97,7 +102,7 @@ def leverage(store: Store, run: NamedResult, place: int, points: int) -> Chart:
     layout = {
         "height": 320,
         "hovermode": "x unified",
-        "xaxis": {"type": "date", "anchor": "y2"},
+        "xaxis": time_axis(times, anchor="y2"),
         "yaxis": {"domain": [0.54, 1], "title": {"text": "Leverage"}, "rangemode": "tozero", "hoverformat": ".2f"},
         "yaxis2": {"domain": [0, 0.46], "title": {"text": "Assets held"}, "rangemode": "tozero"},
     }

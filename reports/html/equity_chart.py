@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.reports.formatting import plain
-from tapewalk.reports.html.charts import MUTED, Chart, basis_label, colour, line, points_each, style_of
+from tapewalk.reports.html.charts import MUTED, Chart, basis_label, colour, line, points_each, style_of, time_axis
 from tapewalk.reports.html.encoding import Store, label
 from tapewalk.reports.summary import NamedResult
 
@@ -48,7 +48,7 @@ def _view(store: Store, runs: list[NamedResult], in_money: bool) -> Chart:
         "height": 500,
         "showlegend": True,
         "hovermode": "x unified" if len(runs) < 9 else "closest",
-        "xaxis": {"type": "date", "anchor": "y2"},
+        "xaxis": time_axis(runs[0].record.times, anchor="y2"),
         "yaxis": {"domain": [0.34, 1], **(money if in_money else percent)},
         "yaxis2": {"domain": [0, 0.29], "rangemode": "tozero", **falls},
         "shapes": _fold_bands(runs),

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapewalk.arrays import Floats, Integers
 from tapewalk.reports.formatting import plain
-from tapewalk.reports.html.charts import COLOURS, GAIN, LOSS, Chart
+from tapewalk.reports.html.charts import COLOURS, GAIN, LOSS, Chart, time_axis
 from tapewalk.reports.html.encoding import Store, label, stored_size
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def weights_chart(store: Store, record: "Record", points: int) -> tuple[Chart, s
     shown = held[:_MOST_MAP_ROWS]
     names, values = [label(plain(record.assets[asset])) for asset in shown], weights[np.ix_(rows, shown)].T
     chart = (_heat_map if is_map else _stacked)(store, store.times(record.times[rows]), names, values)
+    chart["layout"]["xaxis"] = time_axis(record.times)
     caption = "Each position's value over equity, at the close"
     if len(rows) < len(weights):
         caption += f" of {len(rows):,} of the {len(weights):,} candles"
@@ -53,7 +54,7 @@ def _stacked(store: Store, times: Chart, names: list[str], weights: Floats) -> C
             legend = {"name": name, "legendgroup": name, "showlegend": not place}
             traces.append({"type": "scatter", "x": times, "y": store.numbers(sides[side]), **area, **legend})
     up = {"title": {"text": "Weight"}, "tickformat": ",.1~%", "hoverformat": ",.2%"}
-    layout = {"height": 320, "hovermode": "x unified", "showlegend": True, "xaxis": {"type": "date"}, "yaxis": up}
+    layout = {"height": 320, "hovermode": "x unified", "showlegend": True, "yaxis": up}
     return {"data": traces, "layout": layout | {"legend": {"traceorder": "normal"}}}
 
 
@@ -67,7 +68,7 @@ def _heat_map(store: Store, times: Chart, names: list[str], weights: Floats) -> 
         "hovertemplate": "%{y} on %{x}: %{z:,.2%}<extra></extra>",
     }
     up = {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False, "tickfont": {"size": 10}}
-    return {"data": [cells], "layout": {"height": 60 + 14 * len(names), "xaxis": {"type": "date"}, "yaxis": up}}
+    return {"data": [cells], "layout": {"height": 60 + 14 * len(names), "yaxis": up}}
 
 
 def snapshots(store: Store, record: "Record", budget: int) -> tuple[dict[str, Any], str]:

@@ -150,10 +150,12 @@
     const widths = tables.map((table) => table.offsetWidth);
     tables.forEach((table, place) => (table.style.cssText = `--fit: ${Math.min(PAPER_TABLE / widths[place], 1)}`));
   }
-  addEventListener("beforeprint", () => layOut(true));
-  addEventListener("afterprint", () => layOut(false));
-  const paper = matchMedia("print"); // for programs that switch the medium and send no such events
-  paper.onchange = () => layOut(paper.matches);
+  // Some programs only switch the medium. Chromium switches it to and fro while it prints, so the events go first.
+  const paper = matchMedia("print");
+  let isPrintJob = false;
+  addEventListener("beforeprint", () => layOut((isPrintJob = true)));
+  addEventListener("afterprint", () => layOut((isPrintJob = false)));
+  paper.onchange = () => layOut(isPrintJob || paper.matches);
 
   const tabs = all("[role=tab]");
   for (const tab of tabs) {
