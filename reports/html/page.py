@@ -21,7 +21,8 @@ from tapewalk.reports.notes import notes_of, shared_and_own
 from tapewalk.reports.section import Section
 from tapewalk.reports.summary import NamedResult, Results
 
-# Plotly takes half of the 10 MB that a page may weigh. These are shared among the page's strategies.
+_PAGE_BYTES = 10_000_000
+# Plotly takes half of that. These allowances are shared among the page's strategies.
 _CHART_BYTES = 2_600_000  # for candles and holdings
 _HOLDINGS_BYTES = 800_000
 _SMALLEST_CHART = 2500
@@ -56,33 +57,27 @@ def write_report(
 def render(results: Results, title: str | None, notes: Iterable[str], sections: Iterable[Section]) -> bytes:
     from plotly.offline import get_plotlyjs
 
-    page, runs = _Page(), summary.runs_of(results)
-    extra = [page.section(section) for section in sections]
-    if not runs and not extra:
+    runs, sections = summary.runs_of(results), list(sections)
+    if not runs and not sections:
         raise SettingError("a report needs at least one result or section")
-    whole = _fit_whole(runs)
-    shared_notes, own_notes = notes_of(runs)
-    here = Path(__file__).parent
-    template = templates().get_template("page.html")
-    text = template.render(
-        title=plain(
-            title or (runs[0].name if len(runs) == 1 else "Strategy comparison" if runs else extra[0]["title"])
-        ),
-        notes=dict.fromkeys([*map(plain, [notes] if isinstance(notes, str) else notes), *shared_notes]),
-        own_notes=own_notes,
-        overview=page.overview(runs) if runs else None,
-        strategies=[page.strategy(run, place, len(runs), whole) for place, run in enumerate(runs)],
-        sections=extra,
-        version=__version__,
-        format_version=summary.FORMAT_VERSION,
-        style=(here / "page.css").read_text(encoding="utf-8"),
-        scripts=[
-            get_plotlyjs(),
-            *((here / name).read_text(encoding="utf-8") for name in _SCRIPTS),
-        ],
-        data=page.store.dumps(page.charts),
-    )
-    return text.encode(errors="replace")
+    here, (shared_notes, own_notes) = Path(__file__).parent, notes_of(runs)
+    title = title or (runs[0].name if len(runs) == 1 else "Strategy comparison" if runs else sections[0].title)
+    fixed = {
+        "title": plain(title),
+        "notes": dict.fromkeys([*map(plain, [notes] if isinstance(notes, str) else notes), *shared_notes]),
+        "own_notes": own_notes,
+        "version": __version__,
+        "format_version": summary.FORMAT_VERSION,
+        "style": (here / "page.css").read_text(encoding="utf-8"),
+        "scripts": [get_plotlyjs(), *((here / name).read_text(encoding="utf-8") for name in _SCRIPTS)],
+    }
+    # The tables of dozens of strategies leave less than the usual allowances.
+    for share in (1, 0.6, 0.15):
+        text = templates().get_template("page.html").render(fixed | _Page(runs, share).values(sections))
+        page = text.encode(errors="replace")
+        if len(page) < _PAGE_BYTES or len(runs) < 2:
+            break
+    return page
 
 
 def _charted_assets(run: NamedResult, budget: int, listed: set[str]) -> list[str]:
@@ -116,9 +111,22 @@ def _fit_whole(runs: list[NamedResult]) -> bool:
 class _Page:
     """Collects the charts' data while the template's values are put together. A chart is known by its place."""
 
-    def __init__(self) -> None:
-        self.store = Store()
+    def __init__(self, runs: list[NamedResult], share: float) -> None:
+        """`share` is how much of the allowances it may use."""
+        self.runs, self.store = runs, Store()
         self.charts: list[Any] = []
+        each = share / max(len(runs), 1)
+        self.chart_bytes = _UNLIMITED if share == 1 and _fit_whole(runs) else int(_CHART_BYTES * each)
+        self.holdings_bytes = int(_HOLDINGS_BYTES * each)
+        self.rows, self.points = min(max(int(_TRADE_ROWS * each), 3), 500), max(int(2000 * each), 60)
+
+    def values(self, sections: list[Section]) -> dict[str, Any]:
+        return {
+            "sections": [self.section(section) for section in sections],
+            "overview": self.overview(self.runs) if self.runs else None,
+            "strategies": [self.strategy(run, place) for place, run in enumerate(self.runs)],
+            "data": self.store.dumps(self.charts),
+        }
 
     def add(self, chart: Mapping[str, Any] | None) -> dict[str, int] | None:
         if chart is None:
@@ -145,18 +153,17 @@ class _Page:
             "opened": next((place for place, run in enumerate(runs) if run.stats["trades"]), 0),
         }
 
-    def strategy(self, run: NamedResult, place: int, among: int, whole: bool) -> dict[str, Any]:
+    def strategy(self, run: NamedResult, place: int) -> dict[str, Any]:
         record, before = run.record, self.store.size
-        points, rows = max(2000 // among, 100), min(max(_TRADE_ROWS // among, 10), 500)
-        trades = tables.trades(run, rows)
-        portfolio = self.portfolio(run, place, among, points, rows) if record.is_portfolio else None
-        budget = _UNLIMITED if whole else _CHART_BYTES // among - (self.store.size - before)
-        curves = charts.learning_curves(self.store, run, place, points)
+        trades = tables.trades(run, self.rows)
+        portfolio = self.portfolio(run, place) if record.is_portfolio else None
+        budget = self.chart_bytes - (self.store.size - before)
+        curves = charts.learning_curves(self.store, run, place, self.points)
         return {
             "name": run.name,
             "colour": charts.colour(place),
             "verdict": summary.verdict(run),
-            "figures": header.card_figures(run, among == 1),
+            "figures": header.card_figures(run, len(self.runs) == 1),
             "basis": " per unit" if record.basis == "per_unit" else "",
             "is_portfolio": record.is_portfolio,
             **self.price_charts(run, budget, {link["asset"] for link in trades.links or ()}),
@@ -169,18 +176,18 @@ class _Page:
             "curves": [(title, hint, self.add(chart)) for title, hint, chart in curves],
         }
 
-    def portfolio(self, run: NamedResult, place: int, among: int, points: int, rows: int) -> dict[str, Any] | None:
+    def portfolio(self, run: NamedResult, place: int) -> dict[str, Any] | None:
         if not run.record.fill_count:
             return None
-        weights, weights_caption = holdings.weights_chart(self.store, run.record, points)
-        snapshots, snapshots_caption = holdings.snapshots(self.store, run.record, _HOLDINGS_BYTES // among)
+        weights, weights_caption = holdings.weights_chart(self.store, run.record, self.points)
+        snapshots, snapshots_caption = holdings.snapshots(self.store, run.record, self.holdings_bytes)
         return {
             "weights": self.add(weights),
             "weights_caption": weights_caption,
             "snapshots": self.add(snapshots),
             "snapshots_caption": snapshots_caption,
-            "leverage": self.add(charts.leverage(self.store, run, place, points)),
-            "assets": tables.assets(run, rows),
+            "leverage": self.add(charts.leverage(self.store, run, place, self.points)),
+            "assets": tables.assets(run, self.rows),
         }
 
     def price_charts(self, run: NamedResult, budget: int, listed: set[str]) -> dict[str, Any]:

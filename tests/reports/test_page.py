@@ -84,8 +84,8 @@ def test_a_million_candles_fit_in_ten_megabytes_with_their_extremes(browser, tmp
 
 def test_many_strategies_share_the_same_ten_megabytes(tmp_path):
     results = {
-        str(seed): backtest(Momentum(period=30, units=1), synthetic_candles(30_000, seed=seed), cash=1e7)
-        for seed in range(12)
+        str(seed): backtest(Momentum(period=30, units=1), synthetic_candles(1500, seed=seed, interval="1d"), cash=1e7)
+        for seed in range(100)
     }
     assert write_report(tmp_path / "report.html", results).stat().st_size < 10e6
 
