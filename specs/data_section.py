@@ -19,7 +19,7 @@ from tapewalk.data.readers.formats.files import find_files, naming, stem
 from tapewalk.data.readers.long_tables import symbol_column
 from tapewalk.data.readers.portfolios import are_pieces, holds_several, portfolio_with_findings, read_either
 from tapewalk.data.readers.raw_table import ReadOptions
-from tapewalk.data.readers.read import checked, read_values
+from tapewalk.data.readers.read import checked, read_values, until
 from tapewalk.data.timezones import zone_named
 from tapewalk.errors import DataError
 from tapewalk.specs.yaml_document import path_within
@@ -195,7 +195,7 @@ class AssetSpec(_Reading):
             first, stop = span_of(self.start, self.end, self.timezone or "UTC")
             assert self.symbol and self.interval and first  # by _check_source
             candles = download_candles(self.exchange, self.symbol, self.interval, first, stop)
-            candles = candles.tz_convert(zone_named(self.timezone or "UTC"))
+            candles = until(candles.tz_convert(zone_named(self.timezone or "UTC")), self._reading(), self.symbol)
         else:
             path = path_within(folder, self.path)
             read = portfolio_with_findings if is_portfolio else read_either

@@ -18,9 +18,9 @@ from tapewalk.common.times import ticks
 from tapewalk.data.candles import as_candles
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.date_ranges import Moment, span_of
-from tapewalk.data.exchanges.ccxt_client import Exchange, Rows
+from tapewalk.data.exchanges.ccxt_client import Exchange, Page
 from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, parse_interval
-from tapewalk.data.periods import periods_of
+from tapewalk.data.periods import Periods, periods_of
 from tapewalk.data.quality import brief
 from tapewalk.data.readers.cleaning import in_order
 from tapewalk.data.readers.raw_table import ReadNotes
@@ -28,6 +28,9 @@ from tapewalk.data.readers.read import read_candles
 from tapewalk.data.resampling import combined
 from tapewalk.errors import DataError, SettingError, warn
 
+_WIDTH = 7  # a row is a candle's opening time, its five fields and its length
+_LARGE_HOLE = 4  # candles
+_LARGEST_MOVE = 1.6  # of the price, over a hole between a file and what extends it
 _PAGES_A_PIECE = 20  # the most that a killed process loses
 _SETTLING = 3_600_000  # an exchange may still add or amend candles this young, in milliseconds, so they are not kept
 
@@ -101,7 +104,7 @@ def _extended(
     if stored.columns.tolist() != ["time", *FIELDS]:
         raise DataError(f"a download has just the columns time, {', '.join(FIELDS)}. {advice}")
     old = old.tz_convert("UTC")
-    periods = periods_of(pd.DatetimeIndex(old.index), length)
+    periods = _periods(pd.DatetimeIndex(old.index), length, length)
     if not periods.starts.equals(old.index):
         raise DataError(f"its candles are not {format_interval(length)} ones. {advice}")
     first, stop = span
@@ -112,11 +115,31 @@ def _extended(
     # Its last candle is always fetched too, to tell whether the file is of this market.
     spans = [(first, stop), (periods.starts[-1], periods.ends[-1])]
     fetched = [_fetched(exchange, symbol, length, *own, progress) for own in spans if own[0] < own[1]]
-    joined = pd.concat([old, *fetched])
+    new = [own for own in fetched if own is not None]
+    if new and not any(own.index.isin(old.index).any() for own in new):
+        _check_unconfirmed(old, pd.concat(new), symbol, advice)
+    joined = pd.concat([old, *new])
     try:
-        return in_order(joined, lambda row: "the file's" if row < len(old) else "the exchange's", ReadNotes())
+        candles = in_order(joined, lambda row: "the file's" if row < len(old) else "the exchange's", ReadNotes())
     except DataError as error:
         raise DataError(f"{error}. {advice}") from None
+    for row in (candles.index.searchsorted(old.index[0]), candles.index.searchsorted(old.index[-1]) + 1):
+        if 0 < row < len(candles) and candles.index[row] - candles.index[row - 1] > _LARGE_HOLE * length:
+            after, before = map(brief, candles.index[row - 1 : row + 1])
+            warn(f"{path} now has a hole: no candle between {after} and {before}")
+    candles.attrs["name"] = symbol
+    return candles
+
+
+def _check_unconfirmed(old: pd.DataFrame, new: pd.DataFrame, symbol: str, advice: str) -> None:
+    """Where the exchange no longer serves a file's candles, only their prices tell whether it is of this market."""
+    is_later = new.index[-1] > old.index[-1]
+    theirs = new["open"][new.index > old.index[-1]].iloc[0] if is_later else new["close"].iloc[-1]
+    ours = old["close"].iloc[-1] if is_later else old["open"].iloc[0]
+    doubt = f"the exchange has none of the file's candles, so nothing confirms that the file is of {symbol}"
+    if not 1 / _LARGEST_MOVE < theirs / ours < _LARGEST_MOVE:
+        raise DataError(f"{doubt}, and its price of {ours:.6g} is unlike the exchange's {theirs:.6g}. {advice}")
+    warn(doubt)
 
 
 def _finished_span(start: Moment, end: Moment | None, length: pd.Timedelta) -> tuple[pd.Timestamp, pd.Timestamp]:
@@ -142,33 +165,41 @@ def _fetched(
     start, end = int(first.timestamp() * 1000), int(stop.timestamp() * 1000)
     part = (length if length % MONTH else DAY) // pd.Timedelta(1, "ms")
     title = f"{getattr(exchange, 'id', exchange)} {symbol} {format_interval(length)}"
-    cache = _Cache(title)
+    source = Exchange(exchange, symbol)
+    cache = _Cache(title, source.settings)
     found = cache.read(start, end)
     if spans := cache.missing(start, end):
         with Progress(title, sum(stop - start for start, stop in spans), progress, as_share=True) as bar:
-            source = Exchange(exchange, symbol, bar.say)
             for span in spans:
-                found += _fetch(source.pages(*span, part), span[0], cache, bar.advance)
-    rows = np.concatenate([np.zeros((0, 6)), *found])
+                found += _fetch(source.pages(*span, part, bar.say), span[0], cache, bar.advance)
+    rows = np.concatenate([np.zeros((0, _WIDTH)), *found])
     rows = rows[(rows[:, 0] >= start) & (rows[:, 0] < end)]
     if not len(rows):
         return None
     times = pd.DatetimeIndex(rows[:, 0].astype(np.int64).view("M8[ms]"), tz="UTC", name="time").as_unit("us")
     try:
-        candles = as_candles(pd.DataFrame(rows[:, 1:], index=times, columns=list(FIELDS)))
+        candles = as_candles(pd.DataFrame(rows[:, 1:6], index=times, columns=list(FIELDS)))
     except DataError as error:
         raise DataError(f"{title}: {error}") from None
-    return combined(candles, periods_of(pd.DatetimeIndex(candles.index), length))
+    periods = _periods(pd.DatetimeIndex(candles.index), length, pd.Timedelta(rows[0, 6], "ms"))
+    candles = combined(candles, periods)[periods.ends <= _now()]
+    candles.attrs["name"] = symbol
+    return candles if len(candles) else None
 
 
-def _fetch(
-    pages: Iterator[tuple[Rows, int]], start: int, cache: "_Cache", advance: Callable[[int], None]
-) -> list[Floats]:
+def _periods(times: pd.DatetimeIndex, length: pd.Timedelta, step: pd.Timedelta) -> Periods:
+    """Periods of candles that last `step`, opening when those do: some exchanges' days begin at 16:00 UTC."""
+    offset = pd.Timedelta(int(ticks(times)[0] % (min(step, DAY) // pd.Timedelta(1, times.unit))), times.unit)
+    first_rows, starts, ends = periods_of(times - offset, length)
+    return Periods(first_rows, starts + offset, ends + offset)
+
+
+def _fetch(pages: Iterator[Page], start: int, cache: "_Cache", advance: Callable[[int], None]) -> list[Floats]:
     found: list[Floats] = []
     reached, saved = start, 0
     try:
-        for rows, until in pages:
-            found.append(np.array(rows, dtype=np.float64).reshape(-1, 6))
+        for rows, until, step in pages:
+            found.append(np.array([[*row, step] for row in rows], dtype=np.float64).reshape(-1, _WIDTH))
             advance(until - reached)
             reached = until
             if len(found) - saved == _PAGES_A_PIECE:
@@ -182,9 +213,10 @@ def _fetch(
 class _Cache:
     """A folder of pieces, each written once and named after the span that it holds all candles of."""
 
-    def __init__(self, title: str) -> None:
-        name = f"{re.sub(r'[^A-Za-z0-9]+', '-', title)[:80]}-{hashlib.sha256(title.encode()).hexdigest()[:8]}"
-        self._folder = cache_folder() / "downloads" / "1" / name
+    def __init__(self, title: str, settings: str) -> None:
+        digest = hashlib.sha256((title + settings).encode()).hexdigest()
+        name = f"{re.sub(r'[^A-Za-z0-9]+', '-', title)[:80]}-{digest[:8]}"
+        self._folder = cache_folder() / "downloads" / "2" / name
         self._spans: list[tuple[int, int]] = []
 
     def read(self, start: int, end: int) -> list[Floats]:
@@ -195,7 +227,7 @@ class _Cache:
                 first, stop = map(int, path.stem.split("_"))
                 if first < end and start < stop:
                     with path.open("rb") as file:
-                        found.append(np.load(file)["rows"].reshape(-1, 6))
+                        found.append(np.load(file)["rows"].reshape(-1, _WIDTH))
                     self._spans.append((first, stop))
         return found
 
@@ -209,10 +241,11 @@ class _Cache:
         return spans
 
     def write(self, start: int, end: int, pages: list[Floats]) -> None:
-        rows = np.concatenate([np.zeros((0, 6)), *pages])
+        rows = np.concatenate([np.zeros((0, _WIDTH)), *pages])
         settled = int(_now().timestamp() * 1000) - _SETTLING
         if end > settled:  # stop at a candle's opening, where the next download can begin
             end = int(rows[rows[:, 0] <= settled, 0].max(initial=start))
+        end = int(rows[rows[:, 0] + rows[:, 6] > settled, 0].min(initial=end))
         if start < end:
             with contextlib.suppress(OSError), replacing(self._folder / f"{start}_{end}.npz") as draft:
                 np.savez_compressed(draft, rows=rows[rows[:, 0] < end])

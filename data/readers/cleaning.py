@@ -1,5 +1,6 @@
 """From a table to valid candles, or to the one row that stands in the way."""
 
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -134,10 +135,27 @@ def with_volume(layout: Layout, numbers: Numbers, price: Floats) -> tuple[Layout
     # Names mislead, so a column that is another's worth in money settles it, unless the price is near 1.
     bases = (at for at in traded for other in traded if at != other and _is_worth(volumes[other], volumes[at], price))
     by_name = (position for position in (*traded, *volumes) if not in_money[position])
-    position = next(bases, next(by_name, None))
+    # Binance's coin-margined files count contracts of $100 or $10, and call the units of the asset the quote volume.
+    inverse = (
+        at
+        for at, other, worth in itertools.product(traded, traded, (100, 10))
+        if in_money[at] and not in_money[other] and _is_worth(volumes[other] * worth, volumes[at], price)
+        if not _is_worth(volumes[at], volumes[other], price)
+    )
+    position = next(itertools.chain(bases, inverse, by_name), None)
     if position is None:
         return layout, np.full(len(price), np.nan)
-    return replace(layout, roles={**layout.roles, "volume": position}), volumes[position]
+    volume = volumes[position]
+    if names[position] == "v" and "sum" in names:  # Gate's swaps count contracts, and `sum` is their worth
+        volume = volume * _contract_size(numbers.required(names.index("sum")), volume, price)
+    return replace(layout, roles={**layout.roles, "volume": position}), volume
+
+
+def _contract_size(money: Floats, contracts: Floats, price: Floats) -> float:
+    """The power of ten that makes contracts worth their money; 1 if there is none."""
+    rows = (money > 0) & (contracts > 0) & (price > 0)
+    size = 10.0 ** round(np.median(np.log10(money[rows] / contracts[rows] / price[rows]))) if rows.any() else 1.0
+    return size if _is_worth(money, contracts * size, price) else 1.0
 
 
 def _is_worth(money: Floats, units: Floats, price: Floats) -> bool:
@@ -167,7 +185,7 @@ def other_columns(layout: Layout, numbers: Numbers, taken: set[str], keeps_text:
         if role == "unadjusted_close":
             name = role
         if name.lower() == "volume" and "volume" in taken:
-            name = "quote_volume"
+            name = "contracts" if is_quote_volume(table.names[layout.roles.get("volume", position)]) else "quote_volume"
         free = next(own for n in range(1, 10**6) if (own := name if n == 1 else f"{name}_{n}") not in taken)
         taken = taken | {free}
         columns[free] = values

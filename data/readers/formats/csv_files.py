@@ -4,7 +4,7 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tapewalk.data.column_names import role_of
+from tapewalk.data.column_names import VAGUE_SYMBOLS, key, role_of
 from tapewalk.data.readers.formats.compression import decoded, opened
 from tapewalk.data.readers.raw_table import HEAD_ROWS, MISSING, RawTable, ReadOptions, count_values, find_header
 from tapewalk.errors import DataError
@@ -44,7 +44,10 @@ def text_parts(path: Path, options: ReadOptions, is_plain: bool) -> Iterator[Raw
     names, start = find_header(rows)
     is_plain = is_plain and separator == "," and options.decimal != "," and options.date_format is None
     types = _plain_types(rows[start:], len(names)) if is_plain else [pa.large_string()] * len(names)
-    symbols = [position for position, name in enumerate(names) if role_of(name) == "symbol"]
+    chosen = options.columns.get("symbol") if isinstance(options.columns, Mapping) else None
+    symbols = [
+        at for at, name in enumerate(names) if role_of(name) == "symbol" or key(name) in VAGUE_SYMBOLS or name == chosen
+    ]
     kind = f"text, split at {separator!r}" + ("" if any(names) else ", without a header")
     try:
         blocks = _blocks(path, options) if start < len(lines) else iter(())
