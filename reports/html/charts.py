@@ -147,6 +147,7 @@ def learning_curves(store: Store, run: NamedResult, place: int, points: int) -> 
             "y": store.numbers(curve.to_numpy(np.float64)[rows]),
             "line": {"color": colour(place), "width": 1.5},
         }
-        layout = {"height": 260, "showlegend": False, "xaxis": {"title": {"text": label(curve.index.name or "")}}}
+        axes = {"xaxis": {"title": {"text": label(curve.index.name or "")}}, "yaxis": {"exponentformat": "none"}}
+        layout = {"height": 260, "showlegend": False, **axes}
         charts.append((*_TRAINING_CURVES.get(name, (plain(name), "")), {"data": [trace], "layout": layout}))
     return charts

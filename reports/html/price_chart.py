@@ -122,7 +122,7 @@ class PriceCharts:
 def _fit(lines: list[Line], fills: dict[str, Any], room: int, shares_times: bool) -> tuple[slice, Buckets]:
     """The candles to store, and how to merge them: all if they fit, else in a portfolio those around the fills."""
     size, bar_bytes = len(lines[0].low), 16 if shares_times else 24
-    changes = [np.count_nonzero(np.diff(np.nan_to_num(line.low))) + 1 for line in lines]
+    changes = [int(np.count_nonzero(np.diff(np.nan_to_num(line.low)))) + 1 for line in lines]
 
     def cost(bars: int, copies: int) -> int:
         """A line that seldom changes is stored by its changes, and a merged one as its lows and its highs."""
