@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tapewalk import reports
 from tapewalk.cli import output
 from tapewalk.engine.strategy import Strategy
 from tapewalk.research.optimize import export
@@ -49,13 +48,13 @@ def compare(
 
     sections = [seed_section(name, [results[title] for title in titles]) for name, titles in seeded.items()]
     if as_json:
-        values = reports.as_json(results)
+        values = output.json_of(results, notes)
         for name, titles in seeded.items():
             summary = values.setdefault("seeds", {})[name] = spread([values["strategies"][title] for title in titles])
             values["strategies"][name] = summary["median"]
         if next_orders:
             values["next_orders"] = {title: export.records(result.next_orders) for title, result in results.items()}
-        output.print_json(values | {"notes": notes})
+        output.print_json(values)
     else:
         output.print_results(results, sections, notes)
         for title, result in results.items() if next_orders else ():

@@ -13,7 +13,6 @@ from rich.table import Table
 from rich.text import Text
 
 from tapewalk import reports
-from tapewalk.data import data_notice
 from tapewalk.reports.formatting import exact, plain
 from tapewalk.runner.result import Result
 from tapewalk.specs.provenance import changes_since_saved, inputs_of
@@ -29,6 +28,11 @@ def print_json(values: Any) -> None:
     print(json.dumps(values, indent=2, allow_nan=False))
 
 
+def json_of(results: Mapping[str, Result], notes: Sequence[str]) -> dict[str, Any]:
+    every = [*notes, *(note for result in results.values() for note in result.notes)]
+    return reports.as_json(results) | {"notes": [*dict.fromkeys(every)]}
+
+
 def _inputs(spec: Spec, files: Collection[str]) -> list[Path]:
     """But for those that this very run writes, as the demo does its candles."""
     return [path for path in inputs_of(spec) if path.name not in files]
@@ -38,7 +42,7 @@ def opening_notes(spec: Spec, out: Path | None, files: Collection[str]) -> list[
     """What is worth knowing before the work begins. It raises if the results, with `files`, could not be written."""
     if out is not None:
         reports.check_folder(out, ["spec.yaml", *files], _inputs(spec, files))
-    return [*changes_since_saved(spec), *filter(None, [data_notice(spec.tester.feed.frame)])]
+    return [*changes_since_saved(spec)]
 
 
 def print_table(texts: pd.DataFrame, lines: Sequence[str], title: str = "") -> None:

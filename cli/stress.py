@@ -28,7 +28,6 @@ def stress(
     """Rerun a spec's strategies on shuffled histories, late, at doubled costs and more, and say what they survive."""
     import pandas as pd
 
-    from tapewalk import reports
     from tapewalk.cli import output
     from tapewalk.research.optimize import export
     from tapewalk.research.stress.stress import run_stress
@@ -48,7 +47,7 @@ def stress(
     results = {name: test.result for name, test in tests.items()}
     if as_json:
         found = {name: test.as_json() for name, test in tests.items()}
-        output.print_json(reports.as_json(results) | {"stress": found, "notes": notes})
+        output.print_json(output.json_of(results, notes) | {"stress": found})
     else:
         for name, test in tests.items():
             output.print_table(test.texts.reset_index(), test.lines, name)

@@ -27,7 +27,6 @@ def sweep(
     resume: Resume = True,
 ) -> None:
     """Try the parameters in a spec's `sweep:` section, and say how far to trust the best."""
-    from tapewalk import reports
     from tapewalk.cli import output
     from tapewalk.research.optimize import export
     from tapewalk.research.optimize.charts import written
@@ -52,23 +51,14 @@ def sweep(
     if not found.verdict.trials:
         raise StrategyError("every trial failed")
     if as_json:
-        values = reports.as_json(winner_of(found))
+        values = output.json_of(winner_of(found), notes)
         del values["luck"]  # which takes the winner for the only trial
-        output.print_json(values | export.sweep_json(table) | {"notes": notes})
+        output.print_json(values | export.sweep_json(table))
     else:
         best = table.top(top)
-        account = ["account_return"] if found.basis == "per_unit" else []
-        brief = [
-            "total_return",
-            *account,
-            "sharpe",
-            "max_drawdown",
-            "fills",
-            found.ranked_by,
-            *study.options.statistics,
-        ]
+        brief = ["total_return", "sharpe", "max_drawdown", "fills", found.ranked_by, *study.options.statistics]
         shown = best.loc[best["error"].isna(), [*dict.fromkeys([*found.parameters, *brief])]]
-        output.print_table(written(shown, found.parameters, found.basis), found.lines)
+        output.print_table(written(shown, found.parameters, found.basis), found.caption)
     if out is not None:
         files: dict[str, str | bytes] = {"spec.yaml": resolved_spec(spec), "trials.csv": export.as_csv(table)}
         title, notes = spec.model.title or f"Sweep of {name}", [*found.notes, *notes]
@@ -90,7 +80,6 @@ def walk_forward(
     """Choose parameters and train on each window of a spec's candles, and trade the window after it."""
     import pandas as pd
 
-    from tapewalk import reports
     from tapewalk.cli import output
     from tapewalk.research.optimize import export
     from tapewalk.research.optimize.charts import written
@@ -115,7 +104,7 @@ def walk_forward(
     } or results
     if as_json:
         folds = {name: export.records(result.folds.reset_index()) for name, result in results.items()}
-        output.print_json(reports.as_json(results) | {"folds": folds, "notes": notes})
+        output.print_json(output.json_of(results, notes) | {"folds": folds})
     else:
         output.print_results(results)
         for name, result in telling.items():

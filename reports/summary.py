@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.reports import formatting
-from tapewalk.reports.formatting import Figure, counted, plain
+from tapewalk.reports.formatting import counted, plain
 from tapewalk.reports.metrics.benchmark import Pair, returns_between, shared_rows
 from tapewalk.reports.metrics.equity_curve import Track
 from tapewalk.reports.metrics.statistics import Statistics
@@ -45,25 +45,6 @@ def runs_of(results: Results) -> list[NamedResult]:
     return [NamedResult(plain(name), result, result.stats) for name, result in records.items()]
 
 
-def figure_rows(runs: list[NamedResult], *, brief: bool) -> dict[str, list[tuple[Figure, list[str]]]]:
-    """By group, each figure with its text for each run."""
-
-    def value(stats: Statistics, name: str) -> float:
-        if name in stats:
-            return stats[name]
-        intervals = stats.bootstrap()
-        return (intervals.sharpe if name.startswith("sharpe") else intervals.max_drawdown)[name.endswith("high")]
-
-    return {
-        group: [
-            (figure, [figure.write(value(run.stats, figure.name)) for run in runs])
-            for figure in figures
-            if figure.brief or not brief
-        ]
-        for group, figures in formatting.GROUPS.items()
-    }
-
-
 def verdict(run: NamedResult) -> Verdict:
     return verdict_on(run.record, run.stats)
 
@@ -92,12 +73,13 @@ def assumptions(run: NamedResult) -> dict[str, Any]:
     return {
         "start": record.times[0].isoformat(),
         "end": record.times[-1].isoformat(),
+        "first_decision": track.times[0].isoformat(),
         "candles": len(record.times),
         "assets": len(record.assets),
         "capital": float(record.capital),
         "basis": record.basis,
         "periods_per_year": _finite(track.calendar.periods_per_year),
-        "risk_free": track.risk_free,
+        "risk_free": track.mean_risk_free,
         "benchmark": run.stats.benchmark and run.stats.benchmark.name,
         "fill": record.broker.fill,
         "fee": _by_asset(record.broker.fee),
@@ -130,17 +112,20 @@ def _other_settings(record: "Record") -> dict[str, str]:
 def assumption_texts(run: NamedResult) -> dict[str, tuple[str, str]]:
     """By label, each assumption as a table's cell and as a phrase. An empty phrase is not worth a terminal's space."""
     facts, times = assumptions(run), run.record.times
-    write = formatting.time_writer(times)
+    write, decided = formatting.time_writer(times), times[run.record.first_decision]
     span = f"{write(times[0])} to {write(times[-1])}"
     basis, fill = _BASES.get(facts["basis"], facts["basis"]), _FILLS.get(facts["fill"], facts["fill"])
     yearly = formatting.exact(run.stats["periods_per_year"])
     fee, slippage, risk_free = (_share(facts[name]) for name in ("fee", "slippage", "risk_free"))
+    if isinstance(run.stats.track.risk_free, np.ndarray):
+        risk_free = f"{formatting.percent(facts['risk_free'])} on average"
     others = plain(", ".join(f"{name.replace('_', ' ')} {text}" for name, text in facts["broker"].items()))
     cash, benchmark, ruin = formatting.money(facts["capital"]), plain(facts["benchmark"]), run.record.ruined_at
     deposits = formatting.money(float(run.record.deposits.sum())) if len(run.record.deposits) else ""
     return {
         "Span": (f"{span} {times.tz or ''}".strip(), span),
         "Candles": (formatting.count(len(times)), counted(len(times), "candle")),
+        "First decision": (write(decided), f"figures from the first decision, {write(decided)}" * (decided > times[0])),
         "Return basis": (basis, f"returns {basis}"),
         "Candles a year": (yearly, f"{yearly} candles a year" if facts["periods_per_year"] else ""),
         "Risk-free rate": (risk_free, f"risk-free rate {risk_free}" if facts["risk_free"] else ""),

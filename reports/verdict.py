@@ -73,7 +73,7 @@ def market_s_part(edge: Edge) -> str:
 def against_holding(edge: Edge, record: "Record", bar: float) -> str:
     """A sentence on what the run added, and on whether that clears the t-statistic `bar`."""
     if edge.is_holding:
-        return "It merely held its assets, so there is no timing or selection to judge."
+        return "It kept the same exposure throughout, so there is no timing or selection to judge."
     skill = "Its timing and selection" if len(record.assets) > 1 else "Its timing"
     amount = f"{percent(abs(edge.added), 2 if abs(edge.added) < 0.1 else 0)} a year"
     if abs(edge.added) < 0.0005:

@@ -56,6 +56,8 @@ def study_of(spec: Spec, name: str, keywords: Mapping[str, Any], notify: Callabl
     with spec.document.blaming("sweep", "where"):
         constraint(section.where, grid, fixed)
     options, tester = section.model_dump(exclude={"strategy", "grid"}), spec.tester
+    if tester.basis == "per_unit":
+        options["statistics"] = ["account_return", *section.statistics]
     with spec.document.blaming("sweep"):
         return Study(strategy, tester.feed, grid, {**spec.settings, **options, **keywords}, notify)
 

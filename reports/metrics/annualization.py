@@ -3,18 +3,21 @@
 import functools
 import math
 from datetime import UTC
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Integers
+from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import DAYS_A_YEAR, first_instants, per_day, ticks
 from tapewalk.common.validation import is_finite
 from tapewalk.errors import SettingError
-from tapewalk.jit.kernels import kernel
 
-_WHOLE_WEEK = 0b1111111
+_SATURDAY, _SUNDAY = 5, 6
+_ENOUGH_YEARS = 14 / DAYS_A_YEAR  # to tell a schedule
+
+
+Rates: TypeAlias = float | Floats  # yearly: one for all returns, or one for each
 
 
 class Annualization(NamedTuple):
@@ -27,6 +30,12 @@ class Annualization(NamedTuple):
         """An annual rate, compounded down to one candle."""
         return math.expm1(math.log1p(annual_rate) / self.periods_per_year) if annual_rate else 0.0
 
+    def excess(self, returns: Floats, risk_free: Rates) -> tuple[Floats, float]:
+        """Returns and the risk-free return of one candle. A rate that varies is taken off them, which leaves 0."""
+        if isinstance(risk_free, np.ndarray):
+            return returns - np.expm1(np.log1p(risk_free) / self.periods_per_year), 0.0
+        return returns, self.per_candle(risk_free)
+
 
 def calendar_of(times: "pd.Index[Any]", periods_per_year: float | None = None) -> Annualization:
     """The calendar of rising candle times. An index without dates has only what `periods_per_year` tells."""
@@ -35,9 +44,21 @@ def calendar_of(times: "pd.Index[Any]", periods_per_year: float | None = None) -
     given = math.nan if periods_per_year is None else float(periods_per_year)
     if not isinstance(times, pd.DatetimeIndex) or len(times) < 2:
         return Annualization(given, (len(times) - 1) / given)
-    stamps, day = ticks(times), per_day(times)
-    years = (int(stamps[-1]) - int(stamps[0])) / day / DAYS_A_YEAR
-    return Annualization(_candles_a_year(stamps, day, times.dtype) if periods_per_year is None else given, years)
+    yearly = _candles_a_year(ticks(times), per_day(times), times.dtype) if periods_per_year is None else given
+    return Annualization(yearly, years_of(times))
+
+
+def calendar_from(times: pd.DatetimeIndex, first: int, periods_per_year: float | None) -> Annualization:
+    """Of the candles from the row `first`. If they are too few to show a schedule, the earlier ones show it."""
+    own = calendar_of(times[first:] if first else times, periods_per_year)
+    if first and own.years < _ENOUGH_YEARS:
+        return calendar_of(times, periods_per_year)._replace(years=own.years)
+    return own
+
+
+def years_of(times: pd.DatetimeIndex) -> float:
+    stamps = ticks(times)
+    return (int(stamps[-1]) - int(stamps[0])) / per_day(times) / DAYS_A_YEAR
 
 
 def _candles_a_year(stamps: Integers, day: int, dtype: Any) -> float:
@@ -46,17 +67,39 @@ def _candles_a_year(stamps: Integers, day: int, dtype: Any) -> float:
     zone = getattr(dtype, "tz", None)
     local = zone is not None and zone is not UTC
     midnights = _local_midnights(dtype, first, last) if local else np.arange(first, last + 1) * day
-    counts = np.empty(last - first, np.int64)
-    dates, weekdays = _count_by_date(stamps, midnights, counts)
-    ordered = np.sort(counts)[-dates:]
-    median = (int(ordered[(dates - 1) // 2]) + int(ordered[dates // 2])) / 2
-    if median == 1 and dates > 1:
-        gaps = np.sort(np.diff(np.flatnonzero(counts)))
-        if slow := _slow_candles_a_year(gaps):
-            return slow
-        if gaps[-1] == 1 and dates == len(stamps):  # unbroken, even if the clocks changed
-            return 365.0
-    return median * (365 if weekdays == _WHOLE_WEEK or (dates < 7 and _unbroken(stamps)) else 252)
+    counts = np.diff(np.searchsorted(stamps, midnights))
+    dates = np.flatnonzero(counts)
+    counts, gaps, weekdays = counts[dates], np.diff(dates), (dates + first + 3) % 7
+    ordered = np.sort(counts)
+    usual = (int(ordered[(len(dates) - 1) // 2]) + int(ordered[len(dates) // 2])) / 2
+    if usual == 1 and len(gaps) and (slow := _slow_candles_a_year(np.sort(gaps))):
+        return slow
+    if len(dates) < 7:
+        return _from_a_few_days(stamps, day, counts, gaps, weekdays)
+    seen = np.bincount(weekdays, minlength=7)
+    if seen.all():
+        closed_weekends = np.count_nonzero((weekdays[:-1] + gaps > _SUNDAY - 1) & (gaps > 1) & (gaps <= 4))
+        if closed_weekends <= max(0.05 * seen.max(), 1):
+            return usual * 365
+    else:
+        # The evening that opens a week and the day that ends it make one session between them.
+        sessions = (np.bincount(weekdays, counts, 7) / np.maximum(seen, 1)).sum() / usual
+        if 4 <= np.count_nonzero(seen) <= 5 or round(sessions) == 5:
+            return usual * 252
+    is_usual = gaps <= 7  # a longer hole is no part of the schedule
+    return round(float(counts[1:][is_usual].sum() / max(gaps[is_usual].sum(), 1)) * DAYS_A_YEAR) or math.nan
+
+
+def _from_a_few_days(stamps: Integers, day: int, counts: Integers, gaps: Integers, weekdays: Integers) -> float:
+    """The first and last dates may be cut short, and no weekend need lie between them."""
+    if counts.max() == 1:
+        is_working_week = weekdays.tolist() == [0, 1, 2, 3, 4]
+        return 365.0 if (gaps.max() == 1 and not is_working_week) or _SATURDAY in weekdays else 252.0
+    if _unbroken(stamps):
+        return day / (int(stamps[1]) - int(stamps[0])) * 365
+    firsts = np.cumsum(counts) - counts
+    usual = int((np.searchsorted(stamps, stamps[firsts] + day) - firsts).max())
+    return usual * (365.0 if _SATURDAY in weekdays and _SUNDAY in weekdays else 252.0)
 
 
 def _slow_candles_a_year(gaps: Integers) -> float | None:
@@ -68,7 +111,7 @@ def _slow_candles_a_year(gaps: Integers) -> float | None:
         return 12.0
     if 9 < gap < 400:
         return float(round(DAYS_A_YEAR / gap))
-    return 365 / gap if gap >= 400 or (gaps[0] > 1 and len(gaps) > 1) else None
+    return 365 / gap if gap >= 400 or (gaps[0] == gaps[-1] > 1 and len(gaps) > 1) else None
 
 
 def _unbroken(stamps: Integers) -> bool:
@@ -81,32 +124,6 @@ def _local_midnights(dtype: pd.DatetimeTZDtype, first: int, last: int) -> Intege
     """When each date from `first` to `last` (days since 1970) begins in the zone of `dtype`."""
     dates = pd.DatetimeIndex(np.arange(first, last + 1).astype("datetime64[D]")).as_unit(dtype.unit)
     return np.maximum.accumulate(ticks(first_instants(dates, dtype.tz)))
-
-
-@kernel
-def _count_by_date(stamps: Integers, midnights: Integers, counts: Integers) -> tuple[int, int]:
-    """Fill `counts` with each date's candles. Returns how many dates have any, and a bit for each weekday seen."""
-    size = len(stamps)
-    begin = usual = dates = weekdays = 0
-    for date in range(len(counts)):
-        midnight = midnights[date + 1]
-        end = begin
-        if begin < size and stamps[begin] < midnight:
-            end = begin + usual  # most dates are like the one before
-            if not (begin < end < size and stamps[end - 1] < midnight <= stamps[end]):
-                end, beyond = begin + 1, size
-                while end < beyond:
-                    middle = (end + beyond) >> 1
-                    if stamps[middle] < midnight:
-                        end = middle + 1
-                    else:
-                        beyond = middle
-            usual = end - begin
-            dates += 1
-            weekdays |= 1 << (date % 7)
-        counts[date] = end - begin
-        begin = end
-    return dates, weekdays
 
 
 def period_ends(times: pd.DatetimeIndex, frequency: str) -> tuple[pd.PeriodIndex, Integers]:

@@ -12,8 +12,9 @@ from tapewalk.common.times import ticks
 from tapewalk.common.validation import suggest
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports.metrics.annualization import Annualization, calendar_of
+from tapewalk.reports.metrics.annualization import Annualization, Rates, calendar_of
 from tapewalk.reports.metrics.equity_curve import Track, checked_curve
+from tapewalk.reports.metrics.holdings import holding_of
 from tapewalk.reports.metrics.main_figures import main_figures, returns_of
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
@@ -28,18 +29,62 @@ _LONG_WEEKEND = pd.Timedelta(days=4)
 class Benchmark(NamedTuple):
     name: str
     values: Floats
+    cost: float  # what it was bought for: the first return is measured from this
     rows: Integers | None = None  # the rows of the track that `values` belong to, if not all of them
     guard: object = None  # see `Curve`
 
+    @property
+    def growth(self) -> Floats:
+        """What 1 has become at each close."""
+        return np.append(1.0, self.values[1:] / self.cost)
+
 
 def buy_and_hold(record: "Record") -> Benchmark:
-    """Equal sums put in each asset at its first close, and never rebalanced. Until then its share is cash."""
-    closes = record.candles["close"].to_numpy(np.float64)
-    if closes.ndim == 1:
-        return Benchmark("buy and hold", closes)
-    held = pd.DataFrame(closes).dropna(axis=1, how="all").ffill()
-    growth = (held / held.bfill().iloc[0]).fillna(1.0)
-    return Benchmark("buy and hold, equal weights", growth.to_numpy().mean(axis=1))
+    """Equal sums put in each asset as soon as a strategy could, and never rebalanced. Until then its share is cash."""
+    name = "buy and hold, equal weights" if record.is_portfolio else "buy and hold"
+    return Benchmark(name, *_held(record, range(len(record.assets))))
+
+
+def _held(record: "Record", columns: Sequence[int]) -> tuple[Floats, float]:
+    """The value at each close of equal sums in some assets, and their cost."""
+    first, total, count = record.first_decision, None, 0
+    for column in columns:
+        asset = record.unit_values(column)
+        holding = holding_of(asset)
+        closes, at_close = holding.closes[first:], record.broker.fill == "close"
+        lowest = closes.min()
+        if np.isnan(lowest) and np.isnan(closes).all():
+            continue
+        row = 0 if at_close and closes[0] == closes[0] else _next_candle(closes)
+        cost = float(closes[0] if row in (0, len(closes)) else holding.opens[first + row])
+        if len(columns) == 1 and row <= 1 and min(lowest, cost) > 0:
+            return closes, cost
+        # A contract's price may pass through zero, and is then no measure of the sum to put behind it.
+        is_signed = asset.is_contract and min(np.nanmin(closes), cost) <= 0
+        stake = float(np.nanmax(np.abs(closes), initial=abs(cost))) if is_signed else cost
+        total, count = np.zeros(len(closes)) if total is None else total, count + 1
+        _add_gains(frozen(closes), row, cost, stake or 1.0, total)
+    values = np.zeros(len(record.times) - first) if total is None else total
+    values += max(count, 1)
+    if values.min() <= 0:  # it is ruined
+        values[np.argmax(values <= 0) :] = values[np.argmax(values <= 0)]
+    return values, float(max(count, 1))
+
+
+def _next_candle(closes: Floats) -> int:
+    """The first row after the first that has a candle; their number if none has."""
+    if len(closes) > 1 and closes[1] == closes[1]:
+        return 1
+    return 1 + int(np.argmin(np.append(np.isnan(closes[1:]), False)))
+
+
+@kernel
+def _add_gains(closes: Floats, first: int, cost: float, stake: float, total: Floats) -> None:
+    gain = 0.0
+    for row in range(first, len(closes)):
+        if closes[row] == closes[row]:
+            gain = (closes[row] - cost) / stake
+        total[row] += gain
 
 
 def check_asset(name: str, assets: Sequence[str]) -> None:
@@ -51,8 +96,12 @@ def check_asset(name: str, assets: Sequence[str]) -> None:
 
 def named_asset(record: "Record", name: str, track: Track) -> Benchmark:
     check_asset(name, record.assets)
-    closes = record.candles["close"]
-    return aligned((closes[name] if record.is_portfolio else closes).rename(name), track)
+    column = record.assets.index(name)
+    values, cost = _held(record, [column])
+    has_candle = ~np.isnan(record.unit_values(column).close[record.first_decision :])
+    if has_candle.all():
+        return Benchmark(name, values, cost)
+    return aligned(pd.Series(values, track.times, name=name)[has_candle], track)._replace(cost=cost)
 
 
 def aligned(prices: "pd.Series[float]", track: Track) -> Benchmark:
@@ -61,7 +110,7 @@ def aligned(prices: "pd.Series[float]", track: Track) -> Benchmark:
     label = getattr(prices, "name", None)
     name = label if isinstance(label, str) and label.lower() not in ("", "close", "equity") else "the given series"
     if times.equals(track.times):
-        return Benchmark(name, values, None, guard)
+        return Benchmark(name, values, float(values[0]), None, guard)
     if not (isinstance(times, pd.DatetimeIndex) and isinstance(track.times, pd.DatetimeIndex)):
         raise DataError("the benchmark and the equity must both be indexed by time, or have the same index")
     ours, theirs = shared_rows(track.times, times)
@@ -76,7 +125,7 @@ def aligned(prices: "pd.Series[float]", track: Track) -> Benchmark:
         uncovered = max(track.times[ours[0]] - track.times[0], track.times[-1] - track.times[ours[-1]])
         if uncovered > min(_LONG_WEEKEND, (track.times[-1] - track.times[0]) / 4):
             raise DataError(f"the benchmark ({_span(times)}) does not cover the equity ({_span(track.times)})")
-    return Benchmark(name, values[theirs], None if len(ours) == len(track.times) else ours)
+    return Benchmark(name, values[theirs], float(values[theirs[0]]), None if len(ours) == len(track.times) else ours)
 
 
 def _span(times: pd.DatetimeIndex) -> str:
@@ -114,12 +163,14 @@ def returns_between(track: Track, rows: Integers) -> Floats:
     return returns_of(growth, 1.0 if rows[0] == 0 else growth[0] if growth[0] > 0 else math.inf)
 
 
-def _calendar(track: Track, benchmark: Benchmark) -> Annualization:
-    return track.calendar if benchmark.rows is None else calendar_of(track.times[benchmark.rows])
+def _rates(track: Track, benchmark: Benchmark) -> tuple[Annualization, Rates]:
+    if benchmark.rows is None:
+        return track.calendar, track.risk_free
+    return calendar_of(track.times[benchmark.rows]), track.rates(benchmark.rows[:-1])
 
 
 def benchmark_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
-    own = main_figures(benchmark.values, benchmark.values[0], _calendar(track, benchmark), track.risk_free)
+    own = main_figures(benchmark.values, benchmark.cost, *_rates(track, benchmark))
     return own["total_return"], own["sharpe"], own["max_drawdown"]
 
 
@@ -127,8 +178,10 @@ def relative_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
     returns = track.returns if benchmark.rows is None else returns_between(track, benchmark.rows)
     if len(returns) < 2:
         return (math.nan,) * len(RELATIVE_FIGURES)
-    pair, calendar = Pair.of(returns, benchmark.values), _calendar(track, benchmark)
-    hurdle, periods = calendar.per_candle(track.risk_free), calendar.periods_per_year
+    calendar, rates = _rates(track, benchmark)
+    returns, hurdle = calendar.excess(returns, rates)
+    pair = Pair.of(returns, calendar.excess(returns_of(benchmark.values, benchmark.cost), rates)[0])
+    periods = calendar.periods_per_year
     beta = pair.covariance / pair.other_deviation**2 if pair.other_deviation >= NEGLIGIBLE else math.nan
     alpha = (pair.mean - hurdle - beta * (pair.other_mean - hurdle)) * periods
     information = ratio(pair.mean - pair.other_mean, pair.tracking_error) * math.sqrt(periods)
@@ -147,10 +200,8 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, one: Floats, other: Floats) -> "Pair":
-        """`other` is as many returns, or else the prices, one more, that they come from."""
-        count = len(one)
-        first = float(other[0] if len(other) == count else other[1] / other[0] - 1)
-        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other), first)
+        count, first = len(one), float(other[0])
+        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other))
 
         def deviation(squares: float, total: float) -> float:
             return math.sqrt(max(squares - total * total / count, 0.0) / (count - 1))
@@ -168,15 +219,11 @@ class Pair(NamedTuple):
 
 
 @kernel(reorder_sums=True)
-def _products(one: Floats, other: Floats, first: float) -> tuple[float, float, float, float, float, float]:
+def _products(one: Floats, other: Floats) -> tuple[float, float, float, float, float, float]:
     """Sums of x, y, their products, and the squares of x - y, where each is measured from its first return."""
     xs = ys = xx = yy = xy = apart = 0.0
-    are_prices = len(other) > len(one)
     for row in range(len(one)):
-        y = other[row]
-        if are_prices:
-            y = other[row + 1] / y - 1.0 if y > 0 else 0.0
-        x, y = one[row] - one[0], y - first
+        x, y = one[row] - one[0], other[row] - other[0]
         xs += x
         ys += y
         xx += x * x

@@ -3,6 +3,8 @@
 The holder's exposure to an asset is the run's average so far, plus an even share of whatever the run has held beyond
 that. So the two hold the same in total, and a market's drift favours neither. The average of the whole run would not
 do: it knows where prices went, and so makes any rule that buys dips look skilful on a random walk.
+
+Exposure from close to open and from open to close is matched apart, as shares earn more overnight than by day.
 """
 
 import math
@@ -11,16 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.arrays import Floats, frozen
+from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
 from tapewalk.reports.metrics.holdings import Dealings
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 
 CONVINCING_T = 1.96  # luck passes it once in 40
 _MOST_PERIODS = 8192  # in a longer run, consecutive candles are summed
-_SAME = 0.02  # a run that strays from holding by less than this share of its own swings is holding
+_SAME = 0.03  # a run that strays from holding by less than this share of its own swings is holding
 _RECENT = 20  # candles that tell the usual size of a move
 _OWN, _BY_WEIGHT, _BY_UNITS = range(3)
+_Holder = tuple[float, float]  # the run's average exposure so far, and what is added to it to catch up
 
 
 class Edge(NamedTuple):
@@ -38,9 +42,7 @@ def measure_edge(assets: Collection[Dealings], bases: Floats, years: float) -> E
     sums = np.zeros((3, min(max(len(bases) - 1, 1), _MOST_PERIODS)))
     first = min((int(asset.rows[0]) for asset in assets if len(asset.rows)), default=0)
     for asset in assets:
-        _add_returns(
-            frozen(asset.closes), frozen(bases), asset.rows, asset.positions, asset.quotes, asset.costs, first, sums
-        )
+        _add_returns(asset._replace(opens=frozen(asset.opens), closes=frozen(asset.closes)), frozen(bases), first, sums)
     begin = min(first * sums.shape[1] // max(len(bases) - 1, 1), sums.shape[1] - 1)
     own = sums[_OWN]
     market = min(sums[_BY_WEIGHT], sums[_BY_UNITS], key=lambda held: float((own - held).var()))
@@ -62,50 +64,67 @@ def t_statistic(values: Floats) -> float:
 
 
 @kernel
-def _add_returns(
-    closes: Floats,
-    bases: Floats,
-    rows: Integers,
-    positions: Floats,
-    quotes: Floats,
-    costs: Floats,
-    first: int,
-    sums: Floats,
-) -> None:
+def _add_returns(asset: Dealings, bases: Floats, first: int, sums: Floats) -> None:
     """Add to `sums` what the run made on one asset, and what either holder did, after its first candle from `first`."""
+    opens, closes, rows, positions, quotes, costs, at_open = asset
     size, left, has_weights = len(closes), -1, True
     for row in range(first, size):
         left += not math.isnan(closes[row])
         has_weights &= not closes[row] <= 0
     periods = sums.shape[1] / max(size - 1, 1)
     fill = seen = 0
-    position = last = mean_units = mean_weight = owed_units = owed_weight = 0.0
+    position = last = 0.0
+    gap_units = gap_weight = body_units = body_weight = (0.0, 0.0)
     for row in range(first, size):
         close, base = closes[row], bases[max(row - 1, 0)]
         if math.isnan(close) or not base > 0:
             continue
-        move, units = close - last, position
-        profit, traded = position * move, 0.0
+        gap, body, over_gap, over_body = opens[row] - last, close - opens[row], position, position
+        profit, inside = position * (close - last), 0.0
         while fill < len(rows) and rows[fill] <= row:
-            traded += (positions[fill] - position) * (close - quotes[fill])
-            profit, position, fill = profit - costs[fill], positions[fill], fill + 1
+            gain = (positions[fill] - position) * (close - quotes[fill])
+            if at_open[fill]:
+                over_body = positions[fill]
+            else:
+                inside += gain
+            profit, position, fill = profit + gain - costs[fill], positions[fill], fill + 1
         if seen == 0:
-            mean_units, mean_weight = position, position * close / (bases[row] if bases[row] > 0 else base)
+            gap_units = body_units = (position, 0.0)
+            gap_weight = body_weight = (position * close / (bases[row] if bases[row] > 0 else base), 0.0)
         else:
-            if traded != 0:  # what was held for part of the candle counts by its share in the candle's move
-                squares, moves = move * move, 1
-                for earlier in range(max(row - _RECENT, 1), row):
-                    step = closes[earlier] - closes[earlier - 1]
-                    if not math.isnan(step):
-                        squares, moves = squares + step * step, moves + 1
-                units += traded * move * moves / squares if squares > 0 else 0.0
+            if inside != 0 and body != 0:  # what was held for part of the candle counts by its share in the move
+                over_body += inside * body / _usual_square(opens, closes, row)
             period, per_base = int((row - 1) * periods), 1 / base
-            by_units = (mean_units + owed_units) * move * per_base
-            sums[_OWN, period] += (profit + traded) * per_base
+            by_units = (_held(gap_units) * gap + _held(body_units) * body) * per_base
+            by_weight = (_held(gap_weight) * gap + _held(body_weight) * body) / last if has_weights else by_units
+            sums[_OWN, period] += profit * per_base
             sums[_BY_UNITS, period] += by_units
-            sums[_BY_WEIGHT, period] += (mean_weight + owed_weight) * move / last if has_weights else by_units
-            more_units, more_weight = units - mean_units, units * last * per_base - mean_weight
-            past, future = 1 / (seen + 1), 1 / max(left - seen, 1)
-            mean_units, owed_units = mean_units + more_units * past, owed_units + more_units * future
-            mean_weight, owed_weight = mean_weight + more_weight * past, owed_weight + more_weight * future
+            sums[_BY_WEIGHT, period] += by_weight
+            shares, weight = (1 / (seen + 1), 1 / max(left - seen, 1)), last * per_base
+            gap_units, body_units = _follow(gap_units, over_gap, shares), _follow(body_units, over_body, shares)
+            gap_weight = _follow(gap_weight, over_gap * weight, shares)
+            body_weight = _follow(body_weight, over_body * weight, shares)
         seen, last = seen + 1, close
+
+
+@routine(inline=True)
+def _held(holder: _Holder) -> float:
+    return holder[0] + holder[1]
+
+
+@routine(inline=True)
+def _follow(holder: _Holder, exposure: float, shares: tuple[float, float]) -> _Holder:
+    """Take in one more exposure of the run. `shares` are 1 over the candles so far, and over those to come."""
+    beyond = exposure - holder[0]
+    return holder[0] + beyond * shares[0], holder[1] + beyond * shares[1]
+
+
+@routine
+def _usual_square(opens: Floats, closes: Floats, row: int) -> float:
+    """The mean square of the moves from open to close, in this candle and a few before it."""
+    squares, count = 0.0, 0
+    for recent in range(max(row - _RECENT, 0), row + 1):
+        body = closes[recent] - opens[recent]
+        if not math.isnan(body):
+            squares, count = squares + body * body, count + 1
+    return squares / count

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats
+from tapewalk.arrays import Floats, Integers
 from tapewalk.errors import DataError
-from tapewalk.reports.metrics.annualization import Annualization
-from tapewalk.reports.metrics.main_figures import compound, returns_of
+from tapewalk.reports.metrics.annualization import Annualization, Rates, years_of
+from tapewalk.reports.metrics.main_figures import compound, main_figures, returns_of
+from tapewalk.reports.metrics.numeric import mean
+
+if TYPE_CHECKING:
+    from tapewalk.engine.results import Record
 
 
 @dataclass(eq=False)
@@ -19,7 +23,7 @@ class Track:
     equity: Floats
     capital: float
     calendar: Annualization
-    risk_free: float
+    risk_free: Rates
     own_returns: Floats | None = None  # where returns are not just the ratios of `equity`
     guard: object = None  # see `Curve`
 
@@ -40,14 +44,40 @@ class Track:
         return np.subtract(peaks, 1.0, out=peaks)
 
     @property
-    def hurdle(self) -> float:
-        """The risk-free return of one candle."""
-        return self.calendar.per_candle(self.risk_free)
+    def excess(self) -> tuple[Floats, float]:
+        """Returns, and the risk-free return of one candle that is still to be taken off them."""
+        return self.calendar.excess(self.returns, self.risk_free)
+
+    @property
+    def mean_risk_free(self) -> float:
+        return mean(self.risk_free) if isinstance(self.risk_free, np.ndarray) else self.risk_free
+
+    def main_figures(self) -> dict[str, float]:
+        return main_figures(self.equity, self.capital, self.calendar, self.risk_free, self.own_returns)
+
+    def rates(self, returns: slice | Integers) -> Rates:
+        """The risk-free rate for some of the returns."""
+        return self.risk_free[returns] if isinstance(self.risk_free, np.ndarray) else self.risk_free
 
     def dated(self, purpose: str) -> pd.DatetimeIndex:
         if not isinstance(self.times, pd.DatetimeIndex):
             raise DataError(f"{purpose} need equity that is indexed by time")
         return self.times
+
+
+def track_of(record: "Record", calendar: Annualization, risk_free: Rates) -> Track:
+    """A run from its first decision. `calendar` and `risk_free` are those of all its candles."""
+    times, equity, first = record.times, record.equity_values, record.first_decision
+    returns = None if record.returns_follow_equity else record.return_values
+    if not first:
+        return Track(times, equity, record.capital, calendar, risk_free, returns)
+    pays_at_once = record.broker.fill == "close"  # the costs of the first decision fall in its own candle
+    if returns is not None:
+        before, returns = returns[first - 1], returns[first:].copy()
+        returns[:1] += before * (1 + returns[:1]) * pays_at_once
+    times, rates = times[first:], risk_free[first:] if isinstance(risk_free, np.ndarray) else risk_free
+    capital = float(equity[first - pays_at_once])
+    return Track(times, equity[first:], capital, calendar._replace(years=years_of(times)), rates, returns)
 
 
 class Curve(NamedTuple):

@@ -1,24 +1,19 @@
 """How far the price went against and in favour of each trade while it was held."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.arrays import Floats, frozen
 from tapewalk.jit.kernels import kernel
+from tapewalk.reports.metrics.holdings import fill_moments, fills_by_asset, has_reason
 
 if TYPE_CHECKING:
-    from tapewalk.engine.results import Record
+    from tapewalk.engine.results import Record, UnitValues
 
 EXCURSION_FIGURES = ("worst_excursion", "best_excursion")
-
-
-class _Fills(NamedTuple):
-    price: Floats
-    quote: Floats  # before slippage
-    at_close: NDArray[np.bool_]
 
 
 def trade_excursions(record: "Record") -> pd.DataFrame:
@@ -30,61 +25,51 @@ def trade_excursions(record: "Record") -> pd.DataFrame:
     trades = record.trades
     moves = np.zeros((len(trades), 2))
     if len(trades):
-        assets = _asset_numbers(record, trades)
-        order = np.argsort(assets, kind="stable")
-        moves[order] = _moves(record, trades, order, assets[order] * len(record.times))
+        order = np.argsort(pd.Index(record.assets).get_indexer(pd.Index(trades["asset"])), kind="stable")
+        moves[order] = _by_asset(record)
     return pd.DataFrame(moves, trades.index, ["worst", "best"])
 
 
-def _moves(record: "Record", trades: pd.DataFrame, order: Integers, offsets: Integers) -> Floats:
-    """`order` sorts the trades by asset, and `offsets` find each one's asset in the prices laid end to end."""
-    opens, highs, lows, closes = (
-        record.candles[field].to_numpy().T.ravel() for field in ("open", "high", "low", "close")
-    )
-    first, last = (trades[name].to_numpy()[order] + offsets for name in ("entry_index", "exit_index"))
-    closed = ~trades["is_open"].to_numpy(bool)[order]
-    entries, exits = _entries_and_exits(record)
-    from_open = ~entries.at_close & (np.abs(entries.quote - opens[first]) <= 1e-9 * opens[first])
-    to_close, final = np.ones(len(order), bool), closes[last]
-    to_close[closed], final[closed] = exits.at_close, exits.quote
-
-    overnight = last > first
-    seen = [entries.price, final, np.where(overnight, closes[first], np.nan), np.where(overnight, opens[last], np.nan)]
-    lowest, highest = np.fmin.reduce(seen), np.fmax.reduce(seen)
-    _widen(frozen(lows), frozen(highs), first + ~from_open, last + to_close, lowest, highest)
-    down, up = lowest / entries.price - 1, highest / entries.price - 1
-    long = trades["units"].to_numpy()[order] > 0
-    return np.column_stack([np.where(long, down, 0.0 - up), np.where(long, up, 0.0 - down)])
+def excursion_figures(record: "Record") -> tuple[float, ...]:
+    moves = _by_asset(record)
+    return float(np.fmin.reduce(moves[:, 0], initial=np.nan)), float(np.fmax.reduce(moves[:, 1], initial=np.nan))
 
 
-def _asset_numbers(record: "Record", table: pd.DataFrame) -> NDArray[Any]:
-    if not record.is_portfolio:
-        return np.zeros(len(table), np.int64)
-    return pd.Index(record.assets).get_indexer(pd.Index(table["asset"])).astype(np.int64)
+def _by_asset(record: "Record") -> Floats:
+    return np.concatenate([np.empty((0, 2)), *(_moves(record, *each) for each in fills_by_asset(record))])
 
 
-def _entries_and_exits(record: "Record") -> tuple[_Fills, _Fills]:
-    """The fills that open and that close a trade, by asset and then by time."""
-    fills = record.fills
-    order = np.argsort(_asset_numbers(record, fills), kind="stable")
-    units, position, price, slippage, value = (
-        fills[name].to_numpy() for name in ("units", "position", "price", "slippage", "value")
-    )
-    reasons = ["at_close", "ruin", "delisted", *(["market", "target"] if record.broker.fill == "close" else [])]
-    columns = price, price * (1 - np.sign(units) * slippage / value), fills["reason"].isin(reasons).to_numpy()
-    opening, closing = order[(position == units)[order]], order[(position == 0)[order]]
-    return _Fills(*(column[opening] for column in columns)), _Fills(*(column[closing] for column in columns))
+def _moves(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> Floats:
+    if (rolls := has_reason(fills, "roll")).any():
+        fills = fills[~rolls]
+    prices, scales = (asset.open, asset.high, asset.low, asset.close), None
+    if asset.splits is not None:
+        scales = np.cumprod(asset.splits)
+        prices = (asset.open * scales, asset.high * scales, asset.low * scales, asset.close * scales)
+    moves = np.empty((np.count_nonzero(fills["position"][:-1] == 0) + 1, 2))
+    _walk_trades(tuple(map(frozen, prices)), scales, fills, *fill_moments(record, asset, fills), moves)
+    return moves
 
 
 @kernel
-def _widen(lows: Floats, highs: Floats, begins: Integers, ends: Integers, lowest: Floats, highest: Floats) -> None:
-    for trade in range(len(begins)):
-        low, high = lowest[trade], highest[trade]
-        for row in range(begins[trade], ends[trade]):
-            low = lows[row] if lows[row] < low else low
-            high = highs[row] if highs[row] > high else high
-        lowest[trade], highest[trade] = low, high
-
-
-def excursion_figures(moves: pd.DataFrame) -> tuple[float, ...]:
-    return float(moves["worst"].min()), float(moves["best"].max())
+def _walk_trades(prices: Any, scales: Floats | None, fills: Any, at_open: Any, at_close: Any, moves: Floats) -> None:
+    """Fill a row of `moves` for each of one asset's trades. `scales` take its fills to the terms of `prices`."""
+    opens, highs, lows, closes = prices
+    entry = trade = 0
+    for fill in range(len(fills)):
+        is_closed = fills[fill]["position"] == 0
+        if not is_closed and fill < len(fills) - 1:
+            continue
+        first, last = fills[entry]["candle"], fills[fill]["candle"] if is_closed else len(closes) - 1
+        paid = fills[entry]["price"] * (1.0 if scales is None else scales[first])
+        final = fills[fill]["quote"] * (1.0 if scales is None else scales[last]) if is_closed else closes[last]
+        low = high = paid
+        for seen in (final, closes[first] if last > first else paid, opens[last] if last > first else paid):
+            low, high = seen if seen < low else low, seen if seen > high else high
+        for row in range(first + (0 if at_open[entry] else 1), last + (1 if at_close[fill] or not is_closed else 0)):
+            low, high = lows[row] if lows[row] < low else low, highs[row] if highs[row] > high else high
+        size = abs(paid) if paid != 0 else np.nan  # a contract's price may be negative
+        is_long = fills[entry]["position"] > 0
+        moves[trade, 0] = (low - paid if is_long else paid - high) / size
+        moves[trade, 1] = (high - paid if is_long else paid - low) / size
+        entry, trade = fill + 1, trade + 1

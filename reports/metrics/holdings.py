@@ -1,5 +1,6 @@
 """A run's fills and prices in one measure, so that profit is always units times a change of price."""
 
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -57,7 +58,12 @@ def fills_by_asset(record: "Record") -> Iterator[tuple["UnitValues", NDArray[Any
 
 
 def has_reason(fills: NDArray[Any], *reasons: str) -> NDArray[np.bool_]:
-    return np.isin(REASONS, reasons)[fills["reason"]]  # type: ignore[no-any-return]
+    return _among(reasons)[fills["reason"]]  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _among(reasons: tuple[str, ...]) -> NDArray[np.bool_]:
+    return np.isin(REASONS, reasons)
 
 
 def fill_moments(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> tuple[NDArray[np.bool_], ...]:

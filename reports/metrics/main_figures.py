@@ -7,7 +7,7 @@ import numpy as np
 
 from tapewalk.arrays import Floats, frozen
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports.metrics.annualization import Annualization
+from tapewalk.reports.metrics.annualization import Annualization, Rates
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
 MAIN_FIGURES = ("total_return", "cagr", "volatility", "sharpe", "sortino", "calmar", "max_drawdown")
@@ -24,9 +24,15 @@ class Moments(NamedTuple):
 
 
 def main_figures(
-    equity: Floats, capital: float, calendar: Annualization, risk_free: float = 0.0, returns: Floats | None = None
+    equity: Floats, capital: float, calendar: Annualization, risk_free: Rates = 0.0, returns: Floats | None = None
 ) -> dict[str, float]:
     """The `MAIN_FIGURES` of N closing equities, unchecked. `returns` (N - 1), if given, stand in for the equity's."""
+    if isinstance(risk_free, np.ndarray):
+        excess_returns, _ = calendar.excess(returns_of(equity, capital) if returns is None else returns, risk_free)
+        ratios = main_figures(equity, capital, calendar, 0.0, excess_returns)
+        return main_figures(equity, capital, calendar, 0.0, returns) | {
+            key: ratios[key] for key in ("sharpe", "sortino")
+        }
     if returns is not None:
         equity, capital, returns = compound(returns), 1.0, frozen(returns)
     count, hurdle = len(equity) - 1, calendar.per_candle(risk_free)

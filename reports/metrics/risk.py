@@ -9,7 +9,7 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import per_day, ticks
 from tapewalk.reports.metrics.annualization import period_ends
 from tapewalk.reports.metrics.equity_curve import Track
-from tapewalk.reports.metrics.main_figures import candle_moments
+from tapewalk.reports.metrics.main_figures import Moments, candle_moments
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 from tapewalk.reports.metrics.significance import probabilistic_sharpe
 
@@ -19,9 +19,14 @@ TAIL_FIGURES = ("value_at_risk", "conditional_value_at_risk")
 DRAWDOWN_FIGURES = ("longest_drawdown_days",)
 
 
+def excess_moments(track: Track) -> Moments:
+    returns, hurdle = track.excess
+    return candle_moments(returns=returns, hurdle=hurdle)
+
+
 def shape_figures(track: Track) -> tuple[float, ...]:
     """Skew and excess kurtosis are corrected for the sample's size, as in pandas."""
-    moments = candle_moments(returns=track.returns, hurdle=track.hurdle)
+    moments = excess_moments(track)
     n = moments.size
     skew = moments.skew * math.sqrt(n * (n - 1)) / (n - 2) if n > 2 else math.nan
     kurtosis = ((n + 1) * (moments.kurtosis - 3) + 6) * (n - 1) / ((n - 2) * (n - 3)) if n > 3 else math.nan
@@ -103,13 +108,14 @@ def rolling_sharpe(track: Track, window: int) -> Floats:
     """The annual Sharpe ratio of each run of `window` returns."""
     if len(track.returns) < window:
         return np.empty(0)
-    centre = track.returns.mean()
-    centred = np.append(0.0, track.returns - centre)
+    returns, hurdle = track.excess
+    centre = returns.mean()
+    centred = np.append(0.0, returns - centre)
     sums, squares = np.cumsum(centred), np.cumsum(np.square(centred))
     totals = sums[window:] - sums[:-window]
     spread = squares[window:] - squares[:-window] - totals**2 / window
     # Differences of running sums leave rounding behind, which a flat window must not pass off as variance.
     rounding = np.maximum(squares[window:] * (window * 1e-15), window * NEGLIGIBLE**2)
     deviation = np.sqrt(np.where(spread > rounding, spread, np.nan) / (window - 1))
-    sharpe: Floats = (totals / window + centre - track.hurdle) / deviation
+    sharpe: Floats = (totals / window + centre - hurdle) / deviation
     return sharpe * math.sqrt(track.calendar.periods_per_year)

@@ -60,7 +60,8 @@ def bootstrap(track: Track, confidence: float, samples: int, block: int | None, 
     ]
     means, deviations, drawdowns = np.concatenate(batches, axis=1)
     moved = deviations >= NEGLIGIBLE
-    sharpes = (means[moved] - track.hurdle) / deviations[moved] * math.sqrt(track.calendar.periods_per_year)
+    hurdle = track.calendar.per_candle(track.mean_risk_free)
+    sharpes = (means[moved] - hurdle) / deviations[moved] * math.sqrt(track.calendar.periods_per_year)
     return Intervals(_interval(sharpes, confidence), _interval(drawdowns, confidence), confidence, block)
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from tapewalk.common.rates import rates_on_candles
 from tapewalk.common.validation import is_finite, is_whole
 from tapewalk.errors import SettingError
 from tapewalk.reports.metrics import risk, significance, trading
-from tapewalk.reports.metrics.annualization import Annualization, calendar_of
+from tapewalk.reports.metrics.annualization import Rates, calendar_from, calendar_of
 from tapewalk.reports.metrics.benchmark import (
     BENCHMARK_FIGURES,
     RELATIVE_FIGURES,
@@ -22,10 +23,10 @@ from tapewalk.reports.metrics.benchmark import (
     relative_figures,
 )
 from tapewalk.reports.metrics.edge import Edge, measure_edge
-from tapewalk.reports.metrics.equity_curve import Track, checked_curve
+from tapewalk.reports.metrics.equity_curve import Track, checked_curve, track_of
 from tapewalk.reports.metrics.excursions import EXCURSION_FIGURES, excursion_figures, trade_excursions
 from tapewalk.reports.metrics.holdings import dealings_of, return_bases
-from tapewalk.reports.metrics.main_figures import MAIN_FIGURES, main_figures
+from tapewalk.reports.metrics.main_figures import MAIN_FIGURES
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record
@@ -36,6 +37,10 @@ Group = tuple[tuple[str, ...], Callable[[Any], tuple[float, ...]]]
 
 def _by_name(*groups: Group) -> dict[str, Group | None]:
     return dict.fromkeys(MAIN_FIGURES) | {name: group for group in groups for name in group[0]}
+
+
+def _account_return(stats: Any) -> float:
+    return stats["total_return"] if stats._record.basis == "equity" else trading.account_return(stats._record)  # type: ignore[no-any-return]
 
 
 _CURVE: tuple[Group, ...] = (
@@ -49,9 +54,9 @@ _RELATIVE: tuple[Group, ...] = (
     (RELATIVE_FIGURES, lambda stats: relative_figures(stats.track, stats.benchmark)),
 )
 _TRADING: tuple[Group, ...] = (
-    (("account_return",), lambda stats: (trading.account_return(stats._record),)),
+    (("account_return",), lambda stats: (_account_return(stats),)),
     (trading.TRADE_FIGURES, lambda stats: trading.trade_figures(stats._record)),
-    (EXCURSION_FIGURES, lambda stats: excursion_figures(stats.excursions)),
+    (EXCURSION_FIGURES, lambda stats: excursion_figures(stats._record)),
     (trading.EXPOSURE_FIGURES, lambda stats: trading.exposure_figures(stats._record)),
     (trading.COST_FIGURES, lambda stats: trading.cost_figures(stats._record, stats.track.calendar.years)),
 )
@@ -89,7 +94,7 @@ class Statistics(Mapping[str, float]):
     def __init__(self, track: Track, record: "Record | None" = None, benchmark: Benchmark | None = None) -> None:
         self.track, self._benchmark = track, benchmark
         self._source = None if record is None else _Source(record)
-        self._known = main_figures(track.equity, track.capital, track.calendar, track.risk_free, track.own_returns)
+        self._known = track.main_figures()
         self._intervals: dict[tuple[object, ...], significance.Intervals] = {}
 
     @property
@@ -177,37 +182,39 @@ def statistics(
     equity: "pd.Series[float]",
     *,
     capital: float | None = None,
-    risk_free: float = 0,
+    risk_free: "float | pd.Series[float]" = 0,
     periods_per_year: float | None = None,
     benchmark: "pd.Series[float] | None" = None,
 ) -> Statistics:
     """The statistics of an account's value at each close, indexed by time.
 
-    `capital` is what it started with (by default its first value), `risk_free` an annual rate such as 0.04, and
-    `benchmark` a Series of prices or equity at the same interval.
+    `capital` is what it started with (by default its first value), `risk_free` an annual rate such as 0.04 or a Series
+    of them by time, and `benchmark` a Series of prices or equity at the same interval.
     """
     times, values, guard = checked_curve(equity, "equity")
     if capital is not None and not (is_finite(capital) and capital > 0):
         raise SettingError(f"capital must be a positive number, not {capital!r}")
     start = float(values[0] if capital is None else capital)
-    track = Track(times, values, start, *_rates(times, periods_per_year, risk_free), guard=guard)
+    track = Track(
+        times, values, start, calendar_of(times, periods_per_year), yearly_rates(risk_free, times), guard=guard
+    )
     return Statistics(track, None, None if benchmark is None else aligned(benchmark, track))
 
 
 def judge(
     record: "Record",
     *,
-    risk_free: float = 0,
+    risk_free: "float | pd.Series[float]" = 0,
     periods_per_year: float | None = None,
     benchmark: "pd.Series[float] | str | None" = None,
 ) -> Statistics:
-    """The statistics of a run, on its return basis, with those of its trades and costs.
+    """The statistics of a run from its first decision, on its return basis, with those of its trades and costs.
 
     `benchmark` is a Series of prices or equity, or the name of one of its assets; by default, buying and holding them.
     """
-    times = record.times
-    returns = None if record.returns_follow_equity else record.return_values
-    track = Track(times, record.equity_values, record.capital, *_rates(times, periods_per_year, risk_free), returns)
+    known = record._feed.times
+    calendar = calendar_from(known, len(known) - len(record.times), periods_per_year)
+    track = track_of(record, calendar, yearly_rates(risk_free, record.times))
     if benchmark is None:
         return Statistics(track, record)
     if isinstance(benchmark, str):
@@ -215,7 +222,12 @@ def judge(
     return Statistics(track, record, aligned(benchmark, track))
 
 
-def _rates(times: "pd.Index[Any]", periods_per_year: float | None, risk_free: float) -> tuple[Annualization, float]:
-    if not (is_finite(risk_free) and -1 < risk_free < 1):
+def yearly_rates(risk_free: "float | pd.Series[float] | None", times: "pd.Index[Any]") -> Rates:
+    """The setting `risk_free`, checked. A Series gives each return the rate in force at the candle before."""
+    if isinstance(risk_free, pd.Series):
+        if not isinstance(times, pd.DatetimeIndex):
+            raise SettingError("a Series of risk-free rates needs equity that is indexed by time")
+        return rates_on_candles("risk_free", risk_free, times)[:-1]
+    if risk_free is not None and not (is_finite(risk_free) and -1 < risk_free < 1):
         raise SettingError(f"risk_free is an annual rate as a fraction, such as 0.04 for 4%, not {risk_free!r}")
-    return calendar_of(times, periods_per_year), float(risk_free)
+    return float(risk_free or 0)

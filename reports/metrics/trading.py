@@ -62,7 +62,7 @@ def trade_figures(record: "Record") -> tuple[float, ...]:
 
 
 def exposure_figures(record: "Record") -> tuple[float, ...]:
-    gross, equity = record.exposure.to_numpy(), record.equity_values
+    gross, equity = (values[record.first_decision :] for values in (record.exposure.to_numpy(), record.equity_values))
     leverage = np.divide(gross, equity, out=np.zeros(len(gross)), where=equity > 0)
     return int(np.count_nonzero(gross)) / len(gross), mean(leverage)
 
@@ -71,6 +71,6 @@ def cost_figures(record: "Record", years: float) -> tuple[float, ...]:
     fees, slippage, traded = (float(record.fills[name].to_numpy().sum()) for name in ("fee", "slippage", "value"))
     final, financing = float(record.equity_values[-1]), float(record.financing)
     profit = final - record.capital - float(record.deposits.sum())
-    turnover = ratio(ratio(traded, mean(np.maximum(record.equity_values, 0.0))), years)
+    turnover = ratio(ratio(traded, mean(np.maximum(record.equity_values[record.first_decision :], 0.0))), years)
     costs = fees + slippage + financing
     return final, profit, turnover, fees, slippage, financing, costs, ratio(profit + fees, traded)

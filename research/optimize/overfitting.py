@@ -11,10 +11,11 @@ import numpy as np
 from tapewalk.arrays import Floats, Integers
 from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports import candle_moments, probabilistic_sharpe
+from tapewalk.reports import probabilistic_sharpe
 from tapewalk.reports.formatting import confidence, counted, number, percent
 from tapewalk.reports.metrics.edge import CONVINCING_T
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
+from tapewalk.reports.metrics.risk import excess_moments
 from tapewalk.reports.verdict import against_holding, market_s_part
 from tapewalk.runner.result import Result
 
@@ -150,14 +151,14 @@ def luck_bar(chunks: Iterable[np.ndarray], market: Floats) -> float:
     common = np.column_stack([np.ones(BLOCKS), [part.sum() for part in np.array_split(market, BLOCKS)]])
     free = np.linalg.qr(common, "complete").Q[:, 2:]
     weights = np.random.default_rng(0).standard_normal((_DRAWS, BLOCKS - 2)).astype(np.float32)
-    extremes = np.zeros((2, _DRAWS), np.float32)
+    highest = lowest = np.zeros(_DRAWS, np.float32)
     for blocks in chunks:
         own = blocks[:, :, 0] @ free
         lengths = np.linalg.norm(own, axis=1, keepdims=True)
-        for part in np.array_split((own / np.maximum(lengths, NEGLIGIBLE)).astype(np.float32), len(own) // 128 + 1):
+        for part in np.array_split((own / np.maximum(lengths, NEGLIGIBLE)).astype(np.float32), len(own) // 32 + 1):
             scores = part @ weights.T
-            np.maximum(extremes, [scores.max(axis=0), -scores.min(axis=0)], out=extremes)
-    return max(float(np.quantile(extremes, 1 - _FALSE_PASSES)), CONVINCING_T)
+            highest, lowest = np.maximum(highest, scores.max(axis=0)), np.minimum(lowest, scores.min(axis=0))
+    return max(float(np.quantile([highest, -lowest], 1 - _FALSE_PASSES)), CONVINCING_T)
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,8 @@ class OverfittingVerdict:
             lines.append(
                 f"Deflated Sharpe ratio {confidence(self.deflated_sharpe)}: the confidence that its Sharpe of "
                 f"{number(self.sharpe)} is truly above {number(self.luck_sharpe)}, the best that luck would give among "
-                f"{counted(self.trials, 'trial')} as varied as these. It compares with cash, so a rising market lifts it."
+                f"{counted(self.trials, 'trial')} as varied as these. "
+                "It compares with cash, so a rising market lifts it."
             )
         if not math.isnan(self.pbo):
             lines.append(
@@ -200,7 +202,7 @@ class OverfittingVerdict:
 def judge_winner(result: Result, sharpes: Floats, pbo: float, chunks: Iterable[np.ndarray]) -> OverfittingVerdict:
     """`sharpes` are annual, one for each finished trial and NaN for one that never moved; `chunks` are their sums."""
     track, trials = result.stats.track, len(sharpes)
-    winner, scale = candle_moments(returns=track.returns, hurdle=track.hurdle), track.calendar.periods_per_year**0.5
+    winner, scale = excess_moments(track), track.calendar.periods_per_year**0.5
     if winner.size < FEWEST_RETURNS:
         return OverfittingVerdict("Too short to judge", f"only {counted(winner.size + 1, 'candle')}.", None, trials)
     if math.isnan(winner.sharpe):

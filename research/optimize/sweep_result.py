@@ -13,7 +13,7 @@ import pandas as pd
 
 from tapewalk import reports
 from tapewalk.errors import StrategyError
-from tapewalk.reports.formatting import counted, figure_named, in_a_sentence, plain
+from tapewalk.reports.formatting import counted, figure_named, in_a_sentence, percent, plain
 from tapewalk.research.optimize.charts import BEST_ROWS, Ranking, trial_sections
 from tapewalk.research.optimize.constraints import Point, describe
 from tapewalk.research.optimize.overfitting import (
@@ -62,6 +62,15 @@ class StudyResult:
         way, figure = "highest" if self.sign > 0 else "lowest", figure_named(self.ranked_by, self.basis)
         winner = f"Winner of {counted(self.verdict.trials, 'trial')}, with the {way} {in_a_sentence(figure.label)}"
         return [plain(f"{winner} ({figure.write(self.score)}): {describe(self.best)}."), *self.verdict.sentences]
+
+    @property
+    def caption(self) -> list[str]:
+        """For under a table of the trials."""
+        basis = []
+        if self.basis == "per_unit" and self.result:
+            account = percent(self.result.stats["account_return"])
+            basis = [f"Returns and ratios are per unit. The winner's account itself returned {account}."]
+        return [*basis, *self.lines, *map(plain, self.result.notes if self.result else [])]
 
     @property
     def notes(self) -> list[str]:
@@ -125,11 +134,11 @@ class Sweep(pd.DataFrame):
         # In a terminal pandas would leave out the middle columns, which are the statistics.
         with pd.option_context("display.max_columns", pd.get_option("display.max_columns") or 20):
             table = super().__repr__()
-        return "\n".join([table, *(["", *self.findings.lines] if self.findings else [])])
+        return "\n".join([table, *(["", *self.findings.caption] if self.findings else [])])
 
     def _repr_html_(self) -> str | None:
         table: str | None = super()._repr_html_()  # type: ignore[misc]
-        return table and table + paragraphs(self.findings.lines if self.findings else [])
+        return table and table + paragraphs(self.findings.caption if self.findings else [])
 
 
 def paragraphs(lines: Sequence[str]) -> str:

@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tapewalk import indicators, reports
+from tapewalk import indicators
 from tapewalk.arrays import frozen
 from tapewalk.common.validation import suggest
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError
 from tapewalk.reports import MAIN_FIGURES, Annualization
+from tapewalk.reports.metrics.annualization import Rates, calendar_from
+from tapewalk.reports.metrics.equity_curve import track_of
+from tapewalk.reports.metrics.statistics import yearly_rates
 from tapewalk.research.optimize.checkpoints import files_read
 from tapewalk.research.optimize.constraints import Point, describe
 from tapewalk.research.optimize.overfitting import BLOCKS, sum_blocks
@@ -30,6 +33,7 @@ from tapewalk.runner.execute import Segment
 from tapewalk.runner.result import Result
 
 Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
+_Annual: TypeAlias = tuple[Annualization, Rates]
 COUNTS = ("fills", "rejections")
 _LONGEST_BATCH = 0.5  # seconds, so that an interruption loses little
 _KEPT_BROKERS = 256
@@ -75,8 +79,7 @@ class TrialRunner:
         self.binder, self.feed, self.objective, self._watches_files = binder, tester.feed, objective, watches_files
         self.settings = {**settings, "start": tester.first, "end": None}
         ranked = objective.removeprefix("-") if isinstance(objective, str) else "objective"
-        account = ["account_return"] if tester.basis == "per_unit" else []
-        self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *account, *statistics, ranked]))
+        self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *statistics, ranked]))
         self.ranked_by, self.sign = ranked, -1 if isinstance(objective, str) and objective[:1] == "-" else 1
         self._further = self.columns[len(MAIN_FIGURES) + len(COUNTS) :]
         self.record = np.dtype([("figures", float, (len(self.columns),)), ("blocks", np.float32, (BLOCKS, 2))])
@@ -87,9 +90,9 @@ class TrialRunner:
         self.suits_threads: bool | None = False if self.binder.fits else None  # None until a trial has shown it
         self._probes, self._globals = 0, ""
         self._turn = threading.RLock()
-        self._testers: dict[Window, tuple[Backtester, Annualization]] = {}
+        self._testers: dict[Window, tuple[Backtester, _Annual]] = {}
         self._brokers: dict[tuple[Any, ...], Backtester] = {}
-        self._calendars: dict[tuple[int, int], Annualization] = {}
+        self._calendars: dict[tuple[int, int], _Annual] = {}
         self._shuffler: Shuffler | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -104,8 +107,8 @@ class TrialRunner:
         room = min(max(_SHARED_COLUMNS * 8 * self.cells, 2**22), 2**30)
         return indicators.sharing((feed or self.feed).frame, room)
 
-    def setting(self, window: Window) -> tuple[Backtester, Annualization]:
-        """The backtester that trades a window, and its calendar."""
+    def setting(self, window: Window) -> tuple[Backtester, _Annual]:
+        """The backtester that trades a window, with its calendar and risk-free rate."""
         if (found := self._testers.get(window)) is None:
             feed, span = self.feed, (window.first, window.until)
             if window.shuffle:
@@ -113,8 +116,9 @@ class TrialRunner:
                 feed = self._shuffler.feed(window.shuffle)
             tester = Backtester(feed, **self.settings | {"start": window.first, "end": window.until})
             if span not in self._calendars:
-                periods = tester.stats_options.get("periods_per_year")
-                self._calendars[span] = reports.calendar_of(tester.feed.times[window.first :], periods)
+                options, times = tester.stats_options, tester.feed.times
+                calendar = calendar_from(times, window.first, options.get("periods_per_year"))
+                self._calendars[span] = calendar, yearly_rates(options.get("risk_free"), times[window.first :])
             found = tester, self._calendars[span]
             self._testers = {window: found}
         return found
@@ -122,7 +126,7 @@ class TrialRunner:
     def measure(self, points: Sequence[Point], window: Window, checked: bool) -> Batch:
         """Run trials, or the first of them if they prove slow. A look-ahead leak is raised; other errors are kept."""
         batch = Batch(np.zeros(len(points), self.record), {}, [], "")
-        (tester, calendar), deadline = self.setting(window), time.monotonic() + _LONGEST_BATCH
+        (tester, annual), deadline = self.setting(window), time.monotonic() + _LONGEST_BATCH
         with contextlib.ExitStack() as stack:
             if self._watches_files:
                 batch.files = stack.enter_context(files_read())
@@ -132,7 +136,7 @@ class TrialRunner:
                     if isinstance(outcome, Result) and not outcome.compiled:
                         self.suits_threads, batch.fallback_reason = False, outcome.fallback_reason
                 if isinstance(outcome, Result):
-                    outcome = self._fill(batch.records[place], outcome, calendar)
+                    outcome = self._fill(batch.records[place], outcome, *annual)
                 if outcome:
                     batch.errors[place] = outcome
                 if time.monotonic() > deadline:
@@ -217,11 +221,9 @@ class TrialRunner:
             elif self.suits_threads is None and self._probes >= _PROBES:
                 self.suits_threads = True
 
-    def _fill(self, record: Any, result: Result, calendar: Annualization) -> str:
+    def _fill(self, record: Any, result: Result, calendar: Annualization, risk_free: Rates) -> str:
         """Write a trial's record, or say what went wrong."""
-        equity, risk_free = frozen(result.equity_values), result.stats_options.get("risk_free") or 0.0
-        returns = None if result.returns_follow_equity else frozen(result.return_values)
-        figures = [*reports.main_figures(equity, result.capital, calendar, risk_free, returns).values()]
+        figures = [*track_of(result, calendar, risk_free).main_figures().values()]
         figures += result.fill_count, result.rejection_count
         for name in self._further:
             if name == "objective" and callable(self.objective):
@@ -234,7 +236,13 @@ class TrialRunner:
             else:
                 raise SettingError(f"there is no statistic {name!r}; {suggest(name, result.stats)}")
         record["figures"] = figures
-        sum_blocks(equity, result.capital, returns, calendar.per_candle(risk_free), record["blocks"])
+        # The blocks cover the whole window, so that they are the same spans whatever a trial's warm-up.
+        if result.returns_follow_equity and not isinstance(risk_free, np.ndarray):
+            returns, hurdle = None, calendar.per_candle(risk_free)
+        else:
+            excess, hurdle = calendar.excess(result.return_values, risk_free)
+            returns = frozen(excess)
+        sum_blocks(frozen(result.equity_values), result.capital, returns, hurdle, record["blocks"])
         return ""
 
     def scores(self, figures: np.ndarray) -> np.ndarray:

@@ -214,6 +214,7 @@ def _fold_table(study: Study, result: WalkForward, folds: list[Fold], points: li
 
 def _test_figures(result: Result, begin: int, end: int) -> dict[str, float]:
     """Of the returns into the result's candles from `begin` to `end`, so that the folds' compound to the whole's."""
-    track = result.stats.track
-    returns = track.returns[max(begin - 1, 0) : end - 1]
-    return reports.main_figures(returns, 1.0, track.calendar, track.risk_free, returns) if len(returns) else {}
+    track, skipped = result.stats.track, result.first_decision + 1
+    rows = slice(max(begin - skipped, 0), max(end - skipped, 0))
+    returns = track.returns[rows]
+    return reports.main_figures(returns, 1.0, track.calendar, track.rates(rows), returns) if len(returns) else {}

@@ -114,7 +114,8 @@ def assets():
 
 def test_a_portfolio_is_measured_against_equal_weights_or_one_of_its_assets(assets):
     result = backtest(Alternate(), assets, cash=1000, compiled=False)
-    gains = {name: frame["close"].iloc[-1] / frame["close"].iloc[0] - 1 for name, frame in assets.items()}
+    bought = {"early": assets["early"]["open"].iloc[1], "late": assets["late"]["open"].iloc[0]}
+    gains = {name: frame["close"].iloc[-1] / bought[name] - 1 for name, frame in assets.items()}
     assert result.stats["benchmark_return"] == approx(np.mean(list(gains.values())))
     assert judge(result, benchmark="early")["benchmark_return"] == approx(gains["early"])
     with pytest.raises(SettingError, match="did you mean 'early'"):
