@@ -98,7 +98,8 @@ def tosses(candles: pd.DataFrame, random: np.random.Generator, layers: int = 1) 
 
 def informed(candles: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
     """Tosses that call the next candle's move often enough for the planted t-statistic."""
-    moves = np.nan_to_num(np.roll(field(candles, "close") / field(candles, "open") - 1, -1, axis=0))
+    opens = field(candles, "open")
+    moves = np.nan_to_num(np.pad(opens[2:] / opens[1:-1] - 1, ((0, 2), (0, 0))))  # from one fill to the next
     lead = PLANTED_T * np.sqrt(np.square(moves).sum()) / np.abs(moves).sum()
     return ((random.random(moves.shape) < (1 + lead) / 2) == (moves > 0))[:, None]
 

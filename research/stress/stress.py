@@ -86,7 +86,7 @@ class _StressTest:
         findings["doubled costs"] = self._doubled_costs()
         findings["neighbouring parameters"] = self._neighbours()
         findings["other starts"] = self._other_starts(result)
-        findings["without its best trades"] = self._judged(thinned, f"the best {left_out} of {trades:,} left out")
+        findings["without its best trades"] = self._judged(thinned, f"the best {left_out} of {trades:,} left out", 0)
         peeks = is_implausible(result.stats) and late.edge_t < max(self._own.edge_t / 3, CONVINCING_T)
         if peeks:
             vars(result)["late_sharpe"] = late.sharpe  # for views of the run
@@ -100,12 +100,12 @@ class _StressTest:
         table = run_sweep(study)
         return table.best_result, table
 
-    def _judged(self, outcome: Outcome, detail: str, runs: int = 1) -> Finding:
+    def _judged(self, outcome: Outcome, detail: str, kept: float = 0.5) -> Finding:
+        """`kept` is the share of the Sharpe ratio that must be left."""
         own = self._own
         is_ahead = outcome.edge_t > 0 or own.edge_t <= 0
-        return Finding(
-            detail, outcome, bool(outcome.total_return > 0 and outcome.sharpe >= own.sharpe / 2 and is_ahead), runs
-        )
+        survives = outcome.total_return > 0 and outcome.sharpe > own.sharpe * kept and is_ahead
+        return Finding(detail, outcome, bool(survives), 1)
 
     def _worst(self, attempts: Mapping[str, Callable[[], Result]], otherwise: str) -> Finding:
         """The worst of several runs. One that cannot be made, as with a parameter out of range, is passed over."""

@@ -6,13 +6,15 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tapewalk import reports
 from tapewalk.arrays import Floats
-from tapewalk.reports.formatting import count, figure_named
+from tapewalk.reports.formatting import count, figure_named, plain
 from tapewalk.reports.verdict import verdict_on
 from tapewalk.research.optimize import export
+from tapewalk.research.optimize.charts import shuffle_histogram
 from tapewalk.research.optimize.sweep_result import Sweep, paragraphs
 from tapewalk.research.stress.what_if import Outcome
 from tapewalk.runner.result import Result
@@ -20,7 +22,8 @@ from tapewalk.runner.result import Result
 NO_OUTCOME = Outcome(math.nan, math.nan, math.nan, math.nan)
 _RULE = (
     "To survive shuffling, it must beat 19 shuffled histories in 20. To survive another test, it must still make "
-    "money, keep half of its Sharpe ratio, and not fall behind merely holding if it was ahead."
+    "money and not fall behind merely holding, if it was ahead. Late, at doubled costs, at neighbouring parameters "
+    "and from other starts it must also keep half of its Sharpe ratio."
 )
 
 
@@ -66,7 +69,7 @@ class Stress:
     @property
     def lines(self) -> list[str]:
         details = [f"{test.capitalize()}: {found.detail}." for test, found in self.findings.items() if found.detail]
-        return [*details, "", self.verdict]
+        return [*details, *map(plain, self.result.notes), "", self.verdict]
 
     @property
     def texts(self) -> pd.DataFrame:
@@ -76,7 +79,7 @@ class Stress:
             each.label: table[each.name].map(each.write) for each in figures
         }
         words = [{True: "yes", False: "no", None: "-"}[found.survives] for found in self.findings.values()]
-        return pd.DataFrame(columns).assign(Survives=words).rename(str.capitalize).rename_axis("Test")
+        return pd.DataFrame({"Survives": words, **columns}).rename(str.capitalize).rename_axis("Test")
 
     def as_json(self) -> dict[str, Any]:
         facts = {"verdict": self.verdict, "probable_lookahead": self.probable_lookahead, "p_value": self.p_value}
@@ -86,7 +89,9 @@ class Stress:
     def section(self, suffix: str = "") -> reports.Section:
         """Its part of a report page."""
         table = self.texts.assign(Detail=[found.detail for found in self.findings.values()])
-        return reports.Section(f"What it survives{suffix}", f"{self.verdict}\n\n{_RULE}", table=table)
+        label, sharpes = figure_named("sharpe", self.result.basis).label, self.shuffled_sharpes
+        figures = [shuffle_histogram(sharpes, self.result.stats["sharpe"], label)] if np.isfinite(sharpes).any() else []
+        return reports.Section(f"What it survives{suffix}", f"{self.verdict}\n\n{_RULE}", figures, table)
 
     def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
         """Write the run's page, with a section on what it survives."""
