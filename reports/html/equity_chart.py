@@ -59,10 +59,10 @@ def _view(store: Store, runs: list[NamedResult], in_money: bool) -> Chart:
 def _benchmark(store: Store, runs: list[NamedResult], in_money: bool, points: int) -> list[Chart]:
     """The first run's, with the same money paid in. Where it would flatten the strategies, it waits in the legend."""
     record, benchmark = runs[0].record, runs[0].stats.benchmark
-    if benchmark is None or not benchmark.values[0] > 0:
+    if benchmark is None:
         return []
     times = runs[0].stats.track.times[slice(None) if benchmark.rows is None else benchmark.rows]
-    growth = benchmark.values / benchmark.values[0]
+    growth = benchmark.growth
     values = growth - 1
     if in_money:
         bought = np.zeros(len(times))
