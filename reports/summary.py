@@ -12,6 +12,7 @@ from tapewalk.reports import formatting
 from tapewalk.reports.formatting import counted, plain
 from tapewalk.reports.metrics.benchmark import Pair, returns_between, shared_rows
 from tapewalk.reports.metrics.equity_curve import Track
+from tapewalk.reports.metrics.main_figures import Pieces
 from tapewalk.reports.metrics.statistics import Statistics
 from tapewalk.reports.verdict import Verdict, verdict_on
 
@@ -65,7 +66,7 @@ def _correlation(one: Track, other: Track) -> float:
         if len(ours) < 3:
             return math.nan
         returns = returns_between(one, ours), returns_between(other, theirs)
-    return Pair.of(*returns).correlation if len(returns[0]) > 1 else math.nan
+    return Pair.of(*map(Pieces, returns)).correlation if len(returns[0]) > 1 else math.nan
 
 
 def assumptions(run: NamedResult) -> dict[str, Any]:

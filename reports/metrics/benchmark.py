@@ -13,9 +13,9 @@ from tapewalk.common.validation import suggest
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit.kernels import kernel
 from tapewalk.reports.metrics.annualization import Annualization, Rates, calendar_of
-from tapewalk.reports.metrics.equity_curve import Track, checked_curve
+from tapewalk.reports.metrics.equity_curve import Track, checked_curve, excess_of
 from tapewalk.reports.metrics.holdings import holding_of
-from tapewalk.reports.metrics.main_figures import main_figures, returns_of
+from tapewalk.reports.metrics.main_figures import Pieces, main_figures, returns_of
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
 if TYPE_CHECKING:
@@ -175,12 +175,12 @@ def benchmark_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
 
 
 def relative_figures(track: Track, benchmark: Benchmark) -> tuple[float, ...]:
-    returns = track.returns if benchmark.rows is None else returns_between(track, benchmark.rows)
-    if len(returns) < 2:
+    returns = track.pieces if benchmark.rows is None else Pieces(returns_between(track, benchmark.rows))
+    if returns.size < 2:
         return (math.nan,) * len(RELATIVE_FIGURES)
     calendar, rates = _rates(track, benchmark)
-    returns, hurdle = calendar.excess(returns, rates)
-    pair = Pair.of(returns, calendar.excess(returns_of(benchmark.values, benchmark.cost), rates)[0])
+    returns, hurdle = excess_of(returns, calendar, rates)
+    pair = Pair.of(returns, excess_of(Pieces(benchmark.values, benchmark.cost), calendar, rates)[0])
     periods = calendar.periods_per_year
     beta = pair.covariance / pair.other_deviation**2 if pair.other_deviation >= NEGLIGIBLE else math.nan
     alpha = (pair.mean - hurdle - beta * (pair.other_mean - hurdle)) * periods
@@ -199,14 +199,17 @@ class Pair(NamedTuple):
     tracking_error: float
 
     @classmethod
-    def of(cls, one: Floats, other: Floats) -> "Pair":
-        count, first = len(one), float(other[0])
-        x, y, xx, yy, xy, apart = _products(frozen(one), frozen(other))
+    def of(cls, one: Pieces, other: Pieces) -> "Pair":
+        count, firsts, sums = one.size, None, np.zeros(6)
+        for ours, theirs in zip(one, other, strict=True):
+            firsts = firsts or (float(ours[0]), float(theirs[0]))
+            sums += _products(ours, theirs, *firsts)
+        (x, y, xx, yy, xy, apart), (first, other_first) = sums.tolist(), firsts or (math.nan, math.nan)
 
         def deviation(squares: float, total: float) -> float:
             return math.sqrt(max(squares - total * total / count, 0.0) / (count - 1))
 
-        means = float(one[0]) + x / count, first + y / count
+        means = first + x / count, other_first + y / count
         return cls(
             *means, deviation(xx, x), deviation(yy, y), (xy - x * y / count) / (count - 1), deviation(apart, x - y)
         )
@@ -219,11 +222,13 @@ class Pair(NamedTuple):
 
 
 @kernel(reorder_sums=True)
-def _products(one: Floats, other: Floats) -> tuple[float, float, float, float, float, float]:
+def _products(
+    one: Floats, other: Floats, first: float, other_first: float
+) -> tuple[float, float, float, float, float, float]:
     """Sums of x, y, their products, and the squares of x - y, where each is measured from its first return."""
     xs = ys = xx = yy = xy = apart = 0.0
     for row in range(len(one)):
-        x, y = one[row] - one[0], other[row] - other[0]
+        x, y = one[row] - first, other[row] - other_first
         xs += x
         ys += y
         xx += x * x

@@ -10,7 +10,7 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.errors import DataError
 from tapewalk.reports.metrics.annualization import Annualization, Rates, years_of
-from tapewalk.reports.metrics.main_figures import compound, main_figures, returns_of
+from tapewalk.reports.metrics.main_figures import Pieces, compound, main_figures, returns_of
 from tapewalk.reports.metrics.numeric import mean
 
 if TYPE_CHECKING:
@@ -44,9 +44,13 @@ class Track:
         return np.subtract(peaks, 1.0, out=peaks)
 
     @property
-    def excess(self) -> tuple[Floats, float]:
+    def pieces(self) -> Pieces:
+        return Pieces(self.equity, self.capital) if self.own_returns is None else Pieces(self.own_returns)
+
+    @property
+    def excess(self) -> tuple[Pieces, float]:
         """Returns, and the risk-free return of one candle that is still to be taken off them."""
-        return self.calendar.excess(self.returns, self.risk_free)
+        return excess_of(self.pieces, self.calendar, self.risk_free)
 
     @property
     def mean_risk_free(self) -> float:
@@ -63,6 +67,12 @@ class Track:
         if not isinstance(self.times, pd.DatetimeIndex):
             raise DataError(f"{purpose} need equity that is indexed by time")
         return self.times
+
+
+def excess_of(returns: Pieces, calendar: Annualization, risk_free: Rates) -> tuple[Pieces, float]:
+    if isinstance(risk_free, np.ndarray) and returns.size:
+        return Pieces(calendar.excess(np.concatenate([*returns]), risk_free)[0]), 0.0
+    return returns, 0.0 if isinstance(risk_free, np.ndarray) else calendar.per_candle(risk_free)
 
 
 def track_of(record: "Record", calendar: Annualization, risk_free: Rates) -> Track:

@@ -1,6 +1,7 @@
 """The figures that every run and every trial of a sweep needs, from plain arrays."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
 MAIN_FIGURES = ("total_return", "cagr", "volatility", "sharpe", "sortino", "calmar", "max_drawdown")
 _BLOCK = 256
+_PIECE = 1 << 15
 
 
 class Moments(NamedTuple):
@@ -80,6 +82,24 @@ def returns_of(equity: Floats, capital: float) -> Floats:
     return returns
 
 
+class Pieces:
+    """Returns, a few at a time, so that a long run's never take memory all at once.
+
+    With `capital`, `values` are the equity from which they come; without, they are the returns themselves.
+    """
+
+    def __init__(self, values: Floats, capital: float | None = None) -> None:
+        self._values, self._capital, self.size = values, capital, len(values) - (capital is not None)
+
+    def __iter__(self) -> Iterator[Floats]:
+        for begin in range(0, self.size, _PIECE):
+            if self._capital is None:
+                yield frozen(self._values[begin : begin + _PIECE])
+            else:
+                equity = self._values[begin : begin + _PIECE + 1]
+                yield frozen(returns_of(equity, equity[0] if begin else self._capital))
+
+
 def candle_moments(
     equity: Floats | None = None, capital: float | None = None, *, returns: Floats | None = None, hurdle: float = 0.0
 ) -> Moments:
@@ -87,15 +107,19 @@ def candle_moments(
 
     `hurdle` is the risk-free return of one candle. Skew and kurtosis have no small-sample correction.
     """
-    if returns is None:
-        if equity is None:
-            raise TypeError("candle_moments needs equity or returns")
-        returns = returns_of(equity, equity[0] if capital is None else capital)
-    count = len(returns)
+    if returns is not None:
+        return moments_of(Pieces(returns), hurdle)
+    if equity is None:
+        raise TypeError("candle_moments needs equity or returns")
+    return moments_of(Pieces(equity, equity[0] if capital is None else capital), hurdle)
+
+
+def moments_of(returns: Pieces, hurdle: float) -> Moments:
+    count = returns.size
     if count < 2:
         return Moments(math.nan, count, math.nan, math.nan)
-    average = float(returns.mean())
-    second, third, fourth = (power / count for power in _central_sums(frozen(returns), average))
+    average = sum(float(piece.sum()) for piece in returns) / count
+    second, third, fourth = (np.sum([_central_sums(piece, average) for piece in returns], axis=0) / count).tolist()
     deviation = math.sqrt(second * count / (count - 1))
     if deviation < NEGLIGIBLE:
         return Moments(math.nan, count, math.nan, math.nan)
@@ -155,7 +179,7 @@ def _fill_returns(equity: Floats, capital: float, returns: Floats) -> None:
     for row in range(len(returns)):
         returns[row] = equity[row + 1] / equity[row] - 1.0 if equity[row] > 0 else 0.0
     if len(returns):
-        returns[0] = equity[1] / capital - 1.0
+        returns[0] = equity[1] / capital - 1.0 if capital > 0 else 0.0
 
 
 @kernel(reorder_sums=True)

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats, Integers
+from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import per_day, ticks
+from tapewalk.jit.kernels import kernel
 from tapewalk.reports.metrics.annualization import period_ends
 from tapewalk.reports.metrics.equity_curve import Track
-from tapewalk.reports.metrics.main_figures import Moments, candle_moments
+from tapewalk.reports.metrics.main_figures import Pieces, moments_of
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 from tapewalk.reports.metrics.significance import probabilistic_sharpe
 
@@ -19,14 +20,9 @@ TAIL_FIGURES = ("value_at_risk", "conditional_value_at_risk")
 DRAWDOWN_FIGURES = ("longest_drawdown_days",)
 
 
-def excess_moments(track: Track) -> Moments:
-    returns, hurdle = track.excess
-    return candle_moments(returns=returns, hurdle=hurdle)
-
-
 def shape_figures(track: Track) -> tuple[float, ...]:
     """Skew and excess kurtosis are corrected for the sample's size, as in pandas."""
-    moments = excess_moments(track)
+    moments = moments_of(*track.excess)
     n = moments.size
     skew = moments.skew * math.sqrt(n * (n - 1)) / (n - 2) if n > 2 else math.nan
     kurtosis = ((n + 1) * (moments.kurtosis - 3) + 6) * (n - 1) / ((n - 2) * (n - 3)) if n > 3 else math.nan
@@ -35,10 +31,10 @@ def shape_figures(track: Track) -> tuple[float, ...]:
 
 def tail_figures(track: Track) -> tuple[float, ...]:
     """The 5th percentile of the returns, interpolated, and the mean of those up to it."""
-    returns = track.returns
-    if len(returns) < 2:
+    returns = track.pieces
+    if returns.size < 2:
         return math.nan, math.nan
-    place = (len(returns) - 1) * TAIL
+    place = (returns.size - 1) * TAIL
     below = int(place)
     lowest = _lowest(returns, below + 2)
     tail, following = lowest[:-1], lowest[-1]
@@ -46,17 +42,21 @@ def tail_figures(track: Track) -> tuple[float, ...]:
     return float(edge + (following - edge) * (place - below)), float(tail.mean())
 
 
-def _lowest(values: Floats, count: int) -> Floats:
-    """The `count` lowest values, the highest of them last. A sample first rules out most of a long array."""
-    if len(values) > 50_000:
-        sample = np.sort(values[:: len(values) // 4000])
-        bound = sample[int(len(sample) * TAIL * 1.25)]
-        under = np.compress(values < bound, values)
+def _lowest(returns: Pieces, count: int) -> Floats:
+    """The `count` lowest, the highest of them last. A sample first rules out most of a long run's."""
+    if returns.size > 50_000:
+        sample = np.sort(np.concatenate([piece[:: returns.size // 4000].copy() for piece in returns]))
+        bound, parts, equal = sample[int(len(sample) * TAIL * 1.25)], [], 0
+        for piece in returns:
+            parts.append(np.compress(piece < bound, piece))
+            equal += int(np.count_nonzero(piece == bound))
+        under = np.concatenate(parts)
         if len(under) >= count:
-            values = under
-        elif len(under) + np.count_nonzero(values == bound) >= count:  # mostly flat, so the bound is a run of zeros
+            under.partition(count - 1)
+            return under[:count]
+        if len(under) + equal >= count:  # mostly flat, so the bound is a run of zeros
             return np.append(under, np.full(count - len(under), bound))
-    return np.partition(values, count - 1)[:count]
+    return np.partition(np.concatenate([*returns]), count - 1)[:count]
 
 
 def _spells(track: Track) -> tuple[Integers, Integers]:
@@ -74,7 +74,20 @@ def _days(times: pd.DatetimeIndex, begins: Integers, ends: Integers) -> Floats:
 def drawdown_figures(track: Track) -> tuple[float, ...]:
     if not isinstance(track.times, pd.DatetimeIndex):
         return (math.nan,)
-    return (float(_days(track.times, *_spells(track)).max(initial=0.0)),)
+    values, start = (track.equity, track.capital) if track.own_returns is None else (track.growth, 1.0)
+    return (_longest_spell(frozen(values), start, ticks(track.times)) / per_day(track.times),)
+
+
+@kernel
+def _longest_spell(values: Floats, peak: float, stamps: Integers) -> int:
+    """The longest time from a peak to its recovery, or to the last candle."""
+    longest = level = 0  # the last row that was not under water
+    for row in range(len(values)):
+        if values[row] >= peak * (1 - NEGLIGIBLE):
+            if row - level > 1 or (row and values[level] < peak * (1 - NEGLIGIBLE)):
+                longest = max(longest, stamps[row] - stamps[level])
+            level, peak = row, max(peak, values[row])
+    return int(max(longest, stamps[-1] - stamps[level]))
 
 
 def worst_drawdowns(track: Track, count: int) -> pd.DataFrame:
@@ -108,7 +121,7 @@ def rolling_sharpe(track: Track, window: int) -> Floats:
     """The annual Sharpe ratio of each run of `window` returns."""
     if len(track.returns) < window:
         return np.empty(0)
-    returns, hurdle = track.excess
+    returns, hurdle = track.calendar.excess(track.returns, track.risk_free)
     centre = returns.mean()
     centred = np.append(0.0, returns - centre)
     sums, squares = np.cumsum(centred), np.cumsum(np.square(centred))

@@ -14,8 +14,8 @@ from tapewalk.jit.kernels import kernel
 from tapewalk.reports import probabilistic_sharpe
 from tapewalk.reports.formatting import confidence, counted, number, percent
 from tapewalk.reports.metrics.edge import CONVINCING_T
+from tapewalk.reports.metrics.main_figures import moments_of
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
-from tapewalk.reports.metrics.risk import excess_moments
 from tapewalk.reports.verdict import against_holding, market_s_part
 from tapewalk.runner.result import Result
 
@@ -202,7 +202,7 @@ class OverfittingVerdict:
 def judge_winner(result: Result, sharpes: Floats, pbo: float, chunks: Iterable[np.ndarray]) -> OverfittingVerdict:
     """`sharpes` are annual, one for each finished trial and NaN for one that never moved; `chunks` are their sums."""
     track, trials = result.stats.track, len(sharpes)
-    winner, scale = excess_moments(track), track.calendar.periods_per_year**0.5
+    winner, scale = moments_of(*track.excess), track.calendar.periods_per_year**0.5
     if winner.size < FEWEST_RETURNS:
         return OverfittingVerdict("Too short to judge", f"only {counted(winner.size + 1, 'candle')}.", None, trials)
     if math.isnan(winner.sharpe):

@@ -298,3 +298,11 @@ def test_statistics_are_a_read_only_mapping_of_plain_numbers():
 
 def test_importing_loads_nothing_that_draws():
     assert not {"rich", "plotly", "jinja2"} & modules_loaded_by("import tapewalk.reports")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_longest_drawdown_is_the_longest_in_the_table(seed):
+    random = np.random.default_rng(seed)
+    equity = daily(100 + random.integers(-2, 3, random.integers(2, 30)).cumsum())
+    stats = statistics(equity, capital=100)
+    assert stats["longest_drawdown_days"] == max(stats.worst_drawdowns(99)["days"], default=0)

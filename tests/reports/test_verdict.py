@@ -49,12 +49,10 @@ def markets(request, calibration):
     return [*kinds["Shares"][:4], *kinds["Coins"][:3], *kinds["Currencies"][1:3], kinds["Portfolios"][1]]
 
 
-@pytest.mark.parametrize("row", range(10))
+@pytest.mark.parametrize("row", range(11))
 def test_the_calibration(calibration, markets, row):
-    _, trial, share, target = calibration.ROWS[row]
-    rate = calibration.pass_rate(trial, markets, 150 if share == 1 else 40, seed=row)
-    limit = int(target.split()[-1].removesuffix("%")) / 100
-    assert rate <= limit if "at most" in target else rate >= limit
+    _, trial, lowest, highest = calibration.ROWS[row]
+    assert lowest <= calibration.pass_rate(trial, markets, 100 if row < 4 else 40, seed=row) <= highest
 
 
 class Steady(Strategy):
