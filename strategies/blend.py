@@ -1,0 +1,88 @@
+"""Several strategies on one account."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tapewalk.common.validation import is_finite
+from tapewalk.engine.market import Fill, Market
+from tapewalk.engine.strategy import CONTEXT, Strategy, overrides
+from tapewalk.errors import SettingError
+from tapewalk.strategies.netting import NettedAsset
+from tapewalk.strategies.sleeves import Sleeve, netted_ids
+
+
+class Blend(Strategy):
+    """Run strategies on one account, each on its share of equity, and net their market orders and targets.
+
+    Write `Blend([Trend(), Carry()], [0.6, 0.4])`, or `Blend({Trend(): 0.6, Carry(): 0.4})`.
+    Shares are equal by default.
+    Each strategy sees its own positions and orders, and its share of the account's equity as its own.
+    """
+
+    strategies: Sequence[Strategy] = ()
+    shares: Sequence[float] | None = None
+
+    def __init__(self, strategies: Any = (), shares: Any = None) -> None:
+        if isinstance(strategies, Mapping):
+            are_named = all(isinstance(name, str) for name in strategies)
+            if are_named and isinstance(shares, Mapping):
+                shares = [shares.get(name) for name in strategies]
+            strategies = list(strategies.values() if are_named else strategies.items())
+        if not isinstance(strategies, list | tuple) or not strategies:
+            raise SettingError("Blend takes a list of strategies, as in Blend([Trend(), Carry()], [0.6, 0.4])")
+        if shares is None and all(isinstance(pair, tuple) and len(pair) == 2 for pair in strategies):
+            strategies, shares = zip(*strategies, strict=True)
+        for strategy in strategies:
+            if not isinstance(strategy, Strategy):
+                raise SettingError(f"Blend takes instances of strategies, not {strategy!r}")
+        super().__init__(list(strategies), shares)
+
+    def fit(self, candles: pd.DataFrame) -> None:
+        self.strategies = [copy.copy(strategy) for strategy in self.strategies]  # one may be listed twice
+        for strategy in self.strategies:
+            vars(strategy)[CONTEXT] = vars(self)[CONTEXT]
+            if overrides(strategy, "fit"):
+                strategy.fit(candles.copy())
+
+    def prepare(self, candles: pd.DataFrame) -> None:
+        count = len(self.strategies)
+        self.shares = [1 / count] * count if self.shares is None else list(self.shares)
+        if len(self.shares) != count or not all(is_finite(share) and share >= 0 for share in self.shares):
+            raise SettingError(f"shares must be {count} numbers of at least 0, not {self.shares!r}")
+        self.strategies = [copy.copy(strategy) for strategy in self.strategies]
+        for strategy in self.strategies:
+            strategy.prepare(candles.copy(deep=False))
+        self.warmup = min(strategy.warmup for strategy in self.strategies)
+        self.fills_at_close = self.broker.fill == "close"
+        self._sleeves: list[Sleeve] = []
+        self._assets: dict[int, NettedAsset] = {}
+
+    def on_fill(self, market: Market, fill: Fill) -> None:
+        self._netted(market, market.assets[fill.asset].column).fills.append(fill)
+
+    def on_candle(self, market: Market) -> None:
+        if not self._sleeves:
+            ids = netted_ids()
+            self._sleeves.extend(Sleeve(share, market, ids) for share in self.shares or ())
+        for column in self._columns():
+            self._netted(market, column).settle()
+        for strategy, sleeve in zip(self.strategies, self._sleeves, strict=True):
+            own: Any = sleeve.market
+            fills, sleeve.fills = sleeve.fills, []
+            for fill in fills:
+                strategy.on_fill(own, fill)
+            if sleeve.share and market.index >= strategy.warmup:
+                strategy.on_candle(own)
+        for column in self._columns():
+            self._netted(market, column).place()
+
+    def _columns(self) -> list[int]:
+        return sorted({column for sleeve in self._sleeves for column in sleeve.holdings})
+
+    def _netted(self, market: Market, column: int) -> NettedAsset:
+        if column not in self._assets:
+            self._assets[column] = NettedAsset(market.assets[column], self._sleeves, self.fills_at_close)
+        return self._assets[column]
