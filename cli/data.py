@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -90,7 +90,7 @@ def _overview(candles: "pd.DataFrame", zone_note: str | None) -> dict[str, list[
         return [prefix + ", ".join(f"{name} {own[name]:.10g}" for name in FIELDS).replace("nan", "none")]
 
     assets = [prefix.strip() for prefix, _ in _assets(candles, _LISTED)] if candles.columns.nlevels > 1 else []
-    count = len(candles["close"].columns) if assets else 1  # type: ignore[attr-defined]
+    count = len(candles["close"].columns) if assets else 1
     return {
         "assets": [f"{count:,}: {', '.join(assets)}" + (", ..." if count > len(assets) else "")] if assets else [],
         "zone": [f"{candles.index[0].tz}" + (f" ({zone_note})" if zone_note else "")],
@@ -141,7 +141,9 @@ def _suspects(candles: "pd.DataFrame", listed: int | None) -> list[str]:
     from tapewalk.data import find_suspects
     from tapewalk.data.quality import brief, severity
 
-    suspects = [(prefix, *row) for prefix, own in _assets(candles) for row in find_suspects(own).to_numpy().tolist()]
+    suspects: list[Any] = [
+        (prefix, *row) for prefix, own in _assets(candles) for row in find_suspects(own).to_numpy().tolist()
+    ]
     lines = [
         f"{prefix}{brief(time)}: {field} {price:.10g}, after a close of {last:.10g}"
         for prefix, time, field, price, last in sorted(suspects, key=lambda row: -severity(row[3], row[4]))[:listed]

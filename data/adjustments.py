@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, frozen
+from tapewalk.data.checks import panel_labels
 from tapewalk.data.column_names import role_of
 from tapewalk.errors import SettingError
 
@@ -18,6 +19,9 @@ FACTOR = "adj_factor"  # beside raw prices, with `dividend` and `split`: what wo
 CONTRACT_CLOSE = "contract_close"  # beside a back-adjusted future, with `roll`: the held contract's own close
 OPENS_AT, CLOSES_AT = "opens_at", "closes_at"  # of daily candles that met by their dates: hours after the row's time
 RESERVED = frozenset({UNADJUSTED_CLOSE, UNADJUSTED_VOLUME, FACTOR, CONTRACT_CLOSE, OPENS_AT, CLOSES_AT})
+SETTLED = (
+    "actions_settled"  # stands in for those beside dividends and splits, so that `prepare` cannot apply them again
+)
 _RAW = frozenset({FACTOR, "dividend", "split"})
 
 
@@ -25,7 +29,7 @@ _RAW = frozenset({FACTOR, "dividend", "split"})
 def awaits_adjusting(names: tuple[Hashable, ...]) -> bool:
     """Whether columns of these names hold a vendor's adjusted close, dividends or splits that no reader has seen to."""
     roles = {role_of(str(name)) for name in names}
-    is_settled = UNADJUSTED_CLOSE in names or _RAW.issubset(names)
+    is_settled = UNADJUSTED_CLOSE in names or SETTLED in names or _RAW.issubset(names)
     return "adj_close" in roles or (not is_settled and not roles.isdisjoint(("dividend", "split")))
 
 
@@ -92,11 +96,21 @@ def separate(candles: pd.DataFrame) -> tuple[pd.DataFrame, Adjustments | None]:
     if is_panel and OPENS_AT in names and CLOSES_AT in names:
         hours = np.asarray((candles.index - candles.index[0]) / pd.Timedelta(hours=1))
         stale = _stale_prices(candles["close"].columns, table(OPENS_AT) + hours, table(CLOSES_AT) + hours)
-    kept = ~labels.get_level_values(0).isin(RESERVED)
+    adjustments = Adjustments(**found, note=" ".join(notes), stale_close=stale[0], stale_open=stale[1])
+    return _visible(candles, [name for name in names if name not in RESERVED]), adjustments
+
+
+def _visible(candles: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    kept = candles.columns.get_level_values(0).isin(names)
     visible = candles.iloc[:, : kept.sum()] if kept[: kept.sum()].all() else candles.loc[:, kept]
-    if isinstance(visible.columns, pd.MultiIndex):
-        visible.columns = visible.columns.remove_unused_levels()
-    return visible, Adjustments(**found, note=" ".join(notes), stale_close=stale[0], stale_open=stale[1])
+    is_marked = awaits_adjusting(tuple(names))
+    if not isinstance(candles.columns, pd.MultiIndex):
+        return visible.assign(**{SETTLED: 1.0}) if is_marked else visible
+    assets = candles.columns.unique(1)
+    if is_marked:
+        marks = pd.DataFrame(np.ones((len(assets), len(candles))).T, index=candles.index, copy=False)
+        visible, names = pd.concat([visible, marks], axis=1, ignore_index=True), [*names, SETTLED]
+    return visible.set_axis(panel_labels(names, assets.tolist()), axis=1)
 
 
 def _carried(values: Floats, default: float) -> Floats:
@@ -115,10 +129,10 @@ def _stale_prices(assets: pd.Index, opens: Floats, closes: Floats) -> tuple[str,
         lead = np.nan_to_num(np.fmax.reduce(others, axis=0) - hours)
         if not lead.size or lead.max() <= 0:
             return ""
-        asset, row = np.unravel_index(lead.argmax(), lead.shape)
+        asset, row = divmod(int(lead.argmax()), lead.shape[1])
         return (
             f"{assets[asset]}'s {what} comes about {lead.max():.0f} hour(s) before the close of "
-            f"{assets[np.nanargmax(others[:, row])]}, so it would trade at a price from before the decision"
+            f"{assets[int(np.nanargmax(others[:, row]))]}, so it would trade at a price from before the decision"
         )
 
     return earlier(closes, closes, "daily close"), earlier(opens[:, 1:], closes[:, :-1], "next open")

@@ -25,11 +25,11 @@ def as_candles(frame: Any, *, adjust: bool = True, signed: bool = False, keeps_t
     `read_candles`, so yfinance's and Polars' frames and ccxt's rows will do. Times without a zone are UTC. `signed`
     allows prices of zero or less, as contracts have.
     """
-    if not isinstance(frame, pd.DataFrame) and not isinstance(frame := as_pandas(frame), pd.DataFrame):
-        if not isinstance(frame, list | tuple):
-            hint = "; read a file with read_candles" if isinstance(frame, str) or hasattr(frame, "suffix") else ""
-            raise DataError(f"candles must be a DataFrame, not {type(frame).__name__}{hint}")
-        frame = pd.DataFrame(frame)
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame(frame) if isinstance(frame, list | tuple) else as_pandas(frame)
+    if not isinstance(frame, pd.DataFrame):
+        hint = "; read a file with read_candles" if isinstance(frame, str) or hasattr(frame, "suffix") else ""
+        raise DataError(f"candles must be a DataFrame, not {type(frame).__name__}{hint}")
     if _is_clean(frame, signed):
         return frame
     frame = without_ticker(frame)
@@ -99,7 +99,8 @@ def _is_clean(frame: pd.DataFrame, signed: bool) -> bool:
     arrays = [_stored(frame, position) for position in range(len(names))]
     if any(values.dtype != _FLOAT for values in arrays[:5]) or any(own.dtype.kind not in "fiub" for own in arrays[5:]):
         return False
-    return all_valid(ticks(index), *map(frozen, arrays[:5]), floor_of(signed))
+    open_, high, low, close, volume = map(frozen, arrays[:5])
+    return all_valid(ticks(index), open_, high, low, close, volume, floor_of(signed))
 
 
 @functools.lru_cache(maxsize=256)

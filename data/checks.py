@@ -1,6 +1,10 @@
-"""What a valid candle is."""
+"""What a valid candle is, and how a frame of them is labelled."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
 from tapewalk.jit.functions import routine
@@ -9,6 +13,7 @@ from tapewalk.jit.kernels import kernel
 PRICES = ("open", "high", "low", "close")
 FIELDS = (*PRICES, "volume")
 QUOTES = {side: tuple(f"{side}_{name}" for name in PRICES) for side in ("bid", "ask")}
+LEVELS = ["field", "asset"]
 NOT_A_TIME = np.iinfo(np.int64).min
 
 
@@ -48,6 +53,12 @@ def count_candles(
         if fine < len(close):
             return False
     return True
+
+
+def panel_labels(fields: Sequence[Any], assets: Sequence[str]) -> pd.MultiIndex:
+    """A portfolio's columns. Their codes are in order, so that pandas gives a field as a view."""
+    codes = np.indices((len(fields), len(assets))).reshape(2, -1)
+    return pd.MultiIndex(levels=[list(fields), list(assets)], codes=list(codes), names=LEVELS)
 
 
 def floor_of(signed: bool | None) -> float:

@@ -13,7 +13,7 @@ from tapewalk.data.checks import PRICES
 from tapewalk.data.portfolio import as_panel, assets_of
 from tapewalk.data.quality import brief
 from tapewalk.data.readers.portfolios import portfolio_with_findings
-from tapewalk.data.readers.raw_table import ReadOptions
+from tapewalk.data.readers.raw_table import ReadOptions, plain_text
 from tapewalk.data.readers.read import as_frame
 from tapewalk.data.timezones import written_times
 from tapewalk.errors import DataError
@@ -41,7 +41,7 @@ def back_adjust(contracts: Any, held: "pd.Series[Any] | None" = None) -> pd.Data
                 f"contracts {names[old]} and {names[new]} have no close in common after {brief(times[earliest - 1])}, "
                 "so the gap of their roll is unknown; add both prices for one candle"
             )
-        rolls.append(int(shared[max(shared.searchsorted(deadline, "right") - 1, 0)]))
+        rolls.append(int(shared[max(int(shared.searchsorted(deadline, "right")) - 1, 0)]))
     rows = np.arange(first, len(times))
     turn = np.searchsorted(rolls, rows)  # the candle of a roll is still the old contract's
     own = np.array(sequence)[turn]
@@ -84,7 +84,7 @@ def _as_told(held: "pd.Series[Any]", times: pd.DatetimeIndex, names: list[str]) 
     held = held.dropna().sort_index(kind="stable")
     stamps = pd.DatetimeIndex(written_times(held))
     rows = times.searchsorted(first_instants(stamps, times.tz) if stamps.tz is None else stamps)
-    told = [str(int(name) if isinstance(name, float) and name.is_integer() else name) for name in held]
+    told = list(map(plain_text, held))
     if unknown := sorted({name for name, row in zip(told, rows, strict=True) if row < len(times)} - set(names)):
         raise DataError(f"`held` names the contract {unknown[0]}, which has no prices")
     # Of two rows at one time the first is the old contract's.

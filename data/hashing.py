@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.common.times import ticks, wall_ticks
+from tapewalk.data.adjustments import UNADJUSTED_CLOSE, UNADJUSTED_VOLUME
 from tapewalk.data.candles import column_at
 from tapewalk.data.inputs import checked_candles
 from tapewalk.data.portfolio import Candles
@@ -14,6 +15,8 @@ from tapewalk.data.portfolio import Candles
 def fingerprint(candles: Candles) -> str:
     """A hash of the times, the zone's clocks, the names and the values; not of how pandas stores them."""
     frame = checked_candles(candles, contracts=True)
+    if (is_derived := frame.columns.get_level_values(0).isin([UNADJUSTED_CLOSE, UNADJUSTED_VOLUME])).any():
+        frame = frame.loc[:, ~is_derived]  # so that the fingerprints in stored results still match their files
     times = pd.DatetimeIndex(frame.index).as_unit("us")
     digest = hashlib.sha256(repr([str(name) for name in frame.columns]).encode())
     digest.update(ticks(times).tobytes())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.data.adjustments import UNADJUSTED_CLOSE
+from tapewalk.data.adjustments import FACTOR, UNADJUSTED_CLOSE, UNADJUSTED_VOLUME
 from tapewalk.data.candles import as_candles, is_labelled
 from tapewalk.data.portfolio import as_panel, is_portfolio
 from tapewalk.data.readers.formats.arrow import as_pandas
@@ -33,7 +33,7 @@ def checked_candles(candles: Any, adjust: bool = True, contracts: bool | Collect
     else:
         frame = as_candles(candles, adjust=adjust, signed=signed)
     if signed and contracts is not True and isinstance(frame.columns, pd.MultiIndex):
-        _refuse_unsigned(frame["low"].drop(columns=list(contracts), errors="ignore"))  # type: ignore[arg-type]
+        _refuse_unsigned(pd.DataFrame(frame["low"]).drop(columns=list(contracts or ()), errors="ignore"))
     return frame
 
 
@@ -55,8 +55,10 @@ def _read(source: Any, adjust: bool, signed: bool) -> pd.DataFrame:
 def _refuse_adjusted(candles: Any) -> None:
     for frame in candles.values() if isinstance(candles, Mapping) else [candles]:
         names = frame.columns.get_level_values(0) if isinstance(frame, pd.DataFrame) else ()
-        if UNADJUSTED_CLOSE in names and "adj_factor" not in names:
-            ratios = np.asarray(frame["close"] / frame[UNADJUSTED_CLOSE]) if "close" in names else np.ones(1)
+        if UNADJUSTED_CLOSE in names and "close" in names and FACTOR not in names:
+            ratios = np.asarray(frame["close"] / frame[UNADJUSTED_CLOSE])
+            if UNADJUSTED_VOLUME in names:  # the splits that a vendor has applied stay applied
+                ratios = ratios * np.asarray(frame["volume"] / frame[UNADJUSTED_VOLUME])
             if (np.abs(ratios - 1) > 1e-12).any():
                 raise SettingError("these prices are adjusted already; give adjust=False to the reader of the file")
 

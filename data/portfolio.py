@@ -11,13 +11,12 @@ from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import per_day, ticks
 from tapewalk.data.adjustments import CLOSES_AT, OPENS_AT, awaits_adjusting
 from tapewalk.data.candles import as_candles, asset_level, column_at
-from tapewalk.data.checks import FIELDS, NOT_A_TIME, count_candles, floor_of
+from tapewalk.data.checks import FIELDS, LEVELS, NOT_A_TIME, count_candles, floor_of, panel_labels
 from tapewalk.data.intervals import format_interval, interval_of
 from tapewalk.errors import DataError
 
 Candles = pd.DataFrame | Mapping[str, pd.DataFrame]
 
-LEVELS = ["field", "asset"]
 _UNITS = ["s", "ms", "us", "ns"]
 _ENOUGH_TO_TELL = 20  # with fewer candles, holes may pass for a longer interval
 _SUNDAY = 6
@@ -72,7 +71,7 @@ def as_panel(candles: Candles, *, adjust: bool = True, signed: bool = False) -> 
     for asset, (frame, names) in enumerate(zip(frames.values(), own_fields, strict=True)):
         for position, field in enumerate(names):
             if field in texts:
-                texts[field][asset, rows[asset]] = frame[field].to_numpy(object, na_value=None)
+                texts[field][asset, rows[asset]] = frame[field].to_numpy(object)
             else:
                 values[fields.index(field), asset, rows[asset]] = column_at(frame, position)
     return with_fields(panel_of(values, times, fields, list(frames)), texts)
@@ -84,7 +83,7 @@ def text_columns(frame: pd.DataFrame) -> list[Any]:
 
 def panel_of(values: Floats, times: pd.Index, fields: Sequence[Any], assets: Sequence[str]) -> pd.DataFrame:
     """The frame over (field, asset, time) values."""
-    columns = _labels(fields, assets)
+    columns = panel_labels(fields, assets)
     return pd.DataFrame(values.reshape(len(columns), len(times)).T, index=times, columns=columns, copy=False)
 
 
@@ -92,7 +91,7 @@ def panel_from(tables: Mapping[Any, Any], times: pd.Index, assets: Sequence[str]
     """The frame over each field's (asset, time) table. Fields may share one: pandas copies it before a write."""
     frames = {id(own): pd.DataFrame(own.T, index=times, dtype=own.dtype, copy=False) for own in tables.values()}
     panel = pd.concat([frames[id(own)] for own in tables.values()], axis=1)
-    return panel.set_axis(_labels(list(tables), assets), axis=1)
+    return panel.set_axis(panel_labels(list(tables), assets), axis=1)
 
 
 def with_fields(panel: pd.DataFrame, tables: Mapping[Any, Any]) -> pd.DataFrame:
@@ -101,16 +100,11 @@ def with_fields(panel: pd.DataFrame, tables: Mapping[Any, Any]) -> pd.DataFrame:
         return panel
     assets = assets_of(panel)
     joined = pd.concat([panel, panel_from(tables, panel.index, assets)], axis=1, ignore_index=True)
-    return joined.set_axis(_labels([*panel.columns.unique(0), *tables], assets), axis=1)
+    return joined.set_axis(panel_labels([*panel.columns.unique(0), *tables], assets), axis=1)
 
 
 def assets_of(panel: pd.DataFrame) -> list[str]:
     return panel.columns.unique(1).tolist()
-
-
-def _labels(fields: Sequence[Any], assets: Sequence[str]) -> pd.MultiIndex:
-    codes = np.indices((len(fields), len(assets))).reshape(2, -1)
-    return pd.MultiIndex(levels=[list(fields), list(assets)], codes=list(codes), names=LEVELS)
 
 
 def split_assets(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -147,7 +141,8 @@ def _if_valid(frame: pd.DataFrame, signed: bool) -> pd.DataFrame | None:
         tables = {field: np.array(values, order="C") for field, values in tables.items()}
         frame = panel_from(tables, index, assets.tolist())
     counts = np.zeros(len(index), np.int64)
-    if not count_candles(*(frozen(tables[field]) for field in FIELDS), floor_of(signed), counts) or not counts.any():
+    opens, highs, lows, closes, volumes = (frozen(tables[field]) for field in FIELDS)
+    if not count_candles(opens, highs, lows, closes, volumes, floor_of(signed), counts) or not counts.any():
         return None
     return frame if counts.all() else _if_valid(frame[counts > 0], signed)
 

@@ -8,10 +8,10 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import per_day, ticks, wall_ticks
 from tapewalk.data.candles import as_candles
-from tapewalk.data.checks import PRICES
+from tapewalk.data.checks import LEVELS, PRICES
 from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import DAY, interval_of
-from tapewalk.data.portfolio import LEVELS, Candles
+from tapewalk.data.portfolio import Candles
 from tapewalk.jit.kernels import kernel
 
 _SATURDAY = 5
@@ -91,8 +91,8 @@ def severity(price: float, last_close: float) -> float:
 def _prices(frame: pd.DataFrame) -> tuple[list[Floats], Floats | None]:
     """The four prices by asset and time; and the splits, if there is such a column."""
     names = [*PRICES, *(["split"] if "split" in frame.columns else [])]
-    tables = [np.atleast_2d(frame[name].to_numpy(np.float64).T) for name in names]
-    return tables[:4], tables[4] if tables[4:] else None
+    tables = [np.atleast_2d(frame[name].to_numpy().T) for name in names]
+    return tables[:4], tables[4] if tables[4:] and tables[4].dtype.kind in "fi" else None
 
 
 def _interval(times: pd.DatetimeIndex) -> pd.Timedelta:

@@ -10,11 +10,11 @@ from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import per_day, ticks, wall_ticks
 from tapewalk.data.adjustments import FACTOR
 from tapewalk.data.candles import as_candles, column_at
-from tapewalk.data.checks import FIELDS, PRICES
+from tapewalk.data.checks import FIELDS, LEVELS, PRICES
 from tapewalk.data.column_names import adds_up, role_of, side_of
 from tapewalk.data.intervals import DAY, MONTH, Interval, format_interval, interval_of, parse_interval
 from tapewalk.data.periods import Periods, periods_of
-from tapewalk.data.portfolio import LEVELS, Candles, as_panel, is_portfolio, text_columns
+from tapewalk.data.portfolio import Candles, as_panel, is_portfolio, text_columns
 from tapewalk.data.sessions import session_periods
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit.kernels import kernel
@@ -141,10 +141,9 @@ def _evident_interval(times: pd.DatetimeIndex, fewest: int) -> pd.Timedelta | No
 def combined(frame: pd.DataFrame, periods: Periods) -> pd.DataFrame:
     fields = frame.columns.get_level_values(0).tolist()
     rules = {name: _rule(str(name)) for name in set(fields)}
-    texts = np.flatnonzero(frame.columns.isin(text_columns(frame))) if len(rules) > len(FIELDS) else ()
-    if len(texts):
+    if len(rules) > len(FIELDS) and (texts := text_columns(frame)):
         period = np.repeat(periods.starts, np.diff(periods.first_rows, append=len(frame)))
-        last = frame.iloc[:, texts].groupby(period).last().astype(object).set_axis(periods.starts)
+        last = frame[texts].groupby(period).last().astype(object).set_axis(periods.starts)
         return pd.concat([combined(frame.drop(columns=last.columns), periods), last], axis=1)[frame.columns]
     bounds = np.append(periods.first_rows, len(frame))
     values = np.empty((len(fields), len(periods.starts)))

@@ -101,23 +101,9 @@ def session_periods(times: pd.DatetimeIndex, length: pd.Timedelta, calendar: str
 
     Those shorter than a day count from the open, and the close cuts one short. Longer ones are stamped by their dates.
     """
-    sessions, instants, day = schedule(calendar, times), ticks(times), per_day(times)
-    dates, opens, closes = _in_ticks(sessions, times)
     if length < DAY:
-        size = length // pd.Timedelta(1, unit=times.unit)
-        latest = np.maximum(opens.searchsorted(instants, "right") - 1, 0)
-        is_within = (opens[latest] <= instants) & (instants < closes[latest])
-        _refuse_outside(is_within, times, calendar)
-        following = np.minimum(latest + (opens[latest] <= instants), len(opens) - 1)
-        is_early = ~is_within & (trading_days(times, calendar) >= dates[following])
-        anchors = np.where(is_within, opens[latest], np.where(is_early, opens[following], closes[latest]))
-        starts = anchors + (instants - anchors) // size * size
-        ends = np.minimum(starts + size, np.where(is_within, closes[latest], opens[following]))
-        # Where the hours after one session meet those before the next, their periods would overlap.
-        first = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
-        starts, ends = starts[first], np.maximum(ends[first], instants[first] + 1)
-        starts[1:] = np.where(starts[1:] <= instants[first[1:] - 1], instants[first[1:]], starts[1:])
-        return Periods(first, instants_like(times, starts), instants_like(times, ends))
+        return _parts_of_sessions(times, length, calendar)
+    day, (dates, _, closes) = per_day(times), _in_ticks(schedule(calendar, times), times)
     days = instants_like(times, trading_days(times, calendar) * day).tz_convert("UTC")
     first, starts, ends = periods_of(days, length)
     last = np.maximum(dates.searchsorted(ticks(ends) // day) - 1, 0)
@@ -126,3 +112,21 @@ def session_periods(times: pd.DatetimeIndex, length: pd.Timedelta, calendar: str
     else:
         ends = instants_like(times, closes[last])
     return Periods(first, first_instants(starts.tz_localize(None), times.tz).rename("time"), ends)
+
+
+def _parts_of_sessions(times: pd.DatetimeIndex, length: pd.Timedelta, calendar: str) -> Periods:
+    instants, (dates, opens, closes) = ticks(times), _in_ticks(schedule(calendar, times), times)
+    size = length // pd.Timedelta(1, unit=times.unit)
+    latest = np.maximum(opens.searchsorted(instants, "right") - 1, 0)
+    is_within = (opens[latest] <= instants) & (instants < closes[latest])
+    _refuse_outside(is_within, times, calendar)
+    following = np.minimum(latest + (opens[latest] <= instants), len(opens) - 1)
+    is_early = ~is_within & (trading_days(times, calendar) >= dates[following])
+    anchors = np.where(is_within, opens[latest], np.where(is_early, opens[following], closes[latest]))
+    starts = anchors + (instants - anchors) // size * size
+    ends = np.minimum(starts + size, np.where(is_within, closes[latest], opens[following]))
+    # Where the hours after one session meet those before the next, their periods would overlap.
+    first = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
+    starts, ends = starts[first], np.maximum(ends[first], instants[first] + 1)
+    starts[1:] = np.where(starts[1:] <= instants[first[1:] - 1], instants[first[1:]], starts[1:])
+    return Periods(first, instants_like(times, starts), instants_like(times, ends))

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Integers
-from tapewalk.common.times import first_instants
+from tapewalk.common.times import first_instants, ticks
 from tapewalk.data.column_names import words
 from tapewalk.data.portfolio import with_fields
 from tapewalk.data.readers.facts import read_facts, read_table, read_times
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
-from tapewalk.data.readers.raw_table import RawTable, ReadOptions
+from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions
 from tapewalk.errors import DataError
 
 Mask = NDArray[np.bool_]
@@ -89,15 +89,15 @@ def _by_spells(
     table = table.keep(table.cells.notna().any(axis=1).to_numpy())
     codes, listed = coded_symbols(table, columns[0])
     # Both columns are read as one, as either may be the one to show whether day or month comes first.
-    dates = [own for position in columns[1:] if len(own := table.cells[position].dropna())]
-    is_dated = table.cells[list(columns[1:])].notna().to_numpy().T
+    cells = pd.concat([table.cells[position].astype("str").str.strip() for position in columns[1:]])
+    has_date = (cells.notna() & ~cells.isin(MISSING)).to_numpy()
+    is_dated = has_date.reshape(2, -1)
     edges = np.array([[-np.inf], [np.inf]]).repeat(len(codes), axis=1)
     rows = np.array([[0], [len(times)]]).repeat(len(codes), axis=1)
-    if dates:
-        cells = pd.concat([own.astype("str") for own in dates]).to_frame(0)
-        stamps = read_times(RawTable(cells, ("time",), table.noun), ReadOptions(), 0)
+    if has_date.any():
+        stamps = read_times(RawTable(cells[has_date].to_frame(0), ("time",), table.noun), ReadOptions(), 0)
         stamps = first_instants(stamps, times.tz) if stamps.tz is None else stamps
-        edges[is_dated], rows[is_dated] = stamps.values.view(np.int64), times.searchsorted(stamps)
+        edges[is_dated], rows[is_dated] = ticks(stamps), times.searchsorted(stamps)
     if (backwards := edges[1] < edges[0]).any():
         raise DataError(f"{table.where(int(backwards.argmax()))}: the spell ends before it starts")
     mask = np.zeros((len(names), len(times)), bool)

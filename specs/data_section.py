@@ -4,6 +4,7 @@ import datetime
 import glob
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,7 +17,7 @@ from tapewalk.data.date_ranges import span_of
 from tapewalk.data.extra_columns import join_facts
 from tapewalk.data.readers.facts import WIDE, read_facts, read_table
 from tapewalk.data.readers.formats.files import find_files, naming, stem
-from tapewalk.data.readers.long_tables import symbol_column
+from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
 from tapewalk.data.readers.portfolios import are_pieces, holds_several, portfolio_with_findings, read_either
 from tapewalk.data.readers.raw_table import ReadOptions
 from tapewalk.data.readers.read import checked, read_values, until
@@ -128,7 +129,10 @@ class ExtraSpec(_Reading):
     def is_by_asset(self, folder: Path, assets: Collection[str]) -> bool:
         """Whether the file has a row or a column for each asset of a portfolio."""
         table = read_table(path_within(folder, self.path), checked(ReadOptions(**self._options())))
-        return symbol_column(table) is not None or (self.column is None and not set(assets).isdisjoint(table.names))
+        if (position := symbol_column(table)) is None:
+            return self.column is None and not set(assets).isdisjoint(table.names)
+        names = coded_symbols(table.keep(table.cells[position].notna().to_numpy()), position)[1]
+        return len(names) > 1 or names[0] in assets
 
     def join(self, candles: pd.DataFrame, folder: Path) -> pd.DataFrame:
         def choose(names: Sequence[str]) -> Sequence[str]:
@@ -210,8 +214,8 @@ class AssetSpec(_Reading):
         return candles
 
     def _reading(self) -> ReadOptions:
-        own = {"adjust": self.adjust is not False, "stamped": self.stamped, "calendar": self.calendar}
-        return checked(ReadOptions(**self._options() | own, until=self.end))
+        own = ReadOptions(**self._options(), adjust=self.adjust is not False, stamped=self.stamped)
+        return checked(replace(own, calendar=self.calendar, until=self.end))
 
     def absolute(self, folder: Path) -> Self:
         """The same section, usable from any folder."""

@@ -16,7 +16,7 @@ from tapewalk.data.column_names import is_quote_volume, key, role_of
 from tapewalk.data.readers.column_detection import Layout
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, looks_like_times
-from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, is_text
+from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, is_text, plain_text
 from tapewalk.errors import DataError
 
 Where = Callable[[int], str]
@@ -68,7 +68,8 @@ def checked_rows(
         refuse_bad_prices("adjusted close", adjusted, where)
         columns |= in_the_closes_terms(columns, adjusted) | {"adj_close": adjusted}
     rows = frozen(np.arange(len(times)), np.int64)
-    if not all_valid(rows, *(frozen(columns[name]) for name in FIELDS), floor_of(options.signed)):
+    open_, high, low, close, volume = (frozen(columns[name]) for name in FIELDS)
+    if not all_valid(rows, open_, high, low, close, volume, floor_of(options.signed)):
         columns |= _mended(columns, where, table.warn, options)
     return layout, times, columns | other_columns(layout, numbers, set(columns), options.in_portfolio)
 
@@ -179,7 +180,7 @@ def other_columns(layout: Layout, numbers: Numbers, taken: set[str], keeps_text:
             continue
         values: Any = cells.array if is_kept else numbers.optional(position, ratios=role == "split")
         if values is None and keeps_text and is_text(cells) and not looks_like_times(cells):
-            values = cells.to_numpy(object, na_value=None)
+            values = texts_of(cells)
         if values is None:
             continue
         if role == "unadjusted_close":
@@ -190,6 +191,12 @@ def other_columns(layout: Layout, numbers: Numbers, taken: set[str], keeps_text:
         taken = taken | {free}
         columns[free] = values
     return columns
+
+
+def texts_of(cells: pd.Series) -> Any:
+    """A column of text in which equal values are one object, and a missing one is None."""
+    codes, distinct = pd.factorize(cells)
+    return np.array([*(plain_text(text) or None for text in distinct), None], object)[codes]
 
 
 def refuse_several_symbols(table: RawTable, times: pd.DatetimeIndex | None = None) -> None:

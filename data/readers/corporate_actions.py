@@ -37,7 +37,7 @@ def apply_actions(
     dividends, splits = (_events(columns, names.get(role), none) for role, none in (("dividend", 0), ("split", 1)))
     if adjusted is not None and np.isnan(adjusted).any():
         if not np.isnan(adjusted).all():
-            raise DataError(f"the candle of {times[np.isnan(adjusted).argmax()]} has no adjusted close, but others do")
+            raise DataError(f"the candle of {times[np.isnan(adjusted)][0]} has no adjusted close, but others do")
         adjusted = None
     if (adjusted is None and dividends is None and splits is None) or close.min() <= 0:
         return {}

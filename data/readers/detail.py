@@ -61,7 +61,7 @@ def _has_ticks(layout: Layout) -> bool:
 def _in_sequence(pieces: list[pd.DataFrame]) -> pd.DataFrame:
     if len({tuple(piece.columns) for piece in pieces}) > 1:
         raise DataError("some files of the detail hold trades, and others quotes")
-    joined = pd.concat([piece.tz_convert(pieces[0].index.tz) for piece in pieces])  # type: ignore[attr-defined]
+    joined = pd.concat([piece.tz_convert(pd.DatetimeIndex(pieces[0].index).tz) for piece in pieces])
     if (np.diff(ticks(joined.index)) < 0).any():
         raise DataError("the files of the detail overlap in time, so some rows would count twice")
     return joined

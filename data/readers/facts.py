@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.column_names import TIMES, role_of
+from tapewalk.data.readers.cleaning import texts_of
 from tapewalk.data.readers.column_detection import apply_columns
 from tapewalk.data.readers.formats.files import whole
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
@@ -82,7 +83,7 @@ def _facts(table: RawTable, options: ReadOptions) -> dict[str, pd.DataFrame]:
     fields: dict[str, Any] = {LISTED: 1.0} if not others else {}
     for position in others:
         own = _flags(table, numbers, position) if not numbers.is_numeric(position) else numbers.required(position)
-        fields[table.names[position]] = table.cells[position].to_numpy(object, na_value=None) if own is None else own
+        fields[table.names[position]] = texts_of(table.cells[position]) if own is None else own
     return {name: pd.Series(own, index, dtype=getattr(own, "dtype", None)).unstack() for name, own in fields.items()}
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tapewalk.common.times import first_instants
+from tapewalk.common.times import first_instants, ticks
 from tapewalk.data.intervals import DAY, MONTH, interval_of
+from tapewalk.data.periods import instants_like
 from tapewalk.data.readers.cleaning import candles_of
 from tapewalk.data.readers.column_detection import candle_layout
 from tapewalk.data.readers.corporate_actions import with_actions
@@ -48,4 +49,6 @@ def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadN
     else:
         opens = first_instants(wall - (length if length % MONTH else pd.DateOffset(months=length // MONTH)), times.tz)
     # A session's last candle may be short: it opens when the one before it closed.
-    return opens.where(np.append(True, opens[1:] >= closes[:-1]), closes[:1].append(closes[:-1])).rename("time")
+    earliest = ticks(closes.as_unit("us"))[:-1]
+    instants = ticks(opens.as_unit("us"))
+    return instants_like(times, np.append(instants[:1], np.maximum(instants[1:], earliest)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tapewalk.arrays import Integers
 from tapewalk.common.times import ticks
@@ -13,7 +14,7 @@ from tapewalk.data.checks import FIELDS, PRICES
 from tapewalk.data.column_names import TIMES, VAGUE_SYMBOLS, key, ranked_role, role_of
 from tapewalk.data.readers.cleaning import checked_rows, refuse
 from tapewalk.data.readers.column_detection import Layout, apply_columns
-from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets
+from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, plain_text
 from tapewalk.data.timezones import in_zone_of, offsets_of
 from tapewalk.errors import DataError
 
@@ -57,7 +58,13 @@ def coded_symbols(table: RawTable, position: int) -> tuple[Integers, list[str]]:
     """Each row's number among the assets' names, and those names."""
     codes, names = pd.factorize(table.cells[position])
     refuse(codes < 0, table.where, lambda row: f"the asset's name ({table.names[position]!r}) is missing")
-    return codes, [str(int(name) if isinstance(name, float) and name.is_integer() else name).strip() for name in names]
+    merged, plain = pd.factorize(pd.Index([plain_text(name) for name in names]))
+    codes = codes if len(plain) == len(names) else merged[codes]
+    if "" in plain:
+        refuse(codes == plain.get_loc(""), table.where, lambda row: "the asset's name is blank")
+    if (alike := plain[plain.str.casefold().str.rstrip(".").duplicated(keep=False)]).size:
+        table.warn(f"{' and '.join(map(repr, sorted(alike, key=str.casefold)[:2]))} are read as different assets")
+    return codes, plain.tolist()
 
 
 @dataclass
@@ -119,11 +126,12 @@ def spread(parts: list[LongPart], by_name: bool) -> tuple[dict[str, Any], pd.Dat
             if (values := part.columns.pop(name, None)) is not None:
                 table[own] = values if isinstance(values, np.ndarray) else values.to_numpy(np.float64, na_value=np.nan)
         tables[name] = table.reshape(len(assets), len(times))
+        pa.default_memory_pool().release_unused()  # or the file's column and its table would both stay in memory
     return dict(sorted(tables.items(), key=lambda field: field[1].dtype.kind == "O")), times, assets
 
 
 def _union(indexes: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    instants = pd.DatetimeIndex(np.concatenate([index.values for index in indexes]), tz="UTC")
+    instants = pd.DatetimeIndex(np.concatenate([index.tz_convert(None) for index in indexes]), tz="UTC")
     if len({str(index.tz) for index in indexes}) == 1:
         instants = instants.tz_convert(indexes[0].tz)
     else:

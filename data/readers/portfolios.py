@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -190,10 +190,10 @@ def _pieces(
     first = replace(first, names=tuple("symbol" if at == symbol else name for at, name in enumerate(first.names)))
     options = replace(options, columns=_without_symbol(options.columns))
     layout = candle_layout(first, options)
-    rest = (replace(part, names=first.names) for part in parts)
+    rest: Iterable[RawTable] = (replace(part, names=first.names) for part in parts)
     if layout.table.cells[layout.roles["time"]].dtype.kind != "M" or "close" not in layout.roles:
         # Only all of the dates together may tell whether day or month comes first.
-        layout, rest = candle_layout(whole([first, *rest]), options), (part for part in ())
+        layout, rest = candle_layout(whole([first, *rest]), options), ()
     if "close" not in layout.roles and _holds_ticks(layout, symbol, length, options) and length is not None:
         return [_from_ticks(layout, symbol, tick_length(length, options), options, findings)]
     return list(
@@ -243,8 +243,8 @@ def _wide(table: RawTable, wide: WideLayout, options: ReadOptions, findings: Rea
     findings.is_stamped_at_close = role_of(table.names[wide.time]) == "close_time"
     has_prices = ~np.isnan(closes).all(axis=1)
     assets = [name for name, is_kept in zip(wide.assets, has_prices, strict=True) if is_kept]
-    if len(assets) < len(wide.assets):
-        table.warn(f"assets without a price are left out: {', '.join(sorted(set(wide.assets) - set(assets))[:10])}")
+    if empty := sorted({*wide.assets, *wide.remarks} - set(assets)):
+        table.warn(f"columns without prices are left out: {', '.join(empty[:10])}" + (", ..." if empty[10:] else ""))
     if len(wide.fields) > 1:
         columns = {
             name: {field: numbers.required(own[name])[is_priced] for field, own in wide.fields.items() if name in own}

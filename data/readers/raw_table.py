@@ -1,6 +1,7 @@
 """Rows and columns before they mean anything, from a file or a DataFrame."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -98,6 +99,12 @@ class RawTable:
 
 def is_text(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.StringDtype)
+
+
+def plain_text(value: object) -> str:
+    """A name or a label, the same however it was typed or stored: 7203.0 is 7203."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFKC", text).strip()
 
 
 def sample(cells: pd.Series, count: int = 50) -> list[str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class WideLayout(NamedTuple):
     clock: int | None
     assets: list[str]
     fields: Mapping[str, Mapping[str, int]]  # by field, then asset: the column
+    remarks: Sequence[str] = ()  # the names of columns of text
 
 
 def wide_layout(table: RawTable, options: ReadOptions, time: int | None, fewest: int = 2) -> WideLayout | None:
@@ -41,10 +42,14 @@ def wide_layout(table: RawTable, options: ReadOptions, time: int | None, fewest:
     roles = {role_of(name) for name in columns.values() if len(key(name)) > 1}
     if len(columns) < fewest or {"bid", "ask"} <= roles or {"high", "low"} <= roles or "volume" in map(key, names):
         return None
+    numbers = Numbers(table, options, list(columns)[:_JUDGED_COLUMNS])
+    remarks = [at for at in columns if not numbers.is_numeric(at) and sample(table.cells[at])]
+    if any(role_of(columns.pop(at)) == "symbol" for at in remarks) or len(columns) < max(fewest, 2 * len(remarks)):
+        return None
     if not _are_closes(table, options, list(columns)):
         return None
     closes = {name: position for position, name in columns.items()}
-    return WideLayout(time, clock, list(columns.values()), {"close": closes})
+    return WideLayout(time, clock, list(columns.values()), {"close": closes}, [names[at] for at in remarks])
 
 
 def time_columns(table: RawTable, time: int | None = None) -> tuple[int, int | None] | None:
@@ -84,13 +89,10 @@ def _by_field_and_asset(columns: Mapping[int, str]) -> dict[str, dict[str, int]]
 
 def _are_closes(table: RawTable, options: ReadOptions, positions: list[int]) -> bool:
     positions = positions[:_JUDGED_COLUMNS]
-    numbers = Numbers(table, options, positions)
-    if not all(numbers.is_numeric(at) or not sample(table.cells[at]) for at in positions):
-        return False
     table = table.without_remarks(0, positions[0])
     numbers = Numbers(table.keep(np.arange(len(table.cells)) < 50 * _JUDGED_ROWS), options, positions)
     columns = [numbers.required(position) for position in positions]
-    if np.mean([_moves_like_a_price(values[~np.isnan(values)][:_JUDGED_ROWS]) for values in columns]) < 0.9:
+    if np.mean([_moves_like_a_price(values[np.isfinite(values)][:_JUDGED_ROWS]) for values in columns]) < 0.9:
         return False
     letters = {role_of(table.names[at]): own for at, own in zip(positions, columns, strict=True)}
     if set(PRICES) <= set(letters):

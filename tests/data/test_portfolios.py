@@ -156,6 +156,14 @@ def test_a_bad_row_is_named(tmp_path, change, message):
         read_portfolio(tmp_path / "a.csv")
 
 
+def test_spaces_make_no_other_asset_and_other_slips_are_reported():
+    assert_holds(read_portfolio(LONG.assign(ticker=LONG["ticker"].mask(LONG.index == 7, " C "))))
+    with pytest.warns(TapewalkWarning, match="'C' and 'c' are read as different assets"):
+        read_portfolio(LONG.assign(ticker=LONG["ticker"].mask(LONG.index == 7, "c")))
+    with pytest.warns(TapewalkWarning, match="left out: Remarks"):
+        assert_holds(read_portfolio(WIDE.assign(Remarks="checked")), ["close"])
+
+
 def test_assets_of_different_intervals_in_one_table_are_refused():
     both = {"A": synthetic_candles(720, interval="1h"), "B": synthetic_candles(30, interval="1d")}
     with pytest.raises(DataError, match="would see the future"):
@@ -259,6 +267,7 @@ def test_inspect_shows_a_portfolio(tmp_path):
     assert "5: C, LOW, NA, T, V" in call(inspect, tmp_path / "a.csv").stdout
 
 
+@pytest.mark.filterwarnings("ignore:.*are left out")
 def test_real_wide_and_long_tables():
     assert (
         read_portfolio(shared("more-formats/wide_closes.csv")).loc["1989-12-29", ("close", "AAPL")].item() == 0.117203

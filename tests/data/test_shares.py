@@ -5,7 +5,17 @@ import pandas as pd
 import pytest
 
 from tapewalk import DataError, SettingError
-from tapewalk.data import FIELDS, as_candles, as_panel, back_adjust, data_notice, read_candles, read_portfolio, resample
+from tapewalk.data import (
+    FIELDS,
+    as_candles,
+    as_panel,
+    back_adjust,
+    data_notice,
+    read_candles,
+    read_portfolio,
+    resample,
+    slower,
+)
 from tapewalk.data.adjustments import separate
 from tapewalk.data.inputs import checked_candles
 
@@ -33,10 +43,19 @@ def test_a_dividend_and_a_split_are_no_loss(names, read):
 
 def test_the_account_learns_of_real_shares_and_a_strategy_does_not():
     visible, adjustments = separate(as_candles(raw()))
-    assert visible.columns.tolist() == [*FIELDS, "divCash", "splitFactor"]
+    assert visible.columns.tolist() == [*FIELDS, "divCash", "splitFactor", "actions_settled"]
     np.testing.assert_allclose(adjustments.real_shares, [[0.49, 0.49, 0.5, 1]])
     assert (adjustments.splits, adjustments.dividends) == (None, None)
     assert separate(daily([1, 2]))[1] is None
+
+
+@pytest.mark.parametrize("adjust", [True, False])
+def test_what_a_strategy_sees_is_not_adjusted_again_when_it_makes_slower_candles(adjust):
+    frame = daily([100, 100, 98, 98], dividend=[0, 0, 2, 0])
+    for candles in (as_candles(frame, adjust=adjust), as_panel({"A": frame, "B": frame}, adjust=adjust)):
+        visible = separate(candles)[0]
+        np.testing.assert_array_equal(slower(visible, "1d")["close"][1:], visible["close"][1:])
+        np.testing.assert_array_equal(checked_candles(visible)["close"], visible["close"])
 
 
 def test_raw_prices_stay_raw_and_carry_what_is_due(read):
