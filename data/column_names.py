@@ -28,7 +28,7 @@ _NAMES = {
     "sharestraded pxvolume wolumen volumen stucke 成交量 出来高 tickvolume tickvol",
     "size": "size qty quantity amount basesize q sz",
     "id": "tradeid aggtradeid tid id",
-    "symbol": "symbol ticker asset pair productid instrument tic tscode 股票代码 permno instrumentid",
+    "symbol": "symbol ticker asset pair productid instrument tic tscode 股票代码 permno instrumentid hdinstrumentid",
 }
 _RANKED = {name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
 ROLES = tuple(_NAMES)

@@ -34,11 +34,11 @@ def back_adjust(contracts: Any, held: "pd.Series[Any] | None" = None) -> pd.Data
     first += int(np.isnan(close[sequence[0], first:]).argmin())
     rolls: list[int] = []
     for old, new, deadline in zip(sequence, sequence[1:], deadlines, strict=False):
-        earliest = rolls[-1] + 1 if rolls else first
+        earliest = rolls[-1] if rolls else first
         shared = earliest + np.flatnonzero(~np.isnan(close[old, earliest:] + close[new, earliest:]))
         if not shared.size:
             raise DataError(
-                f"contracts {names[old]} and {names[new]} have no close in common after {brief(times[earliest - 1])}, "
+                f"contracts {names[old]} and {names[new]} have no close in common from {brief(times[earliest])} on, "
                 "so the gap of their roll is unknown; add both prices for one candle"
             )
         rolls.append(int(shared[max(int(shared.searchsorted(deadline, "right")) - 1, 0)]))

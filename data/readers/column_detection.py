@@ -215,7 +215,9 @@ def _time_roles(table: RawTable, roles: Mapping[str, int], chosen: Mapping[str, 
         if "time" not in chosen and ("date" in chosen or not is_usable):
             return {"time": date}
     if time is None:
-        time = roles.get("close_time") if date is None else date
+        has_own_dates = date is not None and ("close_time" not in roles or table.cells[date].iloc[:100].is_unique)
+        time = date if has_own_dates or looks_like_clock(table.cells[roles.get("close_time", 0)]) else None
+        time = roles.get("close_time") if time is None else time
     if time is None:
         free = [position for position in range(len(table.names)) if position not in roles.values()]
         free += [roles["id"]] if "id" in roles else []  # as Huobi calls it

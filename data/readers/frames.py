@@ -39,6 +39,9 @@ def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadN
     findings.notes["stamps"] = "closing times, moved to opening times"
     # 09:59:59.999 and 09:59:59 stand for 10:00.
     wall, times = times.tz_localize(None), times.as_unit("us")
+    # A date stands for the end of its day, as does a midnight in data that has Mondays and no Saturdays.
+    if findings.are_dates or (wall.is_normalized and set(wall.day_of_week) == set(range(5))):
+        times = first_instants(wall + DAY, times.tz).as_unit("us")
     last = "min" if (wall.second == 59).all() else "s" if (wall.microsecond >= 999_000).all() else "us"
     closes = times.tz_convert("UTC").ceil(last).tz_convert(times.tz)
     length, wall = interval_of(closes), closes.tz_localize(None)

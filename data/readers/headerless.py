@@ -18,6 +18,7 @@ _BINANCE_TRADES = {4: ("id", "price", "qty", "", "time"), 5: ("id", "price", "qt
 IN_ORDER = "list them in order with `columns`, as in [time, open, high, low, close, volume]"
 _NEARLY_ALL = 0.9
 _WIDEST_SPREAD = 0.02
+_SYMBOL = re.compile(r"(?i)(?!(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?$).*[a-z].*")
 _NINJATRADER_TICK = re.compile(r"\d{8} \d{6} \d{7}")
 
 
@@ -45,6 +46,8 @@ def candle_names(table: RawTable, options: ReadOptions) -> tuple[str, ...]:
             return (*layout, *[""] * width)[:width]
     names = time_names(table)
     first = names.index("time") + 1
+    if not names[0] and all(map(_SYMBOL.fullmatch, sample(cells[0]) or [""])):
+        names[0] = "symbol"
     count = next((at for at in range(first, width) if not count_values(sample(cells[at]))), width) - first
     numbers = Numbers(table, options, range(first, first + min(count, 4)))
     values = [numbers.required(position) for position in range(first, first + min(count, 6))]

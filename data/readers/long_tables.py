@@ -14,7 +14,16 @@ from tapewalk.data.checks import FIELDS, PRICES
 from tapewalk.data.column_names import TIMES, VAGUE_SYMBOLS, key, ranked_role, role_of
 from tapewalk.data.readers.cleaning import checked_rows, refuse
 from tapewalk.data.readers.column_detection import Layout, apply_columns
-from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, plain_text
+from tapewalk.data.readers.raw_table import (
+    RawTable,
+    ReadNotes,
+    ReadOptions,
+    SeveralAssets,
+    count_values,
+    is_text,
+    plain_text,
+    sample,
+)
 from tapewalk.data.timezones import in_zone_of, offsets_of
 from tapewalk.errors import DataError
 
@@ -22,20 +31,28 @@ _JUDGED_ROWS = 50_000
 
 
 def symbol_column(table: RawTable) -> int | None:
-    """The column that names each row's asset. A vague name counts where it tells apart the rows of one time."""
-    ranked = [
+    """The column that names each row's asset. One without a plain name must tell apart the rows of one time."""
+    ranked = sorted(
         (found[1], at) for at, name in enumerate(table.names) if (found := ranked_role(name)) and found[0] == "symbol"
-    ]
-    for _, position in sorted(ranked):
-        if table.cells[position].notna().any():
-            return position
-    keys, head = list(map(key, table.names)), table.cells.iloc[:_JUDGED_ROWS]
+    )
+    named = [position for _, position in ranked if table.cells[position].notna().any()]
+    if len(named) == 1:
+        return named[0]
+    keys, roles = list(map(key, table.names)), list(map(role_of, table.names))
     vague = [keys.index(name) for name in VAGUE_SYMBOLS if name in keys]
-    if vague and (times := _time_columns(table)) and head.duplicated(times).mean() > 0.25:
-        return next(
-            (at for at in vague if head[at].duplicated().any() and not head.duplicated([*times, at]).any()), None
-        )
-    return None
+    if "close" in roles:  # trades, with their sides and ids, may share a time anyway
+        vague += [at for at, role in enumerate(roles) if role is None and keys[at] and _is_words(table.cells[at])]
+    head, times = table.cells.iloc[:_JUDGED_ROWS], _time_columns(table)
+    if (named or vague) and times and head.duplicated(times).mean() > (0 if named else 0.2):
+        for position in named or vague:
+            is_repeated = named or head[position].duplicated().any()
+            if is_repeated and not head.duplicated([*times, position]).any():
+                return position
+    return named[0] if named else None
+
+
+def _is_words(cells: pd.Series) -> bool:
+    return is_text(cells) and not count_values(sample(cells, 5))
 
 
 def _time_columns(table: RawTable) -> list[int]:
@@ -117,10 +134,10 @@ def spread(parts: list[LongPart], by_name: bool) -> tuple[dict[str, Any], pd.Dat
         if is_flat and name in PRICES[1:]:
             tables[name] = tables["open"]
             continue
-        is_text = any(part.columns[name].dtype.kind == "O" for part in parts if name in part.columns)
+        is_words = any(part.columns[name].dtype.kind == "O" for part in parts if name in part.columns)
         is_full = is_held.all() and all(name in part.columns for part in parts)
-        table = np.empty(is_held.shape, object if is_text else np.float64)
-        if not (is_full or is_text):
+        table = np.empty(is_held.shape, object if is_words else np.float64)
+        if not (is_full or is_words):
             table.fill(np.nan)
         for part, own in zip(parts, cells, strict=True):
             if (values := part.columns.pop(name, None)) is not None:

@@ -94,6 +94,8 @@ class Times:
         else:
             times = self._from_text(cells)
         if times.tz is None:
+            is_written = cells.dtype.kind != "M" and not re.search(r":|\d{9}", str(cells.iloc[0]))
+            self._findings.are_dates = is_written and times.is_normalized
             named = _ZONE_IN_NAME.search(self._table.names[position])
             sources = {
                 "as the file states": self._table.zone,

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -102,12 +102,14 @@ def portfolio_with_findings(
     length = None if interval is None else parse_interval(interval)
     options, findings = replace(options, in_portfolio=True), ReadNotes()
     title, by_name = str(path) if isinstance(path, str | os.PathLike) else "the frame", True
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike | Mapping):
         path = as_frame(path)
         if isinstance(path.index, pd.MultiIndex) and path.index.nlevels == 2:
             path, by_name = path.rename_axis(_level_names(path.index)), False
 
-    if isinstance(path, pd.DataFrame) and isinstance(path.columns, pd.MultiIndex):
+    if isinstance(path, Mapping):
+        panel = _from_assets({name: _asset(name, own, interval, options) for name, own in path.items()}, options)
+    elif isinstance(path, pd.DataFrame) and isinstance(path.columns, pd.MultiIndex):
         panel = _from_assets(path, options)
     elif files := _a_file_each(path, options):
         panel = _from_assets(
@@ -128,11 +130,18 @@ def _level_names(index: pd.MultiIndex) -> list[Any]:
     return ["symbol" if level == asset_level(index) else name or "time" for level, name in enumerate(index.names)]
 
 
+def _named(table: RawTable, options: ReadOptions) -> tuple[RawTable, dict[str, int]]:
+    """The table under the names that `columns` gives, or that its numbers show if it has none."""
+    if not any(table.names):
+        return candle_layout(table, options).table, {}
+    return apply_columns(table, options.columns)
+
+
 def _sole_name(file: Path, options: ReadOptions) -> str | None:
     """The name of a file's one asset: "" if it gives none, and None if it holds several."""
 
     def name(parts: Iterator[RawTable]) -> str | None:
-        table, chosen = apply_columns(whole(list(itertools.islice(parts, 1))), options.columns)
+        table, chosen = _named(whole(list(itertools.islice(parts, 1))), options)
         if (position := symbol_column(table)) is None:
             is_wide = (
                 any(table.names) and not set(chosen) - set(TIMES) and wide_layout(table, options, chosen.get("time"))
@@ -176,7 +185,7 @@ def _pieces(
     """A file as parts of a long table, as the tables of a wide one, or as each asset's candles by name."""
     first = whole(list(itertools.islice(parts, 1)))
     findings.notes["format"] = first.kind
-    table, chosen = apply_columns(first, options.columns)
+    table, chosen = _named(first, options)
     if (symbol := symbol_column(table)) is None:
         table = apply_columns(whole([first, *parts]), options.columns)[0]
         if (wide := wide_layout(table, options, chosen.get("time"), fewest=1)) is None:
@@ -187,7 +196,8 @@ def _pieces(
         findings.notes["layout"] = "wide: columns for each asset"
         return [_wide(table, wide, options, findings)]
     findings.notes["layout"] = f"long: {table.names[symbol]!r} names each row's asset"
-    first = replace(first, names=tuple("symbol" if at == symbol else name for at, name in enumerate(first.names)))
+    if any(first.names):
+        first = replace(first, names=tuple("symbol" if at == symbol else name for at, name in enumerate(first.names)))
     options = replace(options, columns=_without_symbol(options.columns))
     layout = candle_layout(first, options)
     rest: Iterable[RawTable] = (replace(part, names=first.names) for part in parts)
@@ -202,7 +212,7 @@ def _pieces(
 
 
 def _without_symbol(columns: Columns | None) -> Columns | None:
-    if isinstance(columns, dict):
+    if isinstance(columns, Mapping):
         return {ours: theirs for ours, theirs in columns.items() if "symbol" not in (role_of(ours), role_of(theirs))}
     return columns
 
@@ -251,7 +261,7 @@ def _wide(table: RawTable, wide: WideLayout, options: ReadOptions, findings: Rea
             for name in assets
         }
         options = replace(options, columns=None, until=None)
-        return {name: _asset(name, pd.DataFrame(own, index=times), options) for name, own in columns.items()}
+        return {name: _asset(name, pd.DataFrame(own, index=times), None, options) for name, own in columns.items()}
     if not (has_prices.all() and is_priced.all()):
         closes = closes[np.ix_(has_prices, is_priced)]
     _check_closes(closes, assets, kept, options)
@@ -263,9 +273,9 @@ def _wide(table: RawTable, wide: WideLayout, options: ReadOptions, findings: Rea
     return _Tables(fields, pd.DatetimeIndex(frame.index), assets)
 
 
-def _asset(name: str, frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+def _asset(name: str, source: Any, interval: Interval | None, options: ReadOptions) -> pd.DataFrame:
     try:
-        return read_with_findings(frame, None, options)[0]
+        return read_with_findings(source, interval, options)[0]
     except DataError as error:
         raise DataError(f"asset {name}: {error}") from None
 

@@ -48,6 +48,7 @@ class ReadNotes:
     date_order: str | None = None
     is_stamped_at_close: bool = False
     is_zone_assumed: bool = False
+    are_dates: bool = False  # the times were written without a time of day
 
 
 class SeveralAssets(DataError):

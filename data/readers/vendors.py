@@ -20,8 +20,8 @@ def with_vendors_rules(table: RawTable, options: ReadOptions, is_headerless: boo
     keys = [key(name) for name in table.names]
     if _HISTDATA_FILE.search(table.source) or (is_headerless and _has_histdata_rows(table)):
         return replace(table, usual_zone="-05:00")  # Eastern Standard Time, in summer too
-    if {"tsevent", "tsrecv"} & set(keys) and {"rtype", "publisherid", "instrumentid"} & set(keys):
-        return _in_whole_money(table, options)
+    if {"tsevent", "hdtsevent"} & set(keys):  # in JSON, Databento nests some fields in "hd"
+        return _in_whole_money(replace(table, names=tuple(name.removeprefix("hd.") for name in table.names)), options)
     if keys[:6] == ["date", "time", *PRICES] and keys[6:8] in (["up", "down"], ["upvolume", "downvolume"]):
         # TradeStation stamps candles at their close, and splits their volume by upticks and downticks.
         numbers, cells = Numbers(table, options, [5]), table.cells.copy(deep=False)

@@ -97,11 +97,17 @@ def _are_closes(table: RawTable, options: ReadOptions, positions: list[int]) -> 
     letters = {role_of(table.names[at]): own for at, own in zip(positions, columns, strict=True)}
     if set(PRICES) <= set(letters):
         return not _encloses(letters["high"], letters["low"], letters["open"], letters["close"])
-    return not any(
-        _encloses(high, low, first, second) and (first < second).any() and (first > second).any()
-        for four in itertools.combinations([values[:_JUDGED_ROWS] for values in columns[:7]], 4)
-        for low, first, second, high in [sorted(four, key=np.nansum)]
-        if len(high) > 2 and np.nansum(high - low) < 0.1 * np.nansum(high)
+    fours = itertools.combinations([values[:_JUDGED_ROWS] for values in columns[:7]], 4)
+    return not any(_are_candles(*sorted(four, key=np.nansum)) for four in fours)
+
+
+def _are_candles(low: Floats, first: Floats, second: Floats, high: Floats) -> bool:
+    """Whether four columns are one asset's prices: the outer two hug the others, and one opens at the other's close."""
+    if len(high) < 3 or not _encloses(high, low, first, second, share=0.95):
+        return False
+    gap = min(np.nansum(np.abs(first[1:] - second[:-1])), np.nansum(np.abs(second[1:] - first[:-1])))
+    return bool(
+        gap < np.nansum(np.abs(np.diff(first))) and np.nansum(high - low) < 6 * np.nansum(np.abs(np.diff(first)))
     )
 
 
@@ -113,12 +119,12 @@ def _moves_like_a_price(values: Floats) -> bool:
         return False
     sizes = np.maximum(np.abs(values[1:]), np.abs(values[:-1]))
     change = np.median(np.abs(np.diff(values))[sizes > 0] / sizes[sizes > 0])
-    is_count = not (values % 1).any() and np.median(values) >= 1000
+    is_count = not (values % 1).any() and np.median(values) >= 10_000
     return bool(change < 0.1 or (not is_count and (change < 0.25 or len(values) < 10)))
 
 
-def _encloses(high: Floats, low: Floats, *others: Floats) -> bool:
+def _encloses(high: Floats, low: Floats, *others: Floats, share: float = 0.6) -> bool:
     """Whether these are the high and the low of candles."""
     known = ~np.isnan(high + low + sum(others))
     inside = np.all([(low <= own) & (own <= high) for own in others], axis=0)
-    return bool(known.any() and inside[known].mean() > 0.6)
+    return bool(known.any() and inside[known].mean() > share)

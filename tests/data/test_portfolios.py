@@ -280,3 +280,13 @@ def test_a_vendor_s_rare_impossible_opens_are_moved_with_a_notice():
         panel = read_portfolio(shared("data/us/sp500_daily.csv.gz"))
     assert "moved to the edge" in str(said[0].message)
     assert panel["close"].shape[1] == 640 and panel.loc["2016-11-30", ("open", "ALXN")].item() == 126.2099
+
+
+def test_random_walks_from_one_level_are_not_mistaken_for_a_high_and_a_low():
+    for seed in range(40):
+        closes = 100 * np.exp(np.random.default_rng(seed).normal(0, 0.01, (30, 6)).cumsum(axis=0))
+        assert checked_candles(pd.DataFrame(closes, WIDE.index, list("ABDEFG")))["close"].shape == (30, 6)
+
+
+def test_a_column_of_any_name_that_tells_the_rows_of_a_date_apart_names_the_assets():
+    assert_holds(read_portfolio(LONG.rename(columns={"ticker": "Firm"})))

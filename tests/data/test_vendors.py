@@ -175,3 +175,21 @@ def test_real_quotes_and_trades_as_detail():
     assert rows(quotes) == rows(raw.loc[raw["bid"] <= raw["ask"], ["bid", "ask"]])
     trades = read_detail(pd.read_csv(shared("data/ticks/ibm_trades.csv.gz"), nrows=500))
     assert (len(trades), trades.iloc[0].to_dict()) == (500, {"price": 181.52, "size": 283})
+
+
+def test_two_pairs_in_a_file_without_a_header_are_not_merged(read, tmp_path):
+    content = "EUR/USD,20240115 09:30:00.123,1.0950,1.0952\nUSD/JPY,20240115 09:30:01.123,145.50,145.52\n"
+    with pytest.raises(DataError, match="several assets"):
+        read(content, interval="1m")
+    assert rows(read_portfolio(tmp_path / "candles.csv", interval="1m")["ask_close"]) == [[1.0952, 145.52]]
+
+
+def test_databento_s_json(read):
+    header = {"ts_event": "1705311000000000000", "rtype": 33, "instrument_id": 17}
+    assert read(json.dumps([{"hd": header, "close": "101500000000"}]), "a.json")["close"].tolist() == [101.5]
+
+
+def test_a_closing_date_is_that_day_s_candle(read):
+    assert read("close_time,close\n2024-01-02,1\n2024-01-03,2\n2024-01-04,2\n").index.day.tolist() == [2, 3, 4]
+    content = "date,close_time,close\n2024-01-02,2024-01-02 10:00,1\n2024-01-02,2024-01-02 11:00,1\n"
+    assert read(content).index.hour.tolist() == [9, 10]
