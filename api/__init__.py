@@ -39,16 +39,19 @@ __all__ = [
     "__version__",
     "backtest",
     "read_candles",
+    "read_portfolio",
+    "stress",
     "sweep",
     "walk_forward",
 ]
 
 if TYPE_CHECKING:
-    from tapewalk.data import read_candles
+    from tapewalk.data import read_candles, read_portfolio
     from tapewalk.engine.market import Fill, Market
     from tapewalk.engine.strategy import Strategy
     from tapewalk.research.optimize.sweep import Range, sweep
     from tapewalk.research.optimize.walk_forward import walk_forward
+    from tapewalk.research.stress.stress import stress
     from tapewalk.runner.backtest import backtest
     from tapewalk.runner.result import Result
 else:
@@ -60,6 +63,8 @@ else:
         "Strategy": "engine.strategy",
         "backtest": "runner.backtest",
         "read_candles": "data",
+        "read_portfolio": "data",
+        "stress": "research.stress.stress",
         "sweep": "research.optimize.sweep",
         "walk_forward": "research.optimize.walk_forward",
     }

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import hashlib
+import importlib
 import os
 import site
+import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +25,13 @@ def own_sources(*packages: str) -> list[Path]:
     """The source files of some of Tapewalk's packages, with those at its top; all of them if none is named."""
     folders = [OWN_FOLDER / name for name in packages] or [path.parent for path in OWN_FOLDER.glob("*/__init__.py")]
     return sorted({*OWN_FOLDER.glob("*.py"), *(path for folder in folders for path in folder.rglob("*.py"))})
+
+
+@functools.cache
+def sources_digest(*packages: str) -> str:
+    """A hash of `own_sources`, and of the versions of Python and of the libraries that they compute with."""
+    versions = [sys.version, *(importlib.import_module(name).__version__ for name in ("numpy", "pandas", "numba"))]
+    return hashlib.sha256(repr([*versions, *map(file_digest, own_sources(*packages))]).encode()).hexdigest()[:16]
 
 
 @contextlib.contextmanager

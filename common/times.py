@@ -16,7 +16,7 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 def ticks(index: pd.Index) -> Integers:
     """The instants, read-only and without a copy."""
-    return frozen(index.array.asi8, np.int64)
+    return frozen(index.array.view(np.int64), np.int64)
 
 
 def wall_ticks(index: pd.DatetimeIndex) -> Integers:
@@ -30,6 +30,18 @@ def per_second(index: pd.DatetimeIndex) -> int:
 
 def per_day(index: pd.DatetimeIndex) -> int:
     return SECONDS_A_DAY * per_second(index)
+
+
+def civil_date(days: int) -> tuple[int, int, int]:
+    """Year, month and day, from days since 1970. Years that begin in March have their leap days last."""
+    cycles, left = divmod(days + 719_468, 146_097)
+    centuries = min(left // 36_524, 3)
+    fours, left = divmod(left - centuries * 36_524, 1_461)
+    years = min(left // 365, 3)
+    left -= years * 365
+    month = (5 * left + 2) // 153  # five months from March take 153 days
+    year = 400 * cycles + 100 * centuries + 4 * fours + years + (month >= 10)
+    return year, (month + 2) % 12 + 1, left - (153 * month + 2) // 5 + 1
 
 
 def first_instants(wall: T, zone: Any) -> T:

@@ -2,60 +2,58 @@
 
 import math
 import operator
-from collections.abc import Mapping
 from typing import Any, NoReturn, overload
 
 import numpy as np
 import numpy.typing as npt
 
 from tapewalk.arrays import read_only
-from tapewalk.common.validation import suggest
-from tapewalk.engine.core.native_helpers import refuse
-from tapewalk.engine.core.state import NEVER, State
+from tapewalk.engine.columns import Columns, as_array, factorized, holds_objects
+from tapewalk.engine.core.state import State
 from tapewalk.errors import LookAheadError, StrategyError
-from tapewalk.jit.functions import routine
-from tapewalk.jit.intrinsics import rarely
 
-FROM_THE_START = -NEVER  # stands for the missing start of a slice
-TO_THE_PRESENT = NEVER
 _FROM_THE_FRONT = "a series is read back from the present: [-1] is now and [-2] the candle before, so {} is refused"
 _BLANKS = {"b": False, "O": None}
 
 
-@routine
-def row_of(state: State, back: int) -> int:
+def _row_of(state: State, back: Any) -> int:
     """The row that a negative index stands for; negative before the first candle."""
-    if rarely(back >= 0):
-        refuse(LookAheadError, _FROM_THE_FRONT, back)
-    return state.now + 1 + back
+    if operator.index(back) >= 0:
+        raise LookAheadError(_FROM_THE_FRONT.format(back))
+    return state.now + 1 + operator.index(back)
 
 
-@routine
-def window(values: Any, blank: Any, state: State, start: int, stop: int) -> Any:
-    """The rows of a slice, with blanks for those before the first candle."""
-    first = 0 if start == FROM_THE_START else row_of(state, start)
-    last = state.now + 1 if stop >= TO_THE_PRESENT else row_of(state, stop)
+def _read(values: np.ndarray, state: State, rows: Any) -> Any:
+    """A row or a window, with blanks for what precedes the first candle."""
+    blank = _BLANKS.get(values.dtype.kind, math.nan)
+    if not isinstance(rows, slice):
+        row = _row_of(state, rows)
+        if values.ndim > 1:
+            return values[row] if row >= 0 else read_only(np.full(values.shape[1:], blank))
+        return values.item(row) if row >= 0 else blank
+    if rows.step is not None:
+        raise StrategyError("a window of a series takes no step; slice the window instead: x[-20:][::2]")
+    first = 0 if rows.start is None else _row_of(state, rows.start)
+    last = state.now + 1 if rows.stop is None else _row_of(state, rows.stop)
     if first >= 0:
         return values[first : max(last, first)]
     blanks = np.full((max(min(last, 0) - first, 0), *values.shape[1:]), blank)
-    return np.concatenate((blanks, values[: max(last, 0)]))
+    return read_only(np.ascontiguousarray(np.concatenate((blanks, values[: max(last, 0)]))))
 
 
 class Series:
     """`x[-1]` is now, `x[-2]` the candle before, `x[-20:]` a read-only NumPy window, `x[-1, i]` a column of a table.
 
-    Before the first candle it holds NaN, or False if it is boolean.
+    Before the first candle it holds NaN; False if it is boolean, and None if it holds text or times.
     """
 
-    __slots__ = ("_blank", "_cells", "_columns", "_state", "_values")
+    __slots__ = ("_cells", "_state", "_values")
 
-    def __init__(self, values: np.ndarray, state: State, columns: Mapping[Any, int] | None = None) -> None:
-        self._values = read_only(values)
-        # A memoryview hands out Python numbers, which divide and overflow as compiled code does.
+    def __init__(self, values: np.ndarray, state: State) -> None:
+        self._values = read_only(np.ascontiguousarray(values) if values.ndim == 1 else values)
+        # A memoryview hands out Python's own numbers.
         self._cells: Any = self._values if values.dtype == object else self._values.data
-        self._blank = _BLANKS.get(values.dtype.kind, math.nan)
         self._state = state
-        self._columns = columns or {}
 
     @overload
     def __getitem__(self, key: int | tuple[int, int | str]) -> float: ...
@@ -67,34 +65,13 @@ class Series:
         try:
             if key < 0 and (row := self._state.now + 1 + key) >= 0:
                 return self._cells[row]
-        except (TypeError, NotImplementedError):  # not one row, or not one value
+        except (TypeError, ValueError, NotImplementedError):  # not one row, or not one value
             pass
-        return self._read(*key) if isinstance(key, tuple) else self._read(key)
-
-    def _read(self, rows: Any, *columns: Any) -> Any:
-        if isinstance(rows, str):
-            return Series(self._values[:, self._column(rows)], self._state)
-        columns = tuple(map(self._column, columns))
-        values = self._values[:, *columns] if columns else self._values
-        if isinstance(rows, slice):
-            if rows.step is not None:
-                raise StrategyError("a window of a series takes no step; slice the window instead: x[-20:][::2]")
-            start = FROM_THE_START if rows.start is None else operator.index(rows.start)
-            stop = TO_THE_PRESENT if rows.stop is None else operator.index(rows.stop)
-            found = window(values, self._blank, self._state, start, stop)
-            found.flags.writeable = False
-            return found
-        row = row_of(self._state, operator.index(rows))
-        if values.ndim > 1:
-            return values[row] if row >= 0 else np.full(values.shape[1:], self._blank)
-        return values.item(row) if row >= 0 else self._blank
-
-    def _column(self, column: Any) -> Any:
-        if not isinstance(column, str):
-            return column
-        if column not in self._columns:
-            raise StrategyError(f"this series has no column {column!r}; {suggest(column, map(str, self._columns))}")
-        return self._columns[column]
+        if isinstance(key, tuple):
+            return _read(self._values[:, *key[1:]], self._state, key[0])
+        if isinstance(key, str):
+            raise StrategyError(f"this series has no columns, so none named {key!r}")
+        return _read(self._values, self._state, key)
 
     def __len__(self) -> int:
         return self._state.now + 1
@@ -119,32 +96,68 @@ for _name in {*dir(np.ndarray), "iloc", "loc", "values", "index", "rolling", "sh
         setattr(Series, _name, property(Series._refuse))
 
 
-class Table(Series):
-    """A series with named columns, which are series too: `x["close"]`, `x.close`, `x[-1, "close"]`."""
+class Objects(Series):
+    """Text, times or other objects. Making Python's values of a whole column is slow, so that waits for a read."""
 
-    __slots__ = ()
+    __slots__ = ("_factors", "_stored")
+
+    def __init__(self, stored: Any, state: State) -> None:
+        self._stored, self._state = stored, state
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_cells", "_values"):
+            raise AttributeError(f"a series has no {name!r}")
+        self._cells = self._values = read_only(as_array(self._stored))
+        return self._values
+
+    def _distinct(self) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
+        """For compiled hooks: each row's place among the distinct values, those values, and for times their ticks."""
+        if not hasattr(self, "_factors"):
+            self._factors = factorized(self._stored)
+        return self._factors
+
+
+def series_of(stored: Any, state: State) -> Series:
+    """Of one dimension, or of more than two."""
+    if stored.ndim == 1 and holds_objects(stored):
+        return Objects(stored, state)
+    return Series(as_array(stored), state)
+
+
+class Table(Series):
+    """A series with columns, which are series too: `x["close"]`, `x.close`, `x[-1, "close"]`, `x[-1, 0]`.
+
+    Each column keeps its own type. `source` makes them, and the array of whole rows, when they are first read.
+    """
+
+    __slots__ = ("_columns", "_source")
+
+    def __init__(self, source: Columns, state: State) -> None:
+        self._source, self._state = source, state
+        self._columns: dict[Any, Series] = {}
+
+    def _column(self, key: int | str) -> Series:
+        if key not in self._columns:
+            self._columns[key] = series_of(self._source.column(key), self._state)
+        return self._columns[key]
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is tuple and type(key[0]) is int and type(key[1]) is int and -len(self) <= key[0] < 0:
-            return self._cells[self._state.now + 1 + key[0], key[1]]
-        return self._read(*key) if isinstance(key, tuple) else self._read(key)
+        if isinstance(key, str):
+            return self._column(key)
+        if not isinstance(key, tuple):
+            return _read(self._source.rows, self._state, key)
+        rows, columns = key
+        if isinstance(columns, str) or (isinstance(columns, int | np.integer) and not self._source.is_uniform):
+            return self._column(columns)[rows]
+        values = self._source.rows
+        if type(rows) is int and type(columns) is int and -len(self) <= rows < 0:
+            return values.item(self._state.now + 1 + rows, columns)
+        return _read(values[:, columns], self._state, rows)
 
     def __getattr__(self, name: str) -> Series:
-        if name.startswith("_") or name not in self._columns:
+        if name.startswith("_") or name not in self._source.places:
             raise AttributeError(f"this table has no column {name!r}")
-        return Series(self._values[:, self._columns[name]], self._state)
+        return self._column(name)
 
-
-class ShuffledTable(Table):
-    """A table whose columns are assets, but not all of them in their places. Only a name surely finds the right one."""
-
-    __slots__ = ()
-
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key[-1] if isinstance(key, tuple) else key, str):
-            raise StrategyError(
-                f"this table's columns ({', '.join(map(str, self._columns)):.80}) are not the assets in the order that "
-                "they were passed, so `asset.column` would read another asset's. In `prepare`, add "
-                "`.reindex(columns=candles.close.columns)`, or `.to_numpy()` if you mean this order; or read it by name"
-            )
-        return super().__getitem__(key)
+    def __repr__(self) -> str:
+        return f"<table of {len(self):,} rows so far>"

@@ -55,7 +55,7 @@ def _rank(values: Floats, period: int, out: Floats) -> None:
         _rank_by_counting(values, places, np.zeros(len(distinct) + 1, dtype=np.int64), period, out)
 
 
-@kernel
+@kernel(heavy=True)
 def _rank_by_comparing(values: Floats, period: int, out: Floats) -> None:
     for i in range(period - 1, len(values)):
         value, halves = values[at(i)], 1

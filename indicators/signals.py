@@ -1,15 +1,12 @@
 """Crossovers and rankings.
 
-All but `crossings` are for a strategy's hooks. They are plain functions that Numba can compile, so that one source
-serves compiled and plain runs.
+All but `crossings` are for a strategy's hooks. They are plain functions, and are compiled with the hooks.
 """
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import types
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats
@@ -50,26 +47,6 @@ def _last_two(series: Any, column: int | None) -> tuple[Any, Any]:
     if column is None:
         raise SettingError(_NO_COLUMN)
     return series[-2, column], series[-1, column]
-
-
-@overload(_last_two)
-def _last_two_compiled(series, column):  # type: ignore[no-untyped-def]
-    """The same choices, made from the types. Numba's `isinstance` knows neither series views nor pandas."""
-    if isinstance(series, types.Number | types.Boolean):
-        return lambda series, column: (series, series)
-    is_whole, is_table = isinstance(series, types.Array | types.List | types.BaseTuple), getattr(series, "ndim", 1) == 2
-    if is_whole or (is_table and column == types.none):
-        message = _NOT_A_VIEW if is_whole else _NO_COLUMN
-
-        def refuse(series, column):  # type: ignore[no-untyped-def]
-            if len(series) >= 0:  # always, but Numba needs a result to give the call a type
-                raise SettingError(message)
-            return np.nan, np.nan
-
-        return refuse
-    if is_table:
-        return lambda series, column: (series[-2, column], series[-1, column])
-    return lambda series, column: (series[-2], series[-1])
 
 
 def crossings(a: Values, b: Values) -> Values:

@@ -1,212 +1,19 @@
 """Functions that are plain Python when Python calls them, and compiled when compiled code does."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from types import FunctionType, SimpleNamespace
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
-import numba
-from llvmlite import binding as llvm
-from numba.core import codegen, errors, ir, typed_passes, types, untyped_passes
-from numba.core.imputils import lower_builtin, lower_constant
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import models, register_model
-
-from tapewalk.jit.kernels import OPTIONS, Pipeline, SourceCache
+from tapewalk.jit.backend import native, on_load
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# They fuse array expressions, and inline or unroll on request. Routines need none of it.
-_NEEDLESS_PASSES = (
-    *(typed_passes.NopythonRewrites, typed_passes.InlineOverloads),
-    *(untyped_passes.InlineInlinables, untyped_passes.LiteralUnroll, untyped_passes.FindLiterallyCalls),
-)
 
-
-def unsupported(reason: str, place: Any = None) -> Exception:
-    """The error that stops a compilation. The marks let `reason` be found again in all that Numba wraps around it."""
-    return cast(Exception, errors.TypingError(f"«{reason}»", loc=place))
-
-
-def _positional(function: Any) -> Any:
-    """The same function with its keyword-only parameters made ordinary, since Numba cannot leave those out."""
-    code, defaults = function.__code__, function.__kwdefaults__ or {}
-    names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    if not names:
-        return function
-    code = code.replace(co_argcount=code.co_argcount + len(names), co_kwonlyargcount=0)
-    defaults = (*(function.__defaults__ or ()), *map(defaults.get, names))
-    twin = FunctionType(code, function.__globals__, function.__name__, defaults, function.__closure__)
-    twin.__qualname__ = function.__qualname__
-    return twin
-
-
-class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a caller's. Numba would optimise it and emit it again at every level."""
-
-    codegen = SimpleNamespace(set_env=lambda *_: None)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-
-class _Outlined(_Unfinished):
-    def _optimize_functions(self, module: Any) -> None:
-        super()._optimize_functions(module)
-        for function in module.functions:
-            if not function.is_declaration:
-                function.add_function_attribute("noinline")
-
-
-class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code with all its routines linked in. With those private to it, one optimisation beats Numba's two."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr and not function.name.startswith("NRT_"):
-                function.linkage = "internal"
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False  # our loops are short
-        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
-        passes = builder.getModulePassManager()
-        passes.add_refprune_pass()
-        passes.run(self._final_module, builder)
-
-
-class LinkOnly(Pipeline):
-    library: Any = _Unfinished
-
-    def define_pipelines(self) -> list[Any]:
-        (passes,) = super().define_pipelines()
-        passes.passes = [step for step in passes.passes if step[0] not in _NEEDLESS_PASSES]
-        passes.finalize()
-        return [passes]
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__name__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class Standalone(LinkOnly):
-    library = _Whole
-
-
-class _NeverInlined(LinkOnly):
-    library = _Outlined
-
-
-@overload
-def entry(function: F, /) -> F: ...
-@overload
-def entry(*, keep_gil: bool) -> Callable[[F], F]: ...
-def entry(function: Any = None, /, *, keep_gil: bool = False) -> Any:
-    """Like `kernel`, for a function of structs. `keep_gil` is for work that takes less time than getting it back."""
-    if function is None:
-        return functools.partial(entry, keep_gil=keep_gil)
-    return Routine(function, on_disk=True, no_cpython_wrapper=False, nogil=not keep_gil).dispatcher
-
-
-class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
-    """A function compiled for the types of its arguments; never for their values, which would multiply the work."""
-
-    def __init__(self, function: Callable[..., Any], *, on_disk: bool = False, **options: Any) -> None:
-        options.setdefault("forceinline", False)  # or it would take after its first caller
-        options.setdefault("pipeline_class", Standalone if on_disk else LinkOnly)
-        self.dispatcher = numba.njit(**{**OPTIONS, "no_cpython_wrapper": True, **options})(_positional(function))
-        self._signature = inspect.signature(function, follow_wrapped=False)
-        self._known: dict[Any, Any] = {}
-        if on_disk:
-            self.dispatcher._cache = SourceCache(function)
-        super().__init__(f"function {function.__name__} at {id(self):#x}")
-
-    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        key = (*arguments, *keywords.items())
-        if key not in self._known:  # type inference asks again on each of its rounds
-            self._known[key] = self._compile_for(arguments, keywords)
-        return self._known[key]
-
-    def _compile_for(self, arguments: Any, keywords: Any) -> Any:
-        try:
-            self._signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            raise unsupported(str(error)) from None
-        arguments = tuple(map(types.unliteral, arguments))
-        keywords = {name: types.unliteral(kind) for name, kind in keywords.items()}
-        _, python_signature, arguments, _ = self.dispatcher.get_call_template(arguments, keywords)
-        return self.dispatcher.overloads[tuple(arguments)].signature.replace(pysig=python_signature)
-
-    def get_call_signatures(self) -> Any:
-        return self.dispatcher.nopython_signatures, True
-
-    def get_impl_key(self, signature: Any) -> Any:
-        return self.dispatcher.get_overload(signature.args)
-
-    def as_global(self, place: Any) -> Any:
-        """What to put in a function's IR to refer to it."""
-        return ir.Global(self.dispatcher.__name__, SimpleNamespace(_numba_type_=self), place)
-
-    def result_type(self, *arguments: Any) -> Any:
-        return self.get_call_type(None, arguments, {}).return_type
-
-    def address(self, *arguments: Any) -> int:
-        """Of its machine code, for a routine that is not only linked into others."""
-        compiled = self.dispatcher.overloads[self.get_call_type(None, arguments, {}).args]
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-    def emit(self, context: Any, builder: Any, arguments: Any, values: Any) -> Any:
-        """Generate a call to it."""
-        signature = self.get_call_type(None, arguments, {})
-        values = [context.cast(builder, *each) for each in zip(values, arguments, signature.args, strict=True)]
-        call = context.get_function(self, signature)
-        return call(builder, values)
-
-    def as_primitive(self, *arguments: Any) -> Any:
-        """What a `primitive`'s definition returns, to have this routine do the work."""
-        return self.result_type(*arguments), lambda context, builder, *values: self.emit(
-            context, builder, arguments, values
-        )
-
-
-register_model(Routine)(models.OpaqueModel)
-lower_constant(Routine)(lambda context, *_: context.get_dummy_value())
-
-
-class Method(types.BoundFunction):  # type: ignore[misc]
-    """A routine whose first argument is the object it was looked up on."""
-
-    def __init__(self, function: Routine, this: Any) -> None:
-        self.function = function
-        super().__init__(type("Template", (AbstractTemplate,), {"key": function.name}), this)
-
-    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        return self.function.get_call_type(context, (self.this, *arguments), keywords).as_method()
-
-    def get_impl_key(self, signature: Any) -> Any:
-        return self.function.get_impl_key(signature)
-
-    def copy(self, this: Any) -> "Method":
-        return Method(self.function, this)
-
-
-register_model(Method)(lambda manager, method: manager[method.this])
-
-
-def compiled_as(function: Callable[..., Any], **options: Any) -> Callable[[F], F]:
+def compiled_as(function: Any, *, inline: bool | None = None, on_disk: bool = False) -> Callable[[F], F]:
     """Have compiled code run the decorated function wherever it calls `function`."""
 
     def register(body: F) -> F:
-        infer_global(function, Routine(body, **options))
+        on_load(lambda: native("routines").register(function, body, inline, on_disk))
         return body
 
     return register
@@ -224,34 +31,16 @@ def routine(function: Any = None, /, *, inline: bool | None = None, on_disk: boo
     """
     if function is None:
         return functools.partial(routine, inline=inline, on_disk=on_disk)
-    options = {"pipeline_class": _NeverInlined} if inline is False else {"forceinline": bool(inline)}
-    return compiled_as(function, on_disk=on_disk, **options)(function)
+    return compiled_as(function, inline=inline, on_disk=on_disk)(function)
 
 
-def primitive(function: Callable[..., Any]) -> Callable[[F], F]:
-    """Give `function` a compiled form in LLVM instructions.
-
-    The decorated definition takes the arguments' types. It returns None if it is not for them, else the result's type
-    and a generator of code, `(context, builder, *values) -> value`.
-    """
-
-    def register(definition: F) -> F:
-        class Template(AbstractTemplate):  # type: ignore[misc]
-            key = function
-
-            def get_impl_key(self, signature: Any) -> Any:
-                return definition
-
-            def generic(self, arguments: Any, keywords: Any) -> Any:
-                found = None if keywords else definition(*arguments)
-                return found and found[0](*arguments)
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = definition(*signature.args)[1](context, builder, *values)
-            return context.get_dummy_value() if value is None else value
-
-        infer_global(function, types.Function(Template))
-        lower_builtin(definition, types.VarArg(types.Any))(generate)
-        return definition
-
-    return register
+@overload
+def entry(function: F, /) -> F: ...
+@overload
+def entry(*, keep_gil: bool) -> Callable[[F], F]: ...
+def entry(function: Any = None, /, *, keep_gil: bool = False) -> Any:
+    """For `entry_point`: a function of a struct. `keep_gil` is for work that takes less time than getting it back."""
+    if function is None:
+        return functools.partial(entry, keep_gil=keep_gil)
+    function.keeps_gil = keep_gil
+    return function

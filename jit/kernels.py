@@ -1,107 +1,77 @@
-"""The Numba options of every kernel, and their cache on disk.
-
-Numba's own cache misses an edit to a function called from another file, raises on a truncated file, and lets two
-processes claim one file name. This one keeps a checksummed file per signature, named after the sources it came from.
-"""
+"""Functions of arrays and numbers that run as Python while that is the quicker way, and compiled from then on."""
 
 import contextlib
 import functools
-import gc
-import hashlib
-import pickle
-import sys
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, overload
 
-import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
 
-from tapewalk.common.files import cache_folder, own_sources, write_whole
+from tapewalk.jit import backend
+from tapewalk.jit.functions import compiled_as
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-class Pipeline(compiler.Compiler):  # type: ignore[misc]
-    """Numba's own, with Python's garbage collector paused: it would take a quarter of the time."""
-
-    def compile_extra(self, function: Any) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_enabled:
-                gc.enable()
+_PATIENCE = 0.3  # seconds of a kernel as Python; about what compiling it takes
 
 
-# No fastmath: NaN carries meaning everywhere. Division follows NumPy, so it gives infinity and never raises.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
+class Kernel:
+    def __init__(self, function: Callable[..., Any], reorder_sums: bool, heavy: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._reorder_sums = function, reorder_sums
+        self._seconds_left = 0.0 if heavy else _PATIENCE
+        self.dispatchers: dict[bool, Any] = {}  # Numba's, by whether they reorder sums
+        compiled_as(self)(function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        # Small sums keep their order, so that they give the same bits as Python.
+        reorders = self._reorder_sums and _is_large(arguments)
+        if reorders not in self.dispatchers:
+            if not backend.is_eager and self._seconds_left > 0 and not _is_large(arguments):
+                with contextlib.suppress(ArithmeticError):  # Python's floats raise where compiled ones give infinity
+                    return self._interpret(arguments, keywords)
+            if backend.load():
+                with contextlib.suppress(backend.CompilerFailure), backend.compiling():
+                    self.dispatchers[reorders] = backend.native("cache").dispatcher_of(self._function, reorders)
+        if not backend.failure:
+            try:
+                return self.dispatchers[reorders](*arguments, **keywords)
+            except backend.CompilerFailure:
+                pass
+        return self._interpret(arguments, keywords)
+
+    def _interpret(self, arguments: Any, keywords: Any) -> Any:
+        began = time.perf_counter()
+        with np.errstate(all="ignore"):
+            result = self._function(*arguments, **keywords)
+        self._seconds_left -= time.perf_counter() - began
+        return _as_numba_returns(result)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
 
 
-@functools.cache
-def _sources_digest(package: str) -> str:
-    """A hash of all that a kernel of `package` is built from: kernels call only kernels of their own package."""
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
-    for path in [*own_sources("common", "jit"), *sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+def _is_large(arguments: tuple[Any, ...]) -> bool:
+    return any(getattr(argument, "size", 0) > backend.SMALL for argument in arguments)
 
 
-def _has_users_class(kind: Any) -> bool:
-    """Whether a Numba type holds a user's named tuple or enum, which in another process may be another class."""
-    if hasattr(kind, "instance_class") and not kind.instance_class.__module__.startswith("tapewalk."):
-        return True
-    inner = [getattr(kind, name, None) for name in ("type", "dtype", "instance_type")]
-    return any(
-        _has_users_class(each) for each in (*inner, *getattr(kind, "types", ())) if isinstance(each, numba.types.Type)
-    )
-
-
-class SourceCache(caching.NullCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        module, name = self._function.__module__, self._function.__qualname__
-        package = ".".join(module.split(".")[:2])
-        variant = hashlib.sha256(f"{module} {name} {signature} {codegen.magic_tuple()}".encode()).hexdigest()[:16]
-        return cache_folder() / "kernels" / f"{package}-{_sources_digest(package)}" / variant
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
-        try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals or any(map(_has_users_class, cres.signature.args)):  # only this process's
-            return
-        payload = serialize.dumps(cres._reduce())
-        # Without a writable folder, every process compiles for itself.
-        with contextlib.suppress(OSError):
-            write_whole(self._path(sig, cres.codegen), hashlib.sha256(payload).digest() + payload)
+def _as_numba_returns(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_as_numba_returns, result))
+    return result.item() if isinstance(result, np.number | np.bool_) else result
 
 
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, reorder_sums: bool) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, *, reorder_sums: bool = False) -> Any:
-    """Compile a module-level function of arrays and numbers, and keep the result on disk. It may call routines.
+def kernel(*, reorder_sums: bool = False, heavy: bool = False) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, *, reorder_sums: bool = False, heavy: bool = False) -> Any:
+    """Compile a module-level function once that pays, and keep the result on disk. It may call routines.
 
-    With `reorder_sums` it may add in any order, so that its sums vectorise. NaN and infinity keep their meaning.
+    With `reorder_sums` it may add large arrays in any order, so that its sums vectorise. A `heavy` one does far more
+    than a few steps for each element, and compiles at its first call.
     """
     if function is None:
-        return functools.partial(kernel, reorder_sums=reorder_sums)
-    dispatcher = numba.njit(**OPTIONS, fastmath={"reassoc"} if reorder_sums else False)(function)
-    if not numba.config.DISABLE_JIT:
-        dispatcher._cache = SourceCache(function)
-    return dispatcher
+        return functools.partial(kernel, reorder_sums=reorder_sums, heavy=heavy)
+    return Kernel(function, reorder_sums, heavy)

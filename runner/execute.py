@@ -1,21 +1,25 @@
-"""Running prepared strategies through the loop: compiled where that gives Python's own answer, else as Python."""
+"""Running prepared strategies through the loop: compiled where that pays and gives Python's answer, else as Python."""
 
 import copy
 import traceback
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from tapewalk.engine.attributes import Path, leaves, viewing
 from tapewalk.engine.broker import Broker
-from tapewalk.engine.calendar import WALL_CLOCK_FIELDS
-from tapewalk.engine.compiler.compile_hooks import program_for
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.engine.tracebacks import blame
 from tapewalk.errors import CompileError
-from tapewalk.runner.lookahead.check import alike
+from tapewalk.jit import backend
+from tapewalk.runner.compare import alike
 from tapewalk.runner.prepare import Check, Prepared, prepare
+
+_SEEN: weakref.WeakSet[type] = weakref.WeakSet()  # the classes that have run in this process
 
 
 @dataclass
@@ -24,7 +28,10 @@ class Segment:
 
     fitted: Strategy
     until: int
-    fallback_reason: str = ""  # why it must run as plain Python
+    is_compiled: bool = False
+    fallback_reason: str = ""  # why it ran as plain Python, although compiling was tried
+    compiled_until: int = 0  # with that reason: the row up to which its compiled hooks got
+    printed_until: int = 0  # the row up to which its hooks' output has been written
     state: set[Path] = field(default_factory=set)  # arrays that proved to be state, though as long as the candles
     is_closed_out: bool = False  # its hooks kept state, which the next segment starts without, so that one starts flat
 
@@ -33,81 +40,112 @@ class _Again(Exception):
     """A segment has been corrected, and the run must start over."""
 
 
+def _should_compile(segments: Sequence[Segment], feed: Feed, compiled: bool | None) -> bool:
+    """Whether to compile the hooks. A class's first run is quicker without, if it is small."""
+    cls, is_large = type(segments[0].fitted), feed.length * len(feed.names) > backend.SMALL
+    pays = compiled or (compiled is None and (is_large or len(segments) > 1 or cls in _SEEN))
+    _SEEN.add(cls)
+    is_possible = bool(pays or is_large) and backend.compile_from_now_on()
+    if compiled and not is_possible:
+        raise CompileError(f"{cls.__name__} cannot run compiled: {backend.failure}")
+    return bool(pays) and is_possible
+
+
 def play(
     segments: Sequence[Segment], feed: Feed, broker: Broker, first: int, compiled: bool | None, check: Check
 ) -> tuple[Run, Prepared]:
     """The finished run, and its last segment's strategy."""
+    compiles = _should_compile(segments, feed, compiled)
     while True:
         run = Run(feed, broker, first)
         try:
             for segment in segments:
                 prepared = prepare(segment.fitted, feed, check)
                 fresh = None if segment is segments[-1] else copy.copy(prepared.strategy)
-                _play_segment(run, segment, prepared, compiled)
+                _play_segment(run, segment, prepared, compiles, insists=bool(compiled))
                 if fresh is not None:
                     _hand_over(run, segment, prepared, fresh)
         except _Again:
+            continue
+        except backend.CompilerFailure:
+            compiles = _should_compile(segments, feed, compiled)
             continue
         return run, prepared
 
 
 def _hand_over(run: Run, segment: Segment, prepared: Prepared, fresh: Strategy) -> None:
     """The last decision at market still fills, and the position keeps its exits; but no order outlives its strategy."""
-    market, before, after = run.market, leaves(fresh), leaves(prepared.strategy)
+    before, after = leaves(fresh), leaves(prepared.strategy)
     state = (before.keys() | after.keys()) - prepared.series.keys()
     keeps_state = not all(path in before and path in after and alike(before[path], after[path]) for path in state)
-    segment.is_closed_out = keeps_state and not fresh.takes_over and run.state.journal.ruined_at < 0
+    segment.is_closed_out = keeps_state and not fresh.takes_over and not run.is_ruined
     if segment.is_closed_out:
         run.go_flat()
-    for order in market.orders:
-        if order.limit > 0 or order.stop > 0:
-            market.cancel(order.id)
+    run.cancel_resting_orders()
 
 
-def _play_segment(run: Run, segment: Segment, prepared: Prepared, compiled: bool | None) -> None:
+def _play_segment(run: Run, segment: Segment, prepared: Prepared, compiles: bool, insists: bool) -> None:
     for path in segment.state:
         del prepared.series[path]
-    strategy, name = prepared.strategy, type(prepared.strategy).__name__
-    with viewing(strategy, prepared.series, run.state) as views:
-        if compiled is not False and not segment.fallback_reason:
-            if _play_compiled(run, segment, prepared):
-                return
-            if compiled and not prepared.doubtful - segment.state:
-                raise CompileError(f"{name} cannot run compiled: {segment.fallback_reason}")
-        try:
-            on_fill = strategy.on_fill if overrides(strategy, "on_fill") else None
-            run.play(strategy.on_candle, on_fill, prepared.warmup, segment.until)
-        except Exception as error:
-            misused = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
-            for path in prepared.doubtful - segment.state:
-                if any(views[path] is each for each in misused):
-                    segment.state.add(path)
-                    segment.fallback_reason = ""
-                    raise _Again from None
-            raise blame(error, f"in {name} at the candle of {_now(run)}") from error
-    if compiled:
+    name = type(prepared.strategy).__name__
+    with viewing(prepared.strategy, prepared.series, run.state) as views:
+        play_plain = partial(_play_plain, run, segment, prepared, views)
+        segment.is_compiled = compiles and _play_compiled(run, segment, prepared, play_plain)
+        # Python's own error is the one to raise, if compiled hooks stopped at what may be one.
+        if not segment.is_compiled:
+            play_plain(segment.until)
+    if insists and not segment.is_compiled:
         raise CompileError(f"{name} cannot run compiled: {segment.fallback_reason}")
 
 
-def _play_compiled(run: Run, segment: Segment, prepared: Prepared) -> bool:
-    """False if the hooks do not compile."""
-    program, values = program_for(prepared.strategy)
-    if program.fallback_reason:
-        segment.fallback_reason = program.fallback_reason
-        return False
-    if program.rewriter.attributes & WALL_CLOCK_FIELDS:
-        run.use_calendar()
-    hooks = program.addresses["on_candle"], program.addresses["on_fill"]
+def _play_plain(run: Run, segment: Segment, prepared: Prepared, views: dict[Path, Any], until: int) -> None:
+    strategy = prepared.strategy
     try:
-        with program.loaded(prepared.strategy, values, run.feed.zone) as address:
-            run.play_compiled(address, *hooks, prepared.warmup, segment.until)
+        on_fill = strategy.on_fill if overrides(strategy, "on_fill") else None
+        run.play(strategy.on_candle, on_fill, prepared.warmup, until)
+    except backend.CompilerFailure:
+        raise
     except Exception as error:
-        # Plain Python either raises it too, with a traceback, or shows that only compiled code trips here.
-        segment.fallback_reason = (
-            f"at the candle of {_now(run)} compiled code met what only Python can go on from ({error})"
-        )
+        misused = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        for path in prepared.doubtful - segment.state:
+            if any(views[path] is each for each in misused):
+                segment.state.add(path)
+                segment.fallback_reason = ""
+                raise _Again from None
+        raise blame(error, f"in {type(strategy).__name__} at the candle of {_now(run)}") from error
+    segment.printed_until = until
+
+
+def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: Callable[[int], None]) -> bool:
+    """Play as far as compiled hooks can. Says whether that was to the end."""
+    with backend.compiling():
+        from tapewalk.engine.compiler import rehearsal
+        from tapewalk.engine.compiler.hooks import Stopped, hooks_for
+
+    until = segment.compiled_until if segment.fallback_reason else segment.until
+    if until <= run.state.now:
+        return not segment.fallback_reason
+    try:
+        hooks = hooks_for(prepared.strategy, run)
+        if checked := rehearsal.rows_to_check(hooks, run, prepared.warmup, until):
+            rehearsal.check(hooks, run, prepared.warmup, checked, partial(play_plain, checked))
+            if run.state.now >= until:
+                return not segment.fallback_reason
+            hooks = hooks_for(prepared.strategy, run)
+    except Stopped as stopped:
+        if not str(stopped):
+            raise _Again from None
+        segment.fallback_reason, segment.compiled_until = str(stopped), 0
+        return False
+    try:
+        hooks.play(prepared.warmup, until)
+    except Stopped as stopped:
+        # A hook has stopped halfway. The next time, Python takes over just before that candle.
+        segment.fallback_reason, segment.compiled_until = str(stopped), run.state.now
         raise _Again from None
-    return True
+    hooks.write_output(segment.printed_until)
+    segment.printed_until = max(until, segment.printed_until)
+    return not segment.fallback_reason
 
 
 def _now(run: Run) -> str:

@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tapewalk.common.files import cache_folder
 from tapewalk.data import synthetic_candles
+from tapewalk.jit import backend
 
 # Seeded, and without deadlines: a first example may have to wait for the compiler.
 settings.register_profile(
@@ -38,3 +39,11 @@ def planted():
 def gapped(planted):
     """The same candles, opening away from the close before."""
     return planted.assign(open=(planted.high + planted.low) / 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_from_the_start():
+    """So that no test depends on what ran before it. tests/jit covers a process that has compiled nothing."""
+    assert backend.compile_from_now_on()
+    yield
+    assert not backend.failure

@@ -1,1 +1,1 @@
-"""All that leans on the internals of Numba: structs behind pointers, and compiling the hooks of a strategy."""
+"""Compiles a strategy's hooks from their bytecode. It knows only the operations that `library/` lists."""

@@ -92,3 +92,13 @@ class ForgetsTheColumn(CrossesOfAnAsset):
 def test_a_forgotten_column_is_named(compiled):
     with pytest.raises(TapewalkError, match="column per asset"):
         backtest(ForgetsTheColumn(), {"A": walk(0), "B": walk(1)}, cash=1000, compiled=compiled)
+
+
+@both_ways
+def test_whole_data_is_refused(compiled):
+    class CrossesAWindow(Strategy):
+        def on_candle(self, market):
+            crossed_above(market.close[-2:], 2)
+
+    with pytest.raises(TapewalkError, match="use crossings"):
+        backtest(CrossesAWindow(), walk(0), compiled=compiled)

@@ -1,6 +1,5 @@
 from collections import namedtuple
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,11 +59,6 @@ def test_a_column_applies_to_tables_only():
 def test_whole_data_is_refused(container):
     with pytest.raises(SettingError, match="use crossings"):
         crossed_above(container([1.0, 3.0]), 2)
-
-
-def test_whole_data_is_refused_when_compiled():
-    with pytest.raises(SettingError, match="use crossings"):
-        numba.njit(crossed_above)(np.array([1.0, 3.0]), 2)
 
 
 @given(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tapewalk import SettingError, Strategy, StrategyError, TapewalkWarning, backtest
+from tapewalk import SettingError, Strategy, StrategyError, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.indicators import bollinger, sma
 from tapewalk.testing import candle_table
@@ -265,8 +265,7 @@ def test_a_numpy_parameter_does_not_reuse_code_that_counted_on_a_python_number()
             market.target((market.close[-1] > self.level) + (market.open[-1] > self.level))
 
     assert both(Votes()).position.iloc[-1] == 2
-    with pytest.warns(TapewalkWarning, match="write int"):
-        assert backtest(Votes(np.float64(0)), CANDLES).position.iloc[-1] == 1
+    assert both(Votes(np.float64(0))).position.iloc[-1] == 1  # NumPy's True + True is True
 
 
 def test_columns_are_read_by_name():

@@ -1,0 +1,384 @@
+"""NumPy arrays of booleans, integers and floats, of one or two dimensions: making, indexing and changing them."""
+
+import operator
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from tapewalk.engine.compiler.assembly import HEAP
+from tapewalk.engine.compiler.kinds import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, Constant, Key
+from tapewalk.engine.compiler.layout import (
+    ARRAY_WORDS,
+    BLOCK_MARGIN,
+    COLUMN_STRIDE,
+    COLUMNS,
+    DATA,
+    LENGTH,
+    OWNER,
+    STRIDE,
+    WORD,
+    WRITEABLE,
+)
+from tapewalk.engine.compiler.library.containers import place_in, span_of
+from tapewalk.engine.compiler.library.primitives import (
+    allocate,
+    boxed,
+    fail,
+    is_a,
+    may_hold,
+    peek,
+    poke,
+    python,
+    refuse,
+)
+from tapewalk.engine.compiler.rules import ANY, EACH, emits, primitive, rule
+from tapewalk.engine.compiler.values import Value
+
+ARRAY = np.ndarray
+LISTED = (list, deque, tuple, range)
+BOOL, INTEGER, FLOAT = DTYPES
+_INDEX = (*INTEGERS, slice)
+
+
+def emit_element(emitter: Any, dtype: Any, pointer: str, region: str = HEAP) -> str:
+    code = emitter.code
+    if dtype != BOOL:
+        return str(code.load(pointer, 0, region))
+    return str(
+        code.op(f"zext i1 {code.op('icmp ne i8 ' + code.op(f'load i8, ptr {pointer}, !tbaa {region}') + ', 0')} to i64")
+    )
+
+
+@primitive()
+def _element(emitter: Any, array: Value, address: Value) -> Any:
+    dtype = array.key.detail[0]
+    return emitter.make(dtype.type, emit_element(emitter, dtype, emitter.code.pointer(address.word)))
+
+
+@primitive(ANY, ANY, NUMBERS)
+def put(emitter: Any, dtype: Value, address: Value, number: Value) -> Any:
+    """Store a number as NumPy would."""
+    code, value = emitter.code, emitter.call(type(dtype.constant.type().item()), number)
+    if dtype.constant == BOOL:
+        code.do(f"store i8 {code.op(f'trunc i64 {value.word} to i8')}, ptr {code.pointer(address.word)}, !tbaa {HEAP}")
+    else:
+        code.store(value.word, code.pointer(address.word), 0, HEAP)
+    return address
+
+
+@primitive(EACH)
+def dtype_of(emitter: Any, value: Value) -> Any:
+    """Of an array, a series or a number; or the one that a class or a name stands for."""
+    given = value.key.detail if value.family is not ARRAY else value.key.detail[0]
+    if value.family in NUMBERS or not isinstance(given, np.dtype):
+        given = value.family if value.family in NUMBERS else value.constant
+        known = [each for each in DTYPES if isinstance(given, type | str | np.dtype) and given in (each, each.name)]
+        given = known[0] if known else emitter.refuse_operation()
+    return emitter.constant(given)
+
+
+@primitive()
+def item_size(emitter: Any, dtype: Value) -> Any:
+    return emitter.constant(dtype.constant.itemsize)
+
+
+@primitive()
+def view(emitter: Any, dtype: Value, data: Value, owner: Value, writeable: Value, *axes: Value) -> Any:
+    """An array over some memory. Each axis is a length and a stride."""
+    record = emitter.allocate(ARRAY_WORDS)
+    pointer, places = emitter.code.pointer(record), (DATA, OWNER, WRITEABLE, LENGTH, STRIDE, COLUMNS, COLUMN_STRIDE)
+    for place, value in zip(places, (data, owner, writeable, *axes), strict=False):
+        emitter.code.store(value.word, pointer, place, HEAP)
+    return emitter.make(Key(ARRAY, ARRAY, (dtype.constant, len(axes) // 2)), record)
+
+
+@primitive()
+def _will_write(emitter: Any, array: Value) -> Any:
+    emitter.writes_arrays = True
+    is_locked = emitter.code.op(f"icmp eq i64 {emitter.call(peek, array, emitter.constant(WRITEABLE)).word}, 0")
+    emitter.fail_if(is_locked, "an array is read-only")
+    return array
+
+
+def _block(count: int, size: int) -> int:
+    if count < 0:
+        fail("a negative size")
+    block = allocate((BLOCK_MARGIN + count * size) // WORD + 1)
+    poke(block, 0, count * size)
+    return int(block)
+
+
+@rule(None, (*INTEGERS, tuple))
+def empty(shape: Any, dtype: Any) -> Any:
+    size = item_size(dtype)
+    if not isinstance(shape, tuple) or len(shape) == 1:
+        rows = operator.index(shape[0] if isinstance(shape, tuple) else shape)
+        block = _block(rows, size)
+        return view(dtype, block + BLOCK_MARGIN, block, 1, rows, size)
+    if len(shape) != 2:
+        refuse()
+    rows, columns = operator.index(shape[0]), operator.index(shape[1])
+    block = _block(rows * columns if rows >= 0 and columns >= 0 else -1, size)
+    return view(dtype, block + BLOCK_MARGIN, block, 1, rows, max(columns, 1) * size, columns, size)
+
+
+@rule(".dtype", ARRAY)
+def _dtype(array: Any, /) -> Any:
+    return dtype_of(array)
+
+
+@emits(".ndim", ARRAY)
+def _dimensions(emitter: Any, array: Value, /) -> Any:
+    return emitter.constant(array.key.detail[1])
+
+
+@rule(".shape", ARRAY)
+def _shape(array: Any, /) -> Any:
+    return (len(array),) if array.ndim == 1 else (len(array), peek(array, COLUMNS))
+
+
+@rule(".size", ARRAY)
+def _size(array: Any, /) -> Any:
+    return len(array) if array.ndim == 1 else len(array) * peek(array, COLUMNS)
+
+
+@rule(".T", ARRAY)
+def _transposed(array: Any, /) -> Any:
+    if array.ndim == 1:
+        return array[:]
+    owner, writeable = peek(array, OWNER), peek(array, WRITEABLE)
+    return view(
+        array.dtype,
+        peek(array, DATA),
+        owner,
+        writeable,
+        array.shape[1],
+        peek(array, COLUMN_STRIDE),
+        len(array),
+        peek(array, STRIDE),
+    )
+
+
+def _address(array: Any, place: int) -> Any:
+    return peek(array, DATA) + place * peek(array, STRIDE)
+
+
+def at(array: Any, place: int) -> Any:
+    """An element of one dimension, unchecked."""
+    return _element(array, _address(array, place))
+
+
+def set_at(array: Any, place: int, number: Any) -> None:
+    put(array.dtype, _address(array, place), number)
+
+
+@rule(None, _INDEX)
+def _axis(index: Any, length: int, stride: int) -> Any:
+    """The offset at which an index starts; and for a slice, the new axis."""
+    if not isinstance(index, slice):
+        return place_in(length, index) * stride, 0, 0
+    start, step, count = span_of(index, length)
+    return (start * stride, count, step * stride) if count else (0, 0, stride)
+
+
+@rule(operator.getitem, ARRAY, _INDEX)
+def _item(array: Any, index: Any, /) -> Any:
+    if array.ndim == 2:
+        return array[index, :]
+    offset, count, stride = _axis(index, len(array), peek(array, STRIDE))
+    if isinstance(index, slice):
+        return view(array.dtype, peek(array, DATA) + offset, peek(array, OWNER), peek(array, WRITEABLE), count, stride)
+    return _element(array, peek(array, DATA) + offset)
+
+
+@rule(None, ANY, _INDEX, _INDEX)
+def _part(array: Any, rows: Any, columns: Any) -> Any:
+    down, height, stride = _axis(rows, len(array), peek(array, STRIDE))
+    across, width, column_stride = _axis(columns, peek(array, COLUMNS), peek(array, COLUMN_STRIDE))
+    data, owner, writeable = peek(array, DATA) + down + across, peek(array, OWNER), peek(array, WRITEABLE)
+    if not isinstance(rows, slice):
+        return (
+            view(array.dtype, data, owner, writeable, width, column_stride)
+            if isinstance(columns, slice)
+            else _element(array, data)
+        )
+    if isinstance(columns, slice):
+        return view(array.dtype, data, owner, writeable, height, stride, width, column_stride)
+    return view(array.dtype, data, owner, writeable, height, stride)
+
+
+@rule(operator.getitem, ARRAY, tuple)
+def _item_of_table(array: Any, key: Any, /) -> Any:
+    if array.ndim != 2 or len(key) != 2:
+        refuse()
+    if is_a(key[0], (ARRAY, list)) or is_a(key[1], (ARRAY, list)):
+        return python(operator.getitem, array, key)
+    return _part(array, key[0], key[1])
+
+
+@rule(operator.getitem, ARRAY, (ARRAY, list))
+def _chosen(array: Any, chosen: Any, /) -> Any:
+    if array.ndim == 2 or isinstance(chosen, list) or chosen.ndim == 2:
+        return python(operator.getitem, array, chosen)
+    places = chosen if chosen.dtype != BOOL else _marked(chosen, len(array))
+    result = empty(len(places), array.dtype)
+    for place in range(len(places)):
+        set_at(result, place, array[operator.index(at(places, place))])
+    return result if places.dtype == INTEGER else fail("an array is indexed by floats")
+
+
+def _marked(mask: Any, length: int) -> Any:
+    if len(mask) != length:
+        fail("a mask of another length")
+    return np.flatnonzero(mask)
+
+
+@rule(np.flatnonzero, ARRAY)
+def _nonzero(array: Any, /) -> Any:
+    if array.ndim == 2:
+        return python(np.flatnonzero, array)
+    places, count = empty(sum(bool(value) for value in array), INTEGER), 0
+    for place in range(len(array)):
+        if at(array, place):
+            set_at(places, count, place)
+            count += 1
+    return places
+
+
+@rule(None, ANY, (*NUMBERS, ARRAY))
+def fill(target: Any, source: Any) -> Any:
+    """From a number, or from an array of the same shape that does not overlap it."""
+    is_array = isinstance(source, ARRAY)
+    if is_array and (source.ndim > target.ndim or (source.dtype == FLOAT and target.dtype == INTEGER)):
+        refuse()
+    if is_array and source.ndim == target.ndim and source.shape != target.shape:
+        fail("arrays of different shapes")
+    if target.ndim == 2:
+        for row in range(len(target)):
+            fill(target[row], source[row] if is_array and source.ndim == 2 else source)
+        return target if len(target) or (is_array and source.ndim == 2) else fail("an empty table is assigned to")
+    if not is_array and target.dtype == INTEGER:
+        int(source)  # NaN raises even where there is no element
+    for place in range(len(target)):
+        set_at(target, place, at(source, place) if is_array else source)
+    return target
+
+
+def converted(array: Any, dtype: Any) -> Any:
+    return fill(empty(array.shape, dtype), array)
+
+
+@rule(operator.setitem, ARRAY, (*_INDEX, tuple), (*NUMBERS, ARRAY))
+def _set_item(array: Any, index: Any, value: Any, /) -> None:
+    if isinstance(index, tuple) and not (
+        array.ndim == len(index) == 2 and is_a(index[0], _INDEX) and is_a(index[1], _INDEX)
+    ):
+        refuse()
+    row = _will_write(array)
+    if isinstance(index, tuple) and not isinstance(index[0], slice):
+        row, index = array[index[0]], index[1]
+    elif isinstance(index, tuple) and not isinstance(index[1], slice):
+        row, index = array[:, index[1]], index[0]
+    if row.ndim == 2 or isinstance(index, slice):
+        fill(row[index], converted(value, value.dtype) if isinstance(value, ARRAY) else value)
+    else:
+        set_at(row, place_in(len(row), index), value)
+
+
+@rule(operator.setitem, ARRAY, ARRAY, NUMBERS)
+def _set_chosen(array: Any, chosen: Any, value: Any, /) -> None:
+    if array.ndim == 2 or chosen.ndim == 2 or chosen.dtype == FLOAT:
+        refuse()
+    number = fill(empty(1, _will_write(array).dtype), value)[0]
+    for place in chosen.copy() if chosen.dtype == INTEGER else _marked(chosen, len(array)):
+        array[place] = number
+
+
+@rule("fill", ARRAY, NUMBERS)
+def _fill(array: Any, value: Any, /) -> None:
+    fill(_will_write(array), value)
+
+
+def write_back(array: Any, result: Any) -> Any:
+    """The end of an operation in place."""
+    return (
+        fill(_will_write(array), result)
+        if result.dtype == array.dtype and result.ndim == array.ndim
+        else fail("an operation in place changes the type")
+    )
+
+
+@rule(np.full, (*INTEGERS, tuple), NUMBERS)
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    made = empty(shape, dtype_of(fill_value if dtype is None else dtype))
+    return made if made.size == 0 else fill(made, fill_value)
+
+
+@rule([np.zeros, np.empty], (*INTEGERS, tuple))
+def _zeros(shape: Any, dtype: Any = None) -> Any:
+    return np.full(shape, 0.0, dtype)
+
+
+@rule(np.ones, (*INTEGERS, tuple))
+def _ones(shape: Any, dtype: Any = None) -> Any:
+    return np.full(shape, 1.0, dtype)
+
+
+@rule(np.arange, INTEGERS, INTEGERS)
+def _arange(start: int, stop: int, /) -> Any:
+    return _from_items(range(start, stop), INTEGER)
+
+
+@rule(np.arange, INTEGERS)
+def _arange_to(stop: int, /) -> Any:
+    return np.arange(0, stop)
+
+
+def _from_items(items: Any, dtype: Any) -> Any:
+    array = empty(len(items), dtype)
+    for place, item in enumerate(items):
+        set_at(array, place, item)
+    return array
+
+
+@rule([np.array, np.asarray], LISTED)
+def _array(items: Any, /, dtype: Any = None) -> Any:
+    items = boxed(items)
+    if may_hold(items, (*LISTED, ARRAY)):
+        return python(np.array, items, dtype)
+    if dtype is not None:
+        return _from_items(items, dtype_of(dtype))
+    if not may_hold(items, (*INTEGERS, *BOOLS)) or len(items) == 0 or any(is_a(item, FLOATS) for item in items):
+        return _from_items(items, FLOAT) if may_hold(items, FLOATS) else fail("an array is made of nothing")
+    return _of_whole_numbers(items)
+
+
+def _of_whole_numbers(items: Any) -> Any:
+    if may_hold(items, BOOLS) and not any(is_a(item, INTEGERS) for item in items):
+        return _from_items(items, BOOL)
+    return _from_items(items, INTEGER) if may_hold(items, INTEGERS) else fail("no integers")
+
+
+@rule("copy", ARRAY)
+def _copy(array: Any, /) -> Any:
+    return converted(array, array.dtype)
+
+
+@rule("astype", ARRAY, (Constant, str))
+@rule(np.array, ARRAY)
+def _converted(array: Any, /, dtype: Any = None) -> Any:
+    wanted = array.dtype if dtype is None else dtype_of(dtype)
+    if array.ndim == 2 or (array.dtype == FLOAT and wanted == INTEGER):  # NumPy keeps a table's order in memory
+        return python(np.array, array, wanted)
+    return converted(array, wanted)
+
+
+@rule(np.asarray, ARRAY)
+def _as_array(array: Any, /, dtype: Any = None) -> Any:
+    return array if dtype is None or dtype_of(dtype) == array.dtype else np.array(array, dtype)
+
+
+@rule("tolist", ARRAY)
+def _to_list(array: Any, /) -> Any:
+    return [value.item() if array.ndim == 1 else value.tolist() for value in array]
