@@ -40,11 +40,16 @@ class _Again(Exception):
     """A segment has been corrected, and the run must start over."""
 
 
+def expect_many_runs(cls: type) -> None:
+    """Compile a class from its first run on, as a sweep should."""
+    _SEEN.add(cls)
+
+
 def _should_compile(segments: Sequence[Segment], feed: Feed, compiled: bool | None) -> bool:
     """Whether to compile the hooks. A class's first run is quicker without, if it is small."""
     cls, is_large = type(segments[0].fitted), feed.length * len(feed.names) > backend.SMALL
     pays = compiled or (compiled is None and (is_large or len(segments) > 1 or cls in _SEEN))
-    _SEEN.add(cls)
+    expect_many_runs(cls)
     is_possible = bool(pays or is_large) and backend.compile_from_now_on()
     if compiled and not is_possible:
         raise CompileError(f"{cls.__name__} cannot run compiled: {backend.failure}")

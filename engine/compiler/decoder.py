@@ -65,7 +65,7 @@ class Decoder:
         if family in RECORDS:
             return _record_of(key, self._slots(address, 1 if family is Method else key.detail))
         if key.cls is np.ndarray:
-            return self._array(key, read(address, layout.ARRAY_WORDS))
+            return self._array(key, read(address, layout.array_words(key.detail[1])))
         if family is Instance:
             return self._instance(key, address, origin)
         if family in LISTS:
@@ -94,8 +94,8 @@ class Decoder:
         return target
 
     def _array(self, key: Key, words: list[int]) -> np.ndarray:
-        rows, stride, data, owner, writeable, columns, column_stride = words
-        (dtype, dimensions), holder = key.detail, self._memory.outside[-owner - 1] if owner < 0 else None
+        rows, stride, data, owner, writeable, *axes = words
+        dtype, holder = key.detail[0], self._memory.outside[-owner - 1] if owner < 0 else None
         if owner > 0 and self._in_place:  # its block leaves the arena, for all its views
             if owner not in self._blocks:
                 size = self._memory.read(owner, 1)[0]
@@ -104,7 +104,7 @@ class Decoder:
                 )
             holder = self._blocks[owner]
             data += holder.ctypes.data - owner - layout.BLOCK_MARGIN
-        shape, strides = (rows, columns)[:dimensions], (stride, column_stride)[:dimensions]
+        shape, strides = (rows, *axes[::2]), (stride, *axes[1::2])
         array = np.asarray(
             Borrowed(holder, data=(data, not writeable), shape=shape, strides=strides, typestr=dtype.str)
         )

@@ -34,6 +34,10 @@ class Patterns:
     """The family of arrays of 32-bit integers, as TA-Lib gives for patterns. Hooks can only read their elements."""
 
 
+class Cube:
+    """The family of arrays of three or more dimensions. Hooks can only index them by integers."""
+
+
 class Method:
     """The family of bound methods: a name or a function, and what it was looked up on."""
 
@@ -169,6 +173,10 @@ def plain_key(cls: type) -> Key:
     return Key(cls, cls)
 
 
+def array_key(dtype: Any, dimensions: int) -> Key:
+    return Key(np.ndarray if dimensions <= 2 else Cube, np.ndarray, (dtype, dimensions))
+
+
 def key_of(value: Any) -> Key:
     cls = type(value)
     if cls in _FIXED:
@@ -201,8 +209,8 @@ def _detailed_key(value: Any, cls: type) -> Key | None:
     if cls is np.ndarray and value.dtype == np.int32 and value.ndim == 1 and value.flags.aligned:
         return Key(Patterns, cls, (value.dtype, 1))
     if cls is np.ndarray:
-        is_known = value.dtype in DTYPES and 1 <= value.ndim <= 2 and value.flags.aligned
-        return Key(cls, cls, (value.dtype, value.ndim)) if is_known else None
+        is_known = value.dtype in DTYPES and value.ndim > 0 and value.flags.aligned
+        return array_key(value.dtype, value.ndim) if is_known else None
     if isinstance(value, tuple):
         is_known = (cls is tuple or is_named_tuple(cls)) and len(value) <= _LONGEST_TUPLE
         return Key(tuple, cls, len(value)) if is_known else None
@@ -229,6 +237,6 @@ def title_of(key: Key) -> str:
     """For a notice."""
     if key.family is Constant:
         return str(getattr(key.detail.value, "__name__", key.cls.__name__))
-    if key.family is np.ndarray:
+    if key.cls is np.ndarray and key.detail:
         return f"{key.detail[1]}-D array of {key.detail[0]}"
     return {NONE: "None", Series: "series", Table: "table"}.get(key.family, key.cls.__name__)

@@ -24,7 +24,7 @@ LENGTH, VERSION, FIRST, BASE, LIMIT, MAXLEN, LIST_WORDS = range(7)
 ENTRIES, USED, CAPACITY, BUCKETS, FACTORY_SLOT, _, DICT_WORDS = range(2, 9)
 HASH, NEXT, ENTRY_WORDS = range(4, 7)
 # An array, whose LENGTH is its number of rows. OWNER is 0 for a series, a block's address, or minus an index.
-STRIDE, DATA, OWNER, WRITEABLE, COLUMNS, COLUMN_STRIDE, ARRAY_WORDS = range(1, 8)
+STRIDE, DATA, OWNER, WRITEABLE, COLUMNS, COLUMN_STRIDE = range(1, 7)  # and a length and a stride for each further axis
 BLOCK_MARGIN = 64  # bytes before an array's data, which begin with its size; NumPy's loops suspect close neighbours
 # Text: LENGTH, then this, then 32-bit code points.
 TEXT_HASH, TEXT_WORDS = 1, 2
@@ -33,6 +33,10 @@ HASH_MASK = (1 << 40) - 1
 EPOCH = dt.datetime(1970, 1, 1)
 _FLOAT, _INTEGER = struct.Struct("d"), struct.Struct("q")
 _MICROSECOND = dt.timedelta(microseconds=1)
+
+
+def array_words(dimensions: int) -> int:
+    return COLUMNS + 2 * (dimensions - 1)
 
 
 def hash_text(text: str) -> int:

@@ -148,7 +148,7 @@ class Memory:
             size = (
                 layout.DICT_WORDS + capacity * (layout.ENTRY_WORDS + 1)
                 if capacity
-                else layout.ARRAY_WORDS
+                else layout.array_words(value.ndim)
                 if kind.key.cls is np.ndarray
                 else 2 * len(slots) + 1
             )
@@ -204,4 +204,5 @@ class Memory:
             owner = self._copy_in(packed.tobytes("A"), layout.BLOCK_MARGIN)
             self._write(owner, [packed.nbytes])
             data, strides = owner + layout.BLOCK_MARGIN, packed.strides
-        return [len(array), strides[0], data, owner, array.flags.writeable, array.shape[-1], strides[-1]]
+        axes = [number for axis in zip(array.shape, strides, strict=True) for number in axis]
+        return [*axes[:2], data, owner, array.flags.writeable, *axes[2:]]

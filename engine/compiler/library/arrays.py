@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from tapewalk.engine.compiler.assembly import HEAP
-from tapewalk.engine.compiler.kinds import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, Constant, Key
+from tapewalk.engine.compiler.kinds import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, Constant, Cube, array_key
 from tapewalk.engine.compiler.layout import (
-    ARRAY_WORDS,
     BLOCK_MARGIN,
     COLUMN_STRIDE,
     COLUMNS,
@@ -19,6 +18,7 @@ from tapewalk.engine.compiler.layout import (
     STRIDE,
     WORD,
     WRITEABLE,
+    array_words,
 )
 from tapewalk.engine.compiler.library.containers import place_in, span_of
 from tapewalk.engine.compiler.library.primitives import (
@@ -86,11 +86,10 @@ def item_size(emitter: Any, dtype: Value) -> Any:
 @primitive()
 def view(emitter: Any, dtype: Value, data: Value, owner: Value, writeable: Value, *axes: Value) -> Any:
     """An array over some memory. Each axis is a length and a stride."""
-    record = emitter.allocate(ARRAY_WORDS)
-    pointer, places = emitter.code.pointer(record), (DATA, OWNER, WRITEABLE, LENGTH, STRIDE, COLUMNS, COLUMN_STRIDE)
-    for place, value in zip(places, (data, owner, writeable, *axes), strict=False):
-        emitter.code.store(value.word, pointer, place, HEAP)
-    return emitter.make(Key(ARRAY, ARRAY, (dtype.constant, len(axes) // 2)), record)
+    record = emitter.allocate(array_words(len(axes) // 2))
+    for place, value in enumerate((*axes[:2], data, owner, writeable, *axes[2:])):
+        emitter.code.store(value.word, emitter.code.pointer(record), place, HEAP)
+    return emitter.make(array_key(dtype.constant, len(axes) // 2), record)
 
 
 @primitive()
@@ -382,3 +381,21 @@ def _as_array(array: Any, /, dtype: Any = None) -> Any:
 @rule("tolist", ARRAY)
 def _to_list(array: Any, /) -> Any:
     return [value.item() if array.ndim == 1 else value.tolist() for value in array]
+
+
+@emits(operator.getitem, Cube, INTEGERS)
+def _layer(emitter: Any, cube: Value, index: Value, /) -> Any:
+    dtype, dimensions = cube.key.detail
+    words = [emitter.call(peek, cube, emitter.constant(place)) for place in range(array_words(dimensions))]
+    data = emitter.call(_address, cube, emitter.call(place_in, words[LENGTH], index))
+    return emitter.call(view, emitter.constant(dtype), data, words[OWNER], words[WRITEABLE], *words[COLUMNS:])
+
+
+@rule(operator.getitem, Cube, tuple)
+def _item_of_cube(cube: Any, key: Any, /) -> Any:
+    return cube[key[0]][key[1:] if len(key) > 2 else key[1]] if is_a(key[0], INTEGERS) else refuse()
+
+
+@rule(operator.setitem, Cube, tuple, NUMBERS)
+def _set_item_of_cube(cube: Any, key: Any, value: Any, /) -> None:
+    (cube[key[0]] if is_a(key[0], INTEGERS) else refuse())[key[1:] if len(key) > 2 else key[1]] = value

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tapewalk.engine.compiler.inference import ITEMS
-from tapewalk.engine.compiler.kinds import INTEGERS, Key
+from tapewalk.engine.compiler.kinds import INTEGERS, Cube, Key, Patterns
 from tapewalk.engine.compiler.layout import BASE, FIRST, LENGTH, LIMIT, LIST_WORDS, MAXLEN, SLOT, VERSION
 from tapewalk.engine.compiler.library.primitives import (
     allocate,
@@ -110,7 +110,7 @@ def span_of(rows: slice, length: int) -> tuple[int, int, int]:
     return start, step, _count(start, _bound(rows.stop, -1 if step < 0 else length, length, step), step)
 
 
-@rule(len, (*LISTS, dict, set, np.ndarray))
+@rule(len, (*LISTS, dict, set, np.ndarray, Cube, Patterns))
 def _length(items: Any, /) -> Any:
     return peek(items, LENGTH)
 

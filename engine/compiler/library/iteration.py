@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.engine.compiler.kinds import ABSENT, NONE
+from tapewalk.engine.compiler.kinds import ABSENT, NONE, Cube
 from tapewalk.engine.compiler.layout import VERSION
 from tapewalk.engine.compiler.library.containers import LISTS, matches
 from tapewalk.engine.compiler.library.primitives import boxed, fail, is_a, peek, present
@@ -16,7 +16,7 @@ from tapewalk.engine.compiler.rules import ANY, EACH, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 from tapewalk.engine.market import Assets
 
-SEQUENCES = (*LISTS, tuple, range, np.ndarray)
+SEQUENCES = (*LISTS, tuple, range, np.ndarray, Cube)
 # From 3.12 on, `sum` carries the rounding errors of Python's own floats along; later, those of integers among them too.
 _COMPENSATES, _COMPENSATES_INTEGERS = sum([1e16, 1.0, -1e16]) == 1, sum([1e16, 1, -1e16]) == 1
 

@@ -169,7 +169,7 @@ def _item_of(key: Any, items: Any) -> Any:
     return items[key]
 
 
-@emits(getattr, EACH, lazy=True)
+@emits(getattr, EACH, EACH, lazy=True)
 def _getattr(emitter: Any, owner: Value, name: Value, default: Value | None = None, /) -> Any:
     if owner.family is Market and name.family is str and not name.is_constant and default is None:
         return emitter.call(_named_series, owner, name)

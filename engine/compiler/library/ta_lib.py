@@ -116,11 +116,6 @@ def _listed(arguments: list[str]) -> str:
     return ", ".join(arguments)
 
 
-@rule(len, Patterns)
-def _length(signals: Any, /) -> Any:
-    return peek(signals, 0)
-
-
 @rule(operator.getitem, Patterns, INTEGERS)
 def _signal(signals: Any, index: int, /) -> Any:
     bits = peek_bytes(peek(signals, DATA) + place_in(len(signals), index) * peek(signals, STRIDE), 4)
