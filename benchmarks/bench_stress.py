@@ -6,9 +6,8 @@ from functools import partial
 from bench_sweep import GRID, SETTINGS, Crossover
 from harness import Row, compare
 
-from tapewalk import sweep
+from tapewalk import stress, sweep
 from tapewalk.data import synthetic_candles
-from tapewalk.research.stress.stress import stress
 
 
 def rows() -> Iterator[Row]:

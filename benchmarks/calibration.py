@@ -18,11 +18,14 @@ from tapewalk import Market, Strategy, TapewalkWarning, backtest, read_candles, 
 from tapewalk.data import as_panel, resample
 from tapewalk.engine.feed import Feed
 from tapewalk.indicators import sma
+from tapewalk.reports.formatting import percent
 from tapewalk.reports.verdict import verdict_on
 from tapewalk.research.optimize.shuffling import Shuffler
+from tapewalk.strategies import SharpeAscent
 
 Trial = Callable[[pd.DataFrame, np.random.Generator], bool]
 PLANTED_T = 4
+QUICKLY: dict[str, Any] = {"check": False, "resume": False, "workers": 1}
 CROSSOVERS = {"fast": [2, 5, 10, 20, 40], "slow": [50, 80, 120, 200]}
 
 
@@ -126,7 +129,7 @@ def dips(candles: pd.DataFrame, random: np.random.Generator) -> bool:
 def swept(short: bool) -> Trial:
     def trial(candles: pd.DataFrame, random: np.random.Generator) -> bool:
         strategy = Crossover(above=0.25, below=-0.25) if short else Crossover()
-        table = sweep(strategy, shuffled(candles, random), CROSSOVERS, check=False, resume=False, workers=1)
+        table = sweep(strategy, shuffled(candles, random), CROSSOVERS, **QUICKLY)
         return table.verdict.overfitted is False
 
     return trial
@@ -134,40 +137,47 @@ def swept(short: bool) -> Trial:
 
 def walked(candles: pd.DataFrame, random: np.random.Generator) -> bool:
     grid = {"fast": [5, 20], "slow": [50, 120]}
-    return passes(
-        walk_forward(Crossover, shuffled(candles, random), grid, folds=3, check=False, resume=False, workers=1)
-    )
+    return passes(walk_forward(Crossover, shuffled(candles, random), grid, folds=3, **QUICKLY))
+
+
+def learner(candles: pd.DataFrame, random: np.random.Generator) -> bool:
+    return passes(backtest(SharpeAscent(epochs=200), shuffled(candles, random), start=0.5, check=False))
 
 
 def planted(short: bool) -> Trial:
-    return lambda candles, random: passes(
-        backtest(Follow(sized(informed(candles, random), short)), candles, check=False)
-    )
+    def trial(candles: pd.DataFrame, random: np.random.Generator) -> bool:
+        return passes(backtest(Follow(sized(informed(candles, random), short)), candles, check=False))
+
+    return trial
 
 
 def planted_in_sweep(candles: pd.DataFrame, random: np.random.Generator) -> bool:
     wanted = sized(np.concatenate([tosses(candles, random, 19), informed(candles, random)], axis=1), False)
-    table = sweep(Follow(wanted), candles, {"choice": range(20)}, check=False, resume=False, workers=1)
+    table = sweep(Follow(wanted), candles, {"choice": range(20)}, **QUICKLY)
     return table.verdict.overfitted is False
 
 
-# What is tried, how, the share of the runs that it gets, and its target.
-ROWS: list[tuple[str, Trial, float, str]] = [
-    ("A coin: long or flat", coin(False), 1, "at most 6%"),
-    ("A coin: long or short", coin(True), 1, "at most 6%"),
-    ("A coin: a fixed number of units, or flat", coin(False, in_units=True), 1, "at most 6%"),
-    ("Buying dips, on shuffled prices", dips, 1, "at most 6%"),
-    ("Walk-forward test of crossovers, on shuffled prices", walked, 0.5, "at most 6%"),
-    ("Sweep of 20 crossovers, long or flat, on shuffled prices", swept(False), 0.5, "at most 8%"),
-    ("Sweep of 20 crossovers, long or short, on shuffled prices", swept(True), 0.5, "at most 8%"),
-    ("Planted edge: long or flat", planted(False), 0.5, "at least 80%"),
-    ("Planted edge: long or short", planted(True), 0.5, "at least 80%"),
-    ("Planted edge in one trial of a sweep of 20 coins", planted_in_sweep, 0.5, "at least 80%"),
+# What is tried, how, and the lowest and highest share of it that may pass.
+ROWS: list[tuple[str, Trial, float, float]] = [
+    ("A coin: long or flat", coin(False), 0, 0.06),
+    ("A coin: long or short", coin(True), 0, 0.06),
+    ("A coin: fixed units, or flat", coin(False, in_units=True), 0, 0.06),
+    ("Buying dips, shuffled prices", dips, 0, 0.06),
+    ("A learner (`SharpeAscent`), shuffled prices", learner, 0, 0.06),
+    ("Walk-forward test of crossovers, shuffled prices", walked, 0, 0.06),
+    ("Sweep of 20 crossovers, long or flat, shuffled prices", swept(False), 0, 0.08),
+    ("Sweep of 20 crossovers, long or short, shuffled prices", swept(True), 0, 0.08),
+    ("Planted edge: long or flat", planted(False), 0.8, 1),
+    ("Planted edge: long or short", planted(True), 0.8, 1),
+    ("Sweep of 19 coins and a planted edge", planted_in_sweep, 0.8, 1),
 ]
 
 
 def pass_rate(trial: Trial, frames: list[pd.DataFrame], runs: int, seed: int) -> float:
+    """NaN if the trial takes none of these markets: the learner trades one asset."""
     random = np.random.default_rng(seed)
+    if trial is learner and not (frames := [candles for candles in frames if candles.columns.nlevels == 1]):
+        return np.nan
     return float(np.mean([trial(candles, random) for candles in itertools.islice(itertools.cycle(frames), runs)]))
 
 
@@ -176,13 +186,14 @@ def table(runs: int) -> Iterator[list[str]]:
     kinds = markets()
     yield ["Strategy", "Runs", *kinds, "All", "Target"]
     yield ["---"] * (len(kinds) + 4)
-    for seed, (title, trial, share, target) in enumerate(ROWS):
-        count = round(runs * share)
-        rates = [pass_rate(trial, frames, count, 10 * seed + kind) for kind, frames in enumerate(kinds.values())]
-        yield [title, f"{count * len(kinds):,}", *(f"{rate:.1%}" for rate in (*rates, np.mean(rates))), target]
+    for seed, (title, trial, lowest, highest) in enumerate(ROWS):
+        rates = np.array([pass_rate(trial, each, runs, 10 * seed + kind) for kind, each in enumerate(kinds.values())])
+        target = f"at least {lowest:.0%}" if lowest else f"at most {highest:.0%}"
+        shares = [percent(rate, 1) for rate in (*rates, np.nanmean(rates))]
+        yield [title, f"{runs * np.isfinite(rates).sum():,}", *shares, target]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", TapewalkWarning)
-    for cells in table(int(sys.argv[1]) if sys.argv[1:] else 500):
+    for cells in table(int(sys.argv[1]) if sys.argv[1:] else 250):
         print(f"| {' | '.join(cells)} |", flush=True)

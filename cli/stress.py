@@ -50,7 +50,7 @@ def stress(
         output.print_json(output.json_of(results, notes) | {"stress": found})
     else:
         for name, test in tests.items():
-            output.print_table(test.texts.reset_index(), test.lines, name)
+            output.print_table(test.texts.rename_axis("").reset_index(), test.lines, name)
     if out is not None:
         every = pd.concat({name: test.table for name, test in tests.items()}, names=["strategy"])
         files = {"spec.yaml": resolved_spec(spec), "stress.csv": export.as_csv(every.reset_index())}

@@ -20,7 +20,7 @@ from tapewalk.reports.metrics.holdings import Dealings
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 
 CONVINCING_T = 1.96  # luck passes it once in 40
-_MOST_PERIODS = 8192  # in a longer run, consecutive candles are summed
+_MOST_PERIODS = 4096  # in a longer run, consecutive candles are summed
 _SAME = 0.03  # a run that strays from holding by less than this share of its own swings is holding
 _RECENT = 20  # candles that tell the usual size of a move
 _OWN, _BY_WEIGHT, _BY_UNITS = range(3)

@@ -113,7 +113,7 @@ def _score_halves(sums: Any, halves: Integers, parts: Floats, scores: Floats) ->
         scores[split] = total * abs(total) / (squares + 1e-300)
 
 
-@kernel
+@kernel(heavy=True)
 def _find_winners(blocks: Any, halves: Integers, best: Floats, bars: Floats, winners: Floats) -> None:
     """Update each half's best score and that trial's sums; and at the other half's place in `bars`, its score there."""
     count, size = len(halves), blocks.shape[1]
@@ -127,7 +127,7 @@ def _find_winners(blocks: Any, halves: Integers, best: Floats, bars: Floats, win
                     winners[split, block, 0], winners[split, block, 1] = sums[block, 0], sums[block, 1]
 
 
-@kernel
+@kernel(heavy=True)
 def _count_worse(blocks: Any, halves: Integers, bars: Floats, places: Floats) -> None:
     """Add 1 for each trial under a half's bar, and 0.5 for each on it."""
     parts, scores = np.zeros((2, 1 << (blocks.shape[1] // 2), 2)), np.zeros(len(halves))

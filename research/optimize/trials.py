@@ -29,7 +29,7 @@ from tapewalk.research.optimize.search_space import key_of
 from tapewalk.research.optimize.shuffling import Shuffler
 from tapewalk.research.parallel.code_hash import digest_of
 from tapewalk.runner.backtest import Backtester
-from tapewalk.runner.execute import Segment
+from tapewalk.runner.execute import Segment, expect_many_runs
 from tapewalk.runner.result import Result
 
 Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
@@ -87,6 +87,7 @@ class TrialRunner:
         self._begin()
 
     def _begin(self) -> None:
+        expect_many_runs(self.binder.cls)
         self.suits_threads: bool | None = False if self.binder.fits else None  # None until a trial has shown it
         self._probes, self._globals = 0, ""
         self._turn = threading.RLock()

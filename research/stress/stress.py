@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.common.progress import Progress
 from tapewalk.common.validation import check_whole, is_finite, is_whole
 from tapewalk.data.portfolio import Candles
 from tapewalk.engine.broker import COSTS
@@ -110,14 +111,17 @@ class _StressTest:
     def _worst(self, attempts: Mapping[str, Callable[[], Result]], otherwise: str) -> Finding:
         """The worst of several runs. One that cannot be made, as with a parameter out of range, is passed over."""
         findings, errors = [], []
-        for name, attempt in attempts.items():
-            try:
-                findings.append(self._judged(_outcome(attempt()), plain(name)))
-            except LookAheadError:
-                raise
-            except Exception as error:
-                cause = error if isinstance(error, TapewalkError) else repr(error)
-                errors.append(plain(f"{name} ({str(cause).splitlines()[0]})"))
+        shows_bar = False if self._is_search else self._study.options.progress  # a sweep shows its own
+        with Progress(type(self._result.strategy).__name__, len(attempts), shows_bar) as progress:
+            for name, attempt in attempts.items():
+                try:
+                    findings.append(self._judged(_outcome(attempt()), plain(name)))
+                except LookAheadError:
+                    raise
+                except Exception as error:
+                    cause = error if isinstance(error, TapewalkError) else repr(error)
+                    errors.append(plain(f"{name} ({str(cause).splitlines()[0]})"))
+                progress.advance(1)
         passed_over = f"{len(errors)} could not run, such as {errors[0]}" if errors else ""
         if not findings:
             return Finding(passed_over or otherwise)

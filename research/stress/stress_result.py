@@ -11,7 +11,7 @@ import pandas as pd
 
 from tapewalk import reports
 from tapewalk.arrays import Floats
-from tapewalk.reports.formatting import count, figure_named, plain
+from tapewalk.reports.formatting import count, figure_named, percent, plain
 from tapewalk.reports.verdict import verdict_on
 from tapewalk.research.optimize import export
 from tapewalk.research.optimize.charts import shuffle_histogram
@@ -57,19 +57,26 @@ class Stress:
 
     @property
     def verdict(self) -> str:
-        """What it survives, in a sentence or two."""
-        if self.probable_lookahead or not any(found.survives is not None for found in self.findings.values()):
-            _, headline, reason = verdict_on(self.result, self.result.stats)
-            return f"{headline}. {reason}"
+        """The verdict on the run, and what it survives."""
+        _, headline, reason = verdict_on(self.result, self.result.stats)
+        return f"{headline}. {reason} {self._tally}".strip()
+
+    @property
+    def _tally(self) -> str:
         tried = {test: found.survives for test, found in self.findings.items() if found.survives is not None}
-        if failed := [test for test, survives in tried.items() if not survives]:
-            return f"It survives {len(tried) - len(failed)} of {len(tried)} tests, and fails: {'; '.join(failed)}."
-        return f"It survives all {len(tried)} tests."
+        if self.probable_lookahead or not tried:
+            return ""
+        if failed := "; ".join(test for test, survives in tried.items() if not survives):
+            return f"It survives {sum(tried.values())} of {len(tried)} tests, and fails: {failed}."
+        return "It survives every test."
 
     @property
     def lines(self) -> list[str]:
-        details = [f"{test.capitalize()}: {found.detail}." for test, found in self.findings.items() if found.detail]
-        return [*details, *map(plain, self.result.notes), "", self.verdict]
+        """For under the table."""
+        lines = [f"{test.capitalize()}: {found.detail}." for test, found in self.findings.items() if found.detail]
+        if self.result.basis == "per_unit":
+            lines.append(f"The account itself returned {percent(self.result.stats['account_return'])}.")
+        return [*lines, *map(plain, self.result.notes), "", self.verdict]
 
     @property
     def texts(self) -> pd.DataFrame:
@@ -96,7 +103,9 @@ class Stress:
     def report(self, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
         """Write the run's page, with a section on what it survives."""
         title, results = title or f"Stress test of {self.name}", {self.name: self.result}
-        return reports.write_report(path, results, title=title, notes=[self.verdict], sections=[self.section()])
+        return reports.write_report(
+            path, results, title=title, notes=[self._tally or self.verdict], sections=[self.section()]
+        )
 
     def __repr__(self) -> str:
         return "\n".join([self.texts.rename_axis(None).to_string(), "", *self.lines])

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tapewalk import Range, SettingError, Strategy, backtest, sweep
+from tapewalk import Range, SettingError, Strategy, backtest, stress, sweep
 from tapewalk.cli.stress import stress as stress_command
 from tapewalk.data import as_panel, synthetic_candles
 from tapewalk.engine.feed import Feed
 from tapewalk.research.optimize.shuffling import Shuffler
-from tapewalk.research.stress.stress import stress
 from tapewalk.strategies import BuyAndHold, Momentum
 
 from support import call
@@ -55,7 +54,8 @@ def test_a_true_edge_survives_everything(trending, tmp_path):
     found = stress(Momentum(20), trending, fee=0.0005, shuffles=99)
     assert found.table.index.tolist() == ["as run", *TESTS]
     assert found.table["survives"][TESTS].all()
-    assert (found.p_value, found.probable_lookahead, found.verdict) == (0.01, False, "It survives all 6 tests.")
+    assert (found.p_value, found.probable_lookahead) == (0.01, False)
+    assert found.verdict.startswith("Unlikely to be luck.") and found.verdict.endswith("It survives every test.")
     assert "What it survives" in found.report(tmp_path / "page.html").read_text()
 
 
@@ -198,6 +198,7 @@ def test_the_command(trending, tmp_path):
     found = json.loads(call(stress_command, spec, "--json", "--shuffles", 19).stdout)["stress"]["trend"]
     assert [row["survives"] for row in found["tests"]] == [None, *[True] * 6]
     assert (found["p_value"], found["probable_lookahead"], list(found["best"])) == (0.05, False, ["period"])
-    assert "It survives all 6 tests." in call(stress_command, spec, "--shuffles", 19, "--out", tmp_path / "out").stdout
+    printed = call(stress_command, spec, "--shuffles", 19, "--out", tmp_path / "out").stdout
+    assert "It survives every test." in " ".join(printed.split())
     assert "What it survives: trend" in (tmp_path / "out/report.html").read_text()
     assert pd.read_csv(tmp_path / "out/stress.csv").query("strategy == 'trend'")["test"].tolist()[1:] == TESTS
