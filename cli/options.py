@@ -19,3 +19,6 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object inst
 Cluster = Annotated[
     str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at tcp://HOST:PORT.")
 ]
+NextOrders = Annotated[
+    bool, typer.Option("--next-orders", help="Also print the orders that stand after the last close.")
+]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tapewalk.cli.options import AsJson, Cluster, DataFile, OutFolder, Overrides, SpecFile
+from tapewalk.cli.options import AsJson, Cluster, DataFile, NextOrders, OutFolder, Overrides, SpecFile
 from tapewalk.errors import CompileError, TapewalkError
 
 
@@ -16,6 +16,7 @@ def run(
     as_json: AsJson = False,
     overrides: Overrides = None,
     cluster: Cluster = None,
+    next_orders: NextOrders = False,
 ) -> None:
     """Train what needs training, backtest every strategy of a spec, and compare them."""
     from tapewalk.cli import output
@@ -26,7 +27,7 @@ def run(
         spec = Spec(spec_file, data=data, overrides=overrides or ())
     if spec.model.sweep or spec.model.walk_forward:
         output.notify("`run` takes the parameters as given; `tapewalk sweep` and `tapewalk walk-forward` search them.")
-    compare(spec, out, as_json, cluster=cluster)
+    compare(spec, out, as_json, cluster=cluster, next_orders=next_orders)
 
 
 def check(spec_file: SpecFile, data: DataFile = None, overrides: Overrides = None) -> None:
@@ -45,7 +46,7 @@ def check(spec_file: SpecFile, data: DataFile = None, overrides: Overrides = Non
         strategy = next(iter(spec.seeded(name).values()))
         for claim, test in tests.items():
             try:
-                test(strategy, spec.feed.frame, **settings)
+                test(strategy, spec.feed, **settings)
             except CompileError as error:
                 print(f"skipped  {name} {claim}: {error}")
             except (AssertionError, TapewalkError) as error:

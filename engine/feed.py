@@ -3,17 +3,28 @@
 import datetime
 import math
 import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from tapewalk.arrays import Floats, frozen
 from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
 from tapewalk.common.validation import is_whole
-from tapewalk.data import FIELDS, as_candles, as_panel, is_portfolio
+from tapewalk.data import FIELDS
+from tapewalk.data.adjustments import Adjustments, separate
 from tapewalk.data.candles import column_at
-from tapewalk.data.portfolio import Candles
+from tapewalk.data.date_ranges import closed_by
+from tapewalk.data.inputs import checked_candles
+from tapewalk.data.intervals import DAY, interval_of
+from tapewalk.data.quotes import sides
+from tapewalk.engine.alignment import first_rows, rows_were_moved
+from tapewalk.engine.inputs.detail import Detail, details_of
+from tapewalk.engine.sessions.schedules import SessionTables
 from tapewalk.errors import SettingError
 
 Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
@@ -22,12 +33,33 @@ SOLE_ASSET = "asset"  # the name of an asset that was passed without one
 _ZERO = np.zeros(1, np.int64)
 
 
+class FeedExtras(NamedTuple):
+    """What the account knows of the candles, and a strategy does not."""
+
+    adjustments: Adjustments | None = None
+    details: Mapping[str, Detail] = {}
+    members: NDArray[np.bool_] | None = None  # of the universe, by asset and candle
+    last_candles: list[int] | None = None  # by asset, as the candles before any `end` tell
+    quotes: tuple[Floats, Floats] | None = None  # in place of the frame's own
+
+    def head(self, count: int) -> "FeedExtras":
+        return self._replace(
+            adjustments=self.adjustments and self.adjustments.head(count),
+            members=None if self.members is None else frozen(self.members[:, :count], bool),
+        )
+
+
 class Feed:
     """One asset's candles or a portfolio's. It never changes, so any number of runs can share it."""
 
-    def __init__(self, frame: pd.DataFrame, uncut: int = 0) -> None:
-        """Take candles that have been checked; `Feed.of` checks them. `uncut` is their number before any `end`."""
-        self.uncut = uncut or len(frame)
+    def __init__(
+        self, frame: pd.DataFrame, uncut: int = 0, reordered: bool = False, extras: FeedExtras | None = None
+    ) -> None:
+        """Take candles that have been checked; `Feed.of` checks them.
+
+        `uncut` is their number before any `end`, and `reordered` says that checking dropped or sorted rows.
+        """
+        self.uncut, self.reordered, self.extras = uncut or len(frame), reordered, extras or FeedExtras()
         self.frame = frame
         self.times: pd.DatetimeIndex = frame.index  # type: ignore[assignment]
         self.length, self.unit, self.zone = len(self.times), self.times.unit, self.times.tz
@@ -42,22 +74,60 @@ class Feed:
             self.prices = list(zip(*tables, strict=True))
         else:
             self.prices = [tuple(column_at(frame, position) for position in range(len(FIELDS)))]
+        self._sessions: dict[tuple[str | None, ...], SessionTables] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Feed, (self.frame, self.uncut, self.reordered, self.extras)
 
     @classmethod
-    def of(cls, candles: Candles) -> "Feed":
-        frame = as_panel(candles) if is_portfolio(candles) else as_candles(candles)  # type: ignore[arg-type]
-        return cls(frame.copy(deep=False))  # so that pandas copies before the caller writes to theirs
+    def of(cls, candles: Any, adjust: bool = True, contracts: bool | Collection[str] = False) -> "Feed":
+        """The prices of `contracts`, all assets or some by name, may be zero or negative."""
+        checked = checked_candles(candles, adjust, contracts)
+        reordered = checked is not candles and rows_were_moved(candles, checked)
+        frame, adjustments = separate(checked)
+        # A shallow copy, so that pandas copies before the caller writes to theirs.
+        return cls(frame.copy(deep=False), 0, reordered, FeedExtras(adjustments))
+
+    def _with(self, frame: pd.DataFrame, extras: FeedExtras) -> "Feed":
+        return Feed(frame, self.uncut, self.reordered, extras)
+
+    def with_detail(self, detail: Any) -> "Feed":
+        """With finer candles, trades or quotes, unless it has some."""
+        if detail is None or self.extras.details:
+            return self
+        candles = {name: prices[:VOLUMES] for name, prices in zip(self.names, self.prices, strict=True)}
+        details = details_of(detail, self.times, self.interval, candles)
+        return self._with(self.frame, self.extras._replace(details=details))
+
+    def with_universe(self, universe: Any) -> "Feed":
+        """With the assets that may be held when, unless it has them."""
+        if universe is None or self.extras.members is not None:
+            return self
+        from tapewalk.data.universe import members, with_members
+
+        mask = members(universe, self.times, self.names, first_rows)
+        return self._with(with_members(self.frame, mask), self.extras._replace(members=frozen(mask, bool)))
+
+    def with_prices(self, frame: pd.DataFrame) -> "Feed":
+        """Other candles at the same times, as continuous prices: with the same spreads, but no splits or detail."""
+        adjustments = self.extras.adjustments and replace(self.extras.adjustments, splits=None, dividends=None)
+        feed = self._with(frame, self.extras._replace(adjustments=adjustments, details={}))
+        if self.quotes is not None:
+            old, new = (np.array(own.prices).transpose(1, 0, 2)[:VOLUMES] for own in (self, feed))
+            bid, ask = (new + (side - old) for side in self.quotes)
+            for side in (bid, ask):
+                side[HIGHS], side[LOWS] = side.max(axis=0), side.min(axis=0)
+            feed.extras = feed.extras._replace(quotes=(frozen(bid), frozen(ask)))
+        return feed
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""
         return self.frame.iloc[:count] if count < self.length else self.frame.copy(deep=False)
 
     def before(self, row: int) -> "Feed":
-        return Feed(self.head(row), self.uncut) if row < self.length else self
-
-    def with_prices(self, frame: pd.DataFrame) -> "Feed":
-        """Other candles at the same times."""
-        return Feed(frame, self.uncut)
+        if row >= self.length:
+            return self
+        return self._with(self.head(row), self.extras.head(row)._replace(last_candles=self.last_candles))
 
     def moment(self, when: Any) -> pd.Timestamp:
         """A time as users write it. Without a zone it is in the candles' zone."""
@@ -80,6 +150,8 @@ class Feed:
                     is_period = isinstance(moment, str) or type(moment) is datetime.date
                     last = pd.Period(str(moment)).end_time if is_period and pd.Timestamp(moment).tz is None else time
                     time = self.moment(last).tz_convert("UTC").floor("us") + pd.Timedelta(1, "us")
+                    if self.interval > DAY:  # a week that is still open would tell what came later
+                        return closed_by(self.times, time)
                 return int(self.rows(pd.DatetimeIndex([time]))[0])
         except (ValueError, OverflowError):
             pass
@@ -114,22 +186,64 @@ class Feed:
         return np.argsort(self.columns) if self.is_portfolio else _ZERO
 
     @cached_property
-    def last_candles(self) -> list[int]:
-        """Each asset's last row; -1 if it has none."""
-        closes = (prices[CLOSES] for prices in self.prices)
-        return [
-            int(np.flatnonzero(close == close).max(initial=-1)) if math.isnan(close[-1]) else self.length - 1
-            for close in closes
-        ]
+    def interval(self) -> pd.Timedelta:
+        return interval_of(self.times) if self.length > 1 else DAY
+
+    def sessions(self, calendars: tuple[str | None, ...]) -> SessionTables:
+        if calendars not in self._sessions:
+            self._sessions[calendars] = SessionTables(self.times, self.interval, calendars)
+        return self._sessions[calendars]
 
     @cached_property
-    def addresses(self) -> list[dict[str, int]]:
-        """By asset, where its fields and its name lie."""
-        return [
-            {field: values.ctypes.data for field, values in zip((*FIELDS, "name"), (*prices, name), strict=True)}
-            for prices, name in zip(self.prices, self._code_points, strict=True)
-        ]
+    def last_candles(self) -> list[int]:
+        """The last row at which each asset is listed, which may lie beyond an `end`; -1 if it has no candle."""
+        if self.extras.last_candles is not None:
+            return self.extras.last_candles
+        return [_last_listed(prices[CLOSES]) for prices in self.prices]
+
+    @cached_property
+    def quotes(self) -> tuple[Floats, Floats] | None:
+        """The candles' bids and asks by field, asset and time."""
+        return self.extras.quotes or (
+            sides(self.frame) if self.frame.shape[1] > len(FIELDS) * len(self.names) else None
+        )
+
+    @cached_property
+    def reaches(self) -> list[tuple[Floats, Floats] | None]:
+        """By asset, if it has quotes anywhere: each candle's lowest and highest of all prices, bids and asks."""
+        found: list[tuple[Floats, Floats] | None] = []
+        for column, (name, prices) in enumerate(zip(self.names, self.prices, strict=True)):
+            edges = [(prices[LOWS], prices[HIGHS])]
+            if self.quotes is not None:
+                edges.append((self.quotes[0][LOWS, column], self.quotes[1][HIGHS, column]))
+            if name in self.extras.details and (reach := self.extras.details[name].reach) is not None:
+                edges.append(reach)
+            lows, highs = ([edge[end][: self.length] for edge in edges] for end in (0, 1))
+            found.append((np.fmin.reduce(lows), np.fmax.reduce(highs)) if len(edges) > 1 else None)
+        return found
+
+    @cached_property
+    def addresses(self) -> list[list[int]]:
+        """By asset, where its fields, its volume in real shares and its name lie."""
+        real_volumes = self.extras.adjustments and self.extras.adjustments.real_volume
+        found = []
+        for column, (prices, name) in enumerate(zip(self.prices, self._code_points, strict=True)):
+            fields = [values.ctypes.data for values in prices]
+            real_volume = fields[VOLUMES] if real_volumes is None else real_volumes[column].ctypes.data
+            found.append([*fields, real_volume, name.ctypes.data])
+        return found
 
     @cached_property
     def _code_points(self) -> list[np.ndarray]:
         return [np.array([*map(ord, name), 0], np.uint32) for name in self.names]
+
+
+def _last_listed(close: Floats) -> int:
+    """An asset that has been away as long before may be on holiday, so the end of the data does not delist it."""
+    if not math.isnan(close[-1]):
+        return len(close) - 1
+    rows = np.flatnonzero(close == close)
+    if not len(rows):
+        return -1
+    absent = len(close) - 1 - int(rows[-1])
+    return len(close) - 1 if absent < min(np.diff(rows).max(initial=0), len(rows)) else int(rows[-1])

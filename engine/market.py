@@ -1,6 +1,5 @@
 """What a strategy's hooks see, and how they trade. The same source runs as Python and compiled."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,15 +7,21 @@ from typing import Literal, NamedTuple
 from tapewalk.common.validation import suggest
 from tapewalk.engine.calendar import Calendar
 from tapewalk.engine.core import order_book, order_entry, recorded_values
-from tapewalk.engine.core.exits import drop_exits, own_stop
+from tapewalk.engine.core.codes import CANCELLED, EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT
+from tapewalk.engine.core.events.listings import is_member
+from tapewalk.engine.core.exits import own_stop
+from tapewalk.engine.core.fills import remainder
+from tapewalk.engine.core.ledger import cash_of, unit_exposure
 from tapewalk.engine.core.native_helpers import feed_of, name_of
 from tapewalk.engine.core.order_entry import checked_exits, order_slot, sole
-from tapewalk.engine.core.state import EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT, Asset, State
+from tapewalk.engine.core.prices import can_trade
+from tapewalk.engine.core.recorded_values import tag_number, text_of
+from tapewalk.engine.core.state import Asset, State
 from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, OPENS, VOLUMES
 from tapewalk.engine.series import Series
 from tapewalk.engine.series_native import price_series
 from tapewalk.errors import OrderError
-from tapewalk.jit.classes import CollectionType, facade
+from tapewalk.jit.classes import facade
 from tapewalk.jit.functions import routine
 
 Status = Literal["none", "open", "filled", "cancelled", "expired", "rejected"]
@@ -28,8 +33,9 @@ class Fill(NamedTuple):
     units: float  # negative when sold
     price: float
     fee: float
-    reason: str  # market, at_close, limit, stop, target, stop_loss, take_profit, trailing_stop, liquidation, delisted
+    reason: str  # the kind of its order or exit; or liquidation, delisted or withdrawal
     position: float  # after it
+    tag: str  # empty for none
 
 
 class OpenOrder(NamedTuple):
@@ -38,6 +44,7 @@ class OpenOrder(NamedTuple):
     units: float  # still to fill; negative to sell
     limit: float  # NaN for none
     stop: float
+    tag: str
 
 
 @facade(_state=State, _asset=Asset)
@@ -50,19 +57,19 @@ class Market(Calendar):
 
     @cached_property
     def open(self) -> Series:
-        return price_series(self._state, sole(self._asset), self._asset.open, OPENS)
+        return price_series(self._state, sole(self._asset), self._asset.candles.prices.open, OPENS)
 
     @cached_property
     def high(self) -> Series:
-        return price_series(self._state, sole(self._asset), self._asset.high, HIGHS)
+        return price_series(self._state, sole(self._asset), self._asset.candles.prices.high, HIGHS)
 
     @cached_property
     def low(self) -> Series:
-        return price_series(self._state, sole(self._asset), self._asset.low, LOWS)
+        return price_series(self._state, sole(self._asset), self._asset.candles.prices.low, LOWS)
 
     @cached_property
     def close(self) -> Series:
-        return price_series(self._state, sole(self._asset), self._asset.close, CLOSES)
+        return price_series(self._state, sole(self._asset), self._asset.candles.prices.close, CLOSES)
 
     @cached_property
     def volume(self) -> Series:
@@ -89,8 +96,8 @@ class Market(Calendar):
 
     @property
     def tradable(self) -> bool:
-        """Whether this asset has a candle now."""
-        return not math.isnan(sole(self._asset).close[self._state.now])
+        """Whether this asset has a candle now, is not halted, and is in the universe."""
+        return can_trade(sole(self._asset).candles, self._state.now) and is_member(self._state, self._asset)
 
     @property
     def position(self) -> float:
@@ -101,25 +108,35 @@ class Market(Calendar):
     def weight(self) -> float:
         """The position's value as a share of equity."""
         asset = sole(self._asset)
-        return asset.position * asset.multiplier * asset.price / self._state.account.equity
+        return asset.position * unit_exposure(asset) / self._state.account.equity
+
+    @property
+    def unit_value(self) -> float:
+        """What one unit is worth at this close, in the account's money; for a contract, its notional value."""
+        return unit_exposure(sole(self._asset))
 
     @property
     def entry_price(self) -> float:
         """The average price of the units held; NaN when flat."""
-        return _or_nan(sole(self._asset).entry_price)
+        return sole(self._asset).entry_price
+
+    @property
+    def entry_index(self) -> int:
+        """The row of the candle in which the position was opened; -1 when flat."""
+        return sole(self._asset).entry_index
 
     @property
     def stop_loss(self) -> float:
         """The tighter of the position's stop-loss and trailing stop; NaN for none."""
-        return _or_nan(own_stop(sole(self._asset)))
+        return own_stop(sole(self._asset))[0]
 
     @property
     def take_profit(self) -> float:
-        return _or_nan(sole(self._asset).guard.take_profit)
+        return sole(self._asset).exits.take_profit
 
     @property
     def cash(self) -> float:
-        return self._state.account.cash
+        return cash_of(self._state)
 
     @property
     def equity(self) -> float:
@@ -144,15 +161,21 @@ class Market(Calendar):
         stop_loss_pct: float | None = None,
         take_profit_pct: float | None = None,
         trail_pct: float | None = None,
+        reduce_only: bool = False,
+        cut_to_fit: bool = False,
+        tag: str | None = None,
     ) -> int:
         """Order units, and return the order's id. Without `limit`, `stop` or `at_close` it is a market order.
 
         `expires` counts candles; `oco` is the id of an order that this one cancels, or is cancelled by, on a fill.
-        The exits guard the position it opens: prices, or shares of the fill price (0.02 is 2%).
+        The exits protect the position it opens: prices, or shares of the fill price (0.02 is 2%).
+        `reduce_only` never opens or reverses, and ends with the position. `cut_to_fit` takes what the account can
+        afford, where the order would be rejected. `tag` is carried to its fills, its exits and its trade.
         """
-        terms = order_entry.checked_terms(self._state, limit, stop, expires, oco, at_close)
-        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        return order_entry.place(self._state, self._asset, 1.0, units * 1.0, terms, exits)
+        terms = order_entry.checked_terms(self._state, self._asset, limit, stop, expires, oco, at_close)
+        options = bool(reduce_only), bool(cut_to_fit), tag_number(self._state, tag)
+        exits = checked_exits(self._asset, stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        return order_entry.place(self._state, self._asset, 1.0, units * 1.0, terms, options, exits)
 
     def sell(
         self,
@@ -168,25 +191,29 @@ class Market(Calendar):
         stop_loss_pct: float | None = None,
         take_profit_pct: float | None = None,
         trail_pct: float | None = None,
+        reduce_only: bool = False,
+        cut_to_fit: bool = False,
+        tag: str | None = None,
     ) -> int:
         """As `buy`, for a positive number of units to sell."""
-        terms = order_entry.checked_terms(self._state, limit, stop, expires, oco, at_close)
-        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        return order_entry.place(self._state, self._asset, -1.0, units * 1.0, terms, exits)
+        terms = order_entry.checked_terms(self._state, self._asset, limit, stop, expires, oco, at_close)
+        options = bool(reduce_only), bool(cut_to_fit), tag_number(self._state, tag)
+        exits = checked_exits(self._asset, stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        return order_entry.place(self._state, self._asset, -1.0, units * 1.0, terms, options, exits)
 
-    def target(self, units: float) -> None:
+    def target(self, units: float, tag: str | None = None) -> None:
         """Trade to a position of so many units, negative for a short. It replaces a target that has not filled."""
         asset = self._asset
         if units != asset.position or asset.unsettled:
-            order_entry.set_target(self._state, asset, TARGET, units * 1.0, 0.0)
+            order_entry.set_target(self._state, asset, TARGET, units * 1.0, 0.0, tag_number(self._state, tag))
 
-    def target_weight(self, share: float, tolerance: float = 0.0) -> None:
+    def target_weight(self, share: float, tolerance: float = 0.0, tag: str | None = None) -> None:
         """Trade to a share of equity after costs, unless the position is within `tolerance` of that share already."""
         state, asset = self._state, self._asset
         if share == 0 and tolerance == 0:  # it needs no sizing
-            self.target(0.0)
+            self.target(0.0, tag)
         elif not (share == 1 and tolerance == 0 and _is_all_in(state, asset)):  # no price moves it from there
-            order_entry.set_target(state, asset, WEIGHT, share * 1.0, tolerance * 1.0)
+            order_entry.set_target(state, asset, WEIGHT, share * 1.0, tolerance * 1.0, tag_number(state, tag))
 
     def set_exits(
         self,
@@ -196,17 +223,18 @@ class Market(Calendar):
         stop_loss_pct: float | None = None,
         take_profit_pct: float | None = None,
         trail_pct: float | None = None,
+        tag: str | None = None,
     ) -> None:
         """Replace the kinds of exit that are named. Shares are measured from `entry_price`.
 
         When flat or reversing, they go to the target and the orders just placed. A trailing stop keeps its peak.
         """
-        exits = checked_exits(stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
-        order_entry.set_exits(self._state, self._asset, exits)
+        exits = checked_exits(self._asset, stop_loss, stop_loss_pct, take_profit, take_profit_pct, trail_pct)
+        order_entry.set_exits(self._state, self._asset, exits, tag_number(self._state, tag))
 
     def clear_exits(self) -> None:
-        drop_exits(sole(self._asset).guard)
-        self._state.requested = True
+        """Drop the position's exits, and those that its open orders would bring."""
+        order_entry.clear_exits(self._state, self._asset)
 
     def status(self, order: int | None) -> Status:
         return STATUSES[order_entry.status_of(self._state, order_slot(self._state, order))]  # type: ignore[return-value]
@@ -215,12 +243,12 @@ class Market(Calendar):
         """Cancel an order. That is harmless if it has finished."""
         order_id = order_slot(self._state, order)
         if order_id != NO_ORDER:
-            order_book.cancel(self._state, order_id)
+            order_book.cancel(self._state, order_id, CANCELLED)
 
     def cancel_all(self) -> None:
         """Cancel the orders and the target of this asset, or of a whole portfolio. Positions keep their exits."""
         for number in _numbers(self._state, self._asset):
-            order_entry.cancel_all(self._state, self._state.assets[number])
+            order_book.cancel_all(self._state, self._state.assets[number], CANCELLED)
 
     @property
     def orders(self) -> list[OpenOrder]:
@@ -234,10 +262,9 @@ class Market(Calendar):
 
     def record(self, name: str, value: float) -> None:
         """Keep a value of this candle under a name, for `result.recorded` and the report."""
-        recorded_values.note(self._state, self._asset, name, value * 1.0)
+        recorded_values.record_value(self._state, self._asset, name, value * 1.0)
 
 
-@facade(CollectionType, _state=State)
 class Assets:
     def __init__(self, state: State) -> None:
         self._state = state
@@ -272,14 +299,11 @@ def market_of(state: State) -> Market:
 
 @routine(inline=True, on_disk=True)
 def last_reported_fill(state: State) -> Fill:
-    row = state.journal.fills[state.hooks.reported - 1]
+    row = state.log.fills[state.hooks.reported - 1]
     name = name_of(state, state.assets[row.asset])
-    return Fill(row.order, name, row.units, row.price, row.fee, REASONS[row.reason], row.position)
-
-
-@routine
-def _or_nan(price: float) -> float:
-    return price if price > 0 else math.nan
+    return Fill(
+        row.order, name, row.units, row.price, row.fee, REASONS[row.reason], row.position, text_of(state, row.tag)
+    )
 
 
 @routine
@@ -290,11 +314,12 @@ def _numbers(state: State, asset: Asset) -> range:
 @routine
 def _describe(state: State, order_id: int) -> OpenOrder:
     order = state.orders[order_id]
-    name = name_of(state, state.assets[order.asset])
-    return OpenOrder(order_id, name, order.side * order.units, _or_nan(order.limit), _or_nan(order.stop))
+    asset = state.assets[order.asset]
+    tag = text_of(state, order.tag)
+    return OpenOrder(order_id, name_of(state, asset), remainder(asset, order), order.limit, order.stop, tag)
 
 
 @routine
 def _is_all_in(state: State, asset: Asset) -> bool:
-    alone = state.assets.count == 1 and not state.rules.financed and not asset.unsettled
+    alone = state.assets.count == 1 and not state.rules.has_events and not asset.unsettled and asset.position > 0
     return alone and abs(state.account.cash) <= 1e-3 * EPSILON * state.account.equity and state.rules.leverage >= 1

@@ -1,22 +1,27 @@
 """What a run leaves behind. Tables are built when they are first asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.data import FIELDS, data_notice
+from tapewalk.data import data_notice
 from tapewalk.engine.attributes import Path
-from tapewalk.engine.core.recorded_values import name_key, noted_names
-from tapewalk.engine.core.state import NO_ORDER, REASONS, REFUSALS
-from tapewalk.engine.feed import CLOSES
+from tapewalk.engine.columns import as_array
+from tapewalk.engine.core.codes import DELISTED, FATES, NEVER, NO_ORDER, REASONS, STATUSES
+from tapewalk.engine.feed import CLOSES, VOLUMES
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
-from tapewalk.engine.trades import trade_columns
-from tapewalk.engine.views import as_array
-from tapewalk.jit.structs import as_records
+from tapewalk.engine.tables import notes
+from tapewalk.engine.tables.holdings import HoldingTables
+from tapewalk.engine.tables.logs import CopiedLog
+from tapewalk.engine.tables.orders import KINDS, TERMS, order_rows, standing_rows
+from tapewalk.engine.tables.trades import trade_columns
+
+Basis = Literal["equity", "per_unit"]
+_WHY = [reason for _, reason in FATES]
 
 
 class UnitValues(NamedTuple):
@@ -31,87 +36,88 @@ class UnitValues(NamedTuple):
     rate: np.ndarray | None  # the account's money for one of its currency, at each close
     dividends: np.ndarray | None  # paid in cash
     splits: np.ndarray | None  # that change positions
+    offsets: np.ndarray | None = None  # a back-adjusted future's real price, less its own
 
 
-Basis = Literal["equity", "per_unit"]
-_LOGS = ("fills", "rejections", "levels", "notes")
-_TRADE_COLUMNS = ("units", "entry_price", "exit_price", "pnl", "return", "costs", "is_open", "exit_reason")
+def _texts(texts: Sequence[str], numbers: np.ndarray) -> Any:
+    return pd.array(texts, dtype="str").take(numbers)
 
 
 class Record:
     """Times are the opening times of candles. Money is in the account's currency, and units are signed."""
 
     def __init__(self, run: Run, strategy: Strategy, basis: Basis, compiled: bool, series: Mapping[Path, Any]) -> None:
-        journal, feed = run.state.journal, run.feed
+        log, account, feed = run.state.log, run.state.account, run.feed
         self.strategy, self.basis, self.compiled = strategy, basis, compiled
         self.broker, self.capital = run.broker, float(run.broker.cash)
         self.assets, self.is_portfolio = feed.names, feed.is_portfolio
         self.times = feed.times[run.first :] if run.first else feed.times
         self.equity_values = run.equity
         self.first_decision = min(run.first_decision, feed.length - 1) - run.first
-        self.cash_interest = 0.0
-        self.fill_count: int = journal.fills.count
-        self.rejection_count: int = journal.rejections.count
-        self.ambiguous_candles: int = journal.ambiguous
-        self.ruined_at: pd.Timestamp | None = feed.times[journal.ruined_at] if journal.ruined_at >= 0 else None
-        self.returns_follow_equity = basis == "equity" and run.deposits is None
+        self.dividends: float = account.dividends  # received in cash
+        self.cash_interest: float = account.cash_interest
+        self.fill_count: int = log.fills.count
+        self.rejection_count: int = log.rejections.count
+        self.cut_count: int = log.cuts.count
+        self.ambiguous_candles: int = log.ambiguous
+        self.ruined_at: pd.Timestamp | None = feed.times[log.ruined_at] if log.ruined_at >= 0 else None
+        self.returns_follow_equity = basis == "equity" and "deposits" not in run.setup.tables
         self._run, self._feed, self._first, self._prepared = run, feed, run.first, series
-        self._deposits, self._multipliers = run.deposits, run.multipliers
+        self._multipliers = run.setup.multipliers if feed.is_portfolio else None
+        self._setup, self._flows, self._endings_read = run.setup, run.flows, run.state.clock.endings_read
 
     @cached_property
-    def _logs(self) -> dict[str, Any]:
-        """The engine's own rows, with candles counted from the first traded one, and assets as they were passed."""
-        state, columns = self._run.state, np.array([*self._feed.columns, -1])
-        logs: dict[str, Any] = {name: as_records(getattr(state.journal, name)) for name in _LOGS}
-        for rows in logs.values():
-            rows["candle"] -= self._first
-            rows["asset"] = columns[rows["asset"]]
-        assets = [state.assets[number] for number in self._feed.numbers.tolist()]
-        logs["last_prices"] = np.array([asset.price for asset in assets])
-        logs["unpaid"] = np.array([asset.financing for asset in assets])
-        logs["names"] = noted_names(state)
-        return logs
+    def _log(self) -> CopiedLog:
+        return CopiedLog(self._run)
+
+    @cached_property
+    def _orders(self) -> np.ndarray:
+        return order_rows(self._run)
+
+    @cached_property
+    def _standing(self) -> np.ndarray:
+        return standing_rows(self._run)
+
+    @cached_property
+    def _holdings(self) -> HoldingTables:
+        return HoldingTables(self._setup, self._log, self._flows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_logs": self._logs, "_run": None}
+        return {**vars(self), "_log": self._log, "_orders": self._orders, "_standing": self._standing, "_run": None}
 
     def _table(self, rows: np.ndarray, **columns: Any) -> pd.DataFrame:
-        return pd.DataFrame({"time": self.times[rows["candle"]], "asset": self._names(rows["asset"]), **columns})
+        return pd.DataFrame(
+            {"time": self.times[rows["candle"]], "asset": _texts(self.assets, rows["asset"]), **columns}
+        )
 
-    def _names(self, columns: np.ndarray) -> Any:
-        return pd.array(self.assets, dtype="str").take(columns)
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values.T, self.times, list(self.assets), copy=False)
 
     def _by_asset(self, values: np.ndarray, name: str) -> Any:
         """A DataFrame for a portfolio, else a Series, from one row per asset."""
-        if self.is_portfolio:
-            return pd.DataFrame(values.T, self.times, list(self.assets), copy=False)
-        return pd.Series(values[0], self.times, name=name, copy=False)
+        return self._frame(values) if self.is_portfolio else pd.Series(values[0], self.times, name=name, copy=False)
+
+    def unit_values(self, column: int) -> UnitValues:
+        setup, first = self._setup, self._first
+        open_, high, low, close = self._feed.prices[column][:VOLUMES]
+        rate, tables = setup.rates_of(column), (setup.tables.get(name) for name in ("dividends", "splits", "offsets"))
+        return UnitValues(
+            *(prices[first:] for prices in (open_, high, low, close)),
+            float(setup.multipliers[column]),
+            setup.contracts[column],
+            None if rate is None else rate[first:],
+            *(None if table is None else table[column, first:] for table in tables),
+        )
+
+    def halts(self, column: int) -> np.ndarray:
+        """Which traded candles of an asset are halts."""
+        _, high, low, _, volume = self._feed.prices[column]
+        return ((high == low) & ~(volume > 0) & np.logical_or.accumulate(volume > 0))[self._first :]
 
     @cached_property
     def candles(self) -> pd.DataFrame:
         """The traded ones."""
         return self._feed.frame.iloc[self._first :]
-
-    split_factors: np.ndarray | None = None
-
-    def unit_values(self, column: int) -> UnitValues:
-        open_, high, low, close = (values[self._first :] for values in self._feed.prices[column][:4])
-        return UnitValues(open_, high, low, close, self._multipliers[column], False, None, None, None)
-
-    def holding_prices(self, field: str) -> np.ndarray:
-        return np.array([prices[FIELDS.index(field)][self._first :] for prices in self._feed.prices]).T
-
-    @property
-    def fill_log(self) -> np.ndarray:
-        return self._logs["fills"]  # type: ignore[no-any-return]
-
-    @property
-    def fill_rows(self) -> np.ndarray:
-        return self.fill_log["candle"]
-
-    @cached_property
-    def notes(self) -> list[str]:
-        return [notice] if (notice := data_notice(self.candles)) else []
 
     @cached_property
     def equity(self) -> "pd.Series[float]":
@@ -125,9 +131,9 @@ class Record:
 
     @cached_property
     def _paid_in(self) -> np.ndarray:
-        if self._deposits is None:
+        if "deposits" not in self._setup.tables:
             return np.zeros(len(self.times))
-        amounts = self._deposits[self._first :]
+        amounts = self._setup.tables["deposits"][self._first :]
         return amounts if self.ruined_at is None else amounts * (self.times < self.ruined_at)
 
     @cached_property
@@ -143,76 +149,150 @@ class Record:
         return pd.Series(self.return_values, self.times[1:], name="returns")
 
     @cached_property
-    def _positions(self) -> np.ndarray:
-        fills, candles = self._logs["fills"], len(self.times)
-        latest = np.zeros((len(self.assets), candles), np.int64)  # of the fills so far, counted from 1
-        np.maximum.at(latest, (fills["asset"], fills["candle"]), np.arange(1, len(fills) + 1))
-        return np.concatenate(([0.0], fills["position"]))[np.maximum.accumulate(latest, axis=1, out=latest)]
-
-    @cached_property
     def position(self) -> Any:
         """Units held at each close: a Series, or for a portfolio a DataFrame with a column per asset."""
-        return self._by_asset(self._positions.copy(), "position")
+        return self._by_asset(self._holdings.positions.copy(), "position")
 
     @cached_property
     def exposure(self) -> "pd.Series[float]":
         """The gross value of the positions at each close."""
-        closes = self.candles["close"].ffill().to_numpy().reshape(len(self.times), -1).T
-        values = np.abs(self._positions) * closes * np.array(self._multipliers)[:, None]
-        return pd.Series(np.nansum(values, axis=0), self.times, name="exposure")
+        return pd.Series(np.abs(self._holdings.exposures).sum(axis=0), self.times, name="exposure")
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """Each position's value as a share of equity, at each close; negative when short."""
+        values, equity = self._holdings.exposures, self.equity_values
+        return self._frame(np.divide(values, equity, out=np.zeros_like(values), where=equity > 0))
+
+    @cached_property
+    def profit_by_asset(self) -> pd.DataFrame:
+        """What each asset has made so far, after costs, at each close."""
+        return self._frame(self._holdings.profits())
 
     @cached_property
     def financing(self) -> float:
         """Interest and funding paid; negative if received."""
-        return float(self._logs["fills"]["financing"].sum() + self._logs["unpaid"].sum())
+        return float(self._log.extra("financing").sum() + self._log.last["financing"].sum())
+
+    @property
+    def fill_log(self) -> np.ndarray:
+        """The fills as a record array of `FillRow`, with assets by column and candles by their row in `times`."""
+        return self._log.fills
+
+    @property
+    def fill_rows(self) -> np.ndarray:
+        """Each fill's row in `times`."""
+        return self._log.fills["candle"]
+
+    @cached_property
+    def _fill_times(self) -> pd.DatetimeIndex:
+        times = self.times[self.fill_rows]
+        if not self._feed.extras.details:
+            return times
+        own = self._log.extra("nanoseconds")
+        fine = pd.DatetimeIndex(np.where(own < NEVER, own, 0).view("M8[ns]"), tz="UTC").tz_convert(times.tz)
+        times = times.as_unit("ns").where(own == NEVER, fine)
+        coarse = times.as_unit(self.times.unit)
+        return coarse if (coarse == times).all() else times
 
     @cached_property
     def fills(self) -> pd.DataFrame:
-        rows = self._logs["fills"]
-        size = rows["units"] * np.array(self._multipliers)[rows["asset"]]
+        log, rows = self._log, self._log.fills
+        size = rows["units"] * log.extra("scale")
         return self._table(
             rows,
+            time=self._fill_times,
             **{name: rows[name] for name in ("units", "price", "fee")},
             slippage=np.abs(size * (rows["price"] - rows["quote"])),
-            value=np.abs(size * rows["price"]),
+            value=np.abs(size * (rows["price"] + log.extra("offset"))),
             order=np.maximum(rows["order"], NO_ORDER),
-            reason=pd.array(REASONS, dtype="str").take(rows["reason"]),
+            reason=_texts(REASONS, rows["reason"]),
             position=rows["position"],
+            tag=_texts(log.texts, rows["tag"]),
         )
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """From flat to flat. An open trade is marked at the last close, and has no `exit_time`."""
-        logs, multipliers = self._logs, np.array(self._multipliers, float)
-        columns = trade_columns(logs["fills"], multipliers, logs["last_prices"], logs["unpaid"], len(self.times) - 1)
+        columns = trade_columns(self._log, self._holdings.splits, len(self.times) - 1)
+        times = {
+            "asset": _texts(self.assets, columns.pop("asset")),
+            "entry_time": self._fill_times[columns.pop("first_fill")],
+            "exit_time": self._fill_times[columns.pop("last_fill")].where(~columns["is_open"]),
+        }
+        texts = {name: _texts(self._log.texts, columns[name]) for name in ("tag", "exit_tag")}
+        return pd.DataFrame(times | columns | texts | {"exit_reason": _texts([*REASONS, ""], columns["exit_reason"])})
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        """Every order and target, at the time of the candle that placed it, with its terms and its fate."""
+        rows, fills = self._orders, self._log.fills
+        ids, size = np.maximum(fills["order"], NO_ORDER), rows["id"].max(initial=0) + 1
+        filled = np.bincount(ids, fills["units"], size).astype(float)
+        filled[NO_ORDER] = np.nan
+        return self._table(
+            rows,
+            id=rows["id"],
+            kind=_texts(KINDS, rows["kind"]),
+            **{name: rows[name] for name in (*TERMS, "reduce_only")},
+            tag=_texts(self._log.texts, rows["tag"]),
+            status=_texts(STATUSES, rows["status"]),
+            reason=_texts([*_WHY, "cut to fit"], np.where(rows["was_cut"], len(_WHY), rows["status"])),
+            filled=filled[rows["id"]],
+        )
+
+    @cached_property
+    def next_orders(self) -> pd.DataFrame:
+        """What stands after the last close: targets as trades sized at that close, open orders, and exits."""
+        rows = self._standing
+        terms = {name: rows[name] for name in ("units", "limit", "stop")}
         return pd.DataFrame(
-            {
-                "asset": self._names(columns["asset"]),
-                "entry_time": self.times[columns["entry_index"]],
-                "exit_time": self.times[columns["exit_index"]].where(~columns["is_open"]),
-                **{name: columns[name] for name in (*_TRADE_COLUMNS, "entry_index", "exit_index")},
-            }
+            {"asset": _texts(self.assets, rows["asset"]), **terms, "tag": _texts(self._log.texts, rows["tag"])}
         )
 
     @cached_property
     def rejections(self) -> pd.DataFrame:
-        rows = self._logs["rejections"]
-        return self._table(rows, units=rows["units"], reason=pd.array(REFUSALS, dtype="str").take(rows["reason"]))
+        rows = self._log.rejections
+        return self._table(rows, units=rows["units"], reason=_texts(_WHY, rows["reason"]))
+
+    @cached_property
+    def cuts(self) -> pd.DataFrame:
+        """The weights that the account could not afford, and what they were cut to."""
+        rows = self._log.cuts
+        return self._table(rows, weight=rows["weight"], cut_to=rows["cut_to"])
 
     @cached_property
     def exit_levels(self) -> pd.DataFrame:
         """A row for each change of a position's stop or take-profit; NaN for none."""
-        rows = self._logs["levels"]
-        return self._table(
-            rows, **{name: np.where(rows[name] > 0, rows[name], np.nan) for name in ("stop_loss", "take_profit")}
-        )
+        rows = self._log.levels
+        return self._table(rows, stop_loss=rows["stop_loss"], take_profit=rows["take_profit"])
+
+    @cached_property
+    def candles_without_detail(self) -> int:
+        return notes.candles_without_detail(self._setup)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Sentences that belong wherever this result is shown."""
+        adjustments, fills = self._feed.extras.adjustments, self._log.fills
+        delisted = [self.assets[column] for column in fills["asset"][fills["reason"] == DELISTED]]
+        lacking = self.candles_without_detail
+        lines = [
+            adjustments and adjustments.note,
+            self.cut_count and f"{notes.cuts_note(self.cuts)}.",
+            delisted and notes.delistings_note(delisted),
+            lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",
+            *notes.session_notes(self._setup, self._endings_read),
+            data_notice(self.candles),
+        ]
+        return [str(line) for line in lines if line]
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
         """What `market.record` wrote, by name; NaN where it was not called. Assets' own records make a DataFrame."""
-        notes, found = self._logs["notes"], {}
-        for name in self._logs["names"]:
-            rows = notes[notes["name_key"] == name_key(name)]
+        written, found = self._log.recorded, {}
+        for label in np.flatnonzero(np.bincount(written["label"])):
+            name, rows = self._log.texts[label], written[written["label"] == label]
             by_asset = (rows["asset"] >= 0).any()
             values = np.full((len(self.assets) if by_asset else 1, len(self.times)), np.nan)
             rows = rows[rows["asset"] >= 0] if by_asset else rows

@@ -1,14 +1,16 @@
 """Running a strategy on candles."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from tapewalk.common.validation import check_choice, is_number, suggest
 from tapewalk.data.portfolio import Candles
-from tapewalk.engine.broker import Broker, PerAsset
+from tapewalk.engine.broker import DEFAULTS, Broker
 from tapewalk.engine.feed import Feed, Moment
+from tapewalk.engine.inputs.cash_flows import check_schedules
+from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.results import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
 from tapewalk.errors import SettingError, warn
@@ -19,35 +21,35 @@ from tapewalk.runner.prepare import Check, fit
 from tapewalk.runner.result import Result
 
 _STATS_OPTIONS = ("risk_free", "periods_per_year", "benchmark")
-_OPTIONS = ("start", "end", "returns", "compiled", "check", *_STATS_OPTIONS)
+_OPTIONS = ("start", "end", "returns", "compiled", "check", "adjust", "detail", "universe", *_STATS_OPTIONS)
 
 
 def backtest(
     strategy: Strategy,
     candles: Candles,
     *,
-    cash: float = Broker.cash,
-    fee: float = 0,
-    slippage: float = 0,
-    leverage: float = 1,
-    lot: PerAsset | None = None,
-    fill: Literal["next_open", "close"] = "next_open",
     start: Moment = None,
     end: Moment = None,
     returns: Basis = "equity",
     compiled: bool | None = None,
     check: Check = True,
+    adjust: bool = True,
+    detail: Any = None,
+    universe: Any = None,
     **settings: Any,
 ) -> Result:
     """Run a strategy on one asset's candles, or on a dict of them by name.
 
     Candles before `start` feed `fit` and warm indicators up; those after `end` are left out. Each is a time, a share
     of the candles (0.7) or a number of them. `compiled=True` insists on compiled hooks, and False runs them as Python.
-    `check=False` skips the look-ahead check. `settings` are the other fields of `Broker`, and for the statistics
+    `check=False` skips the look-ahead check. `adjust=False` leaves prices raw, and pays their dividends in cash.
+    `detail` is finer candles, trades or quotes to match orders on, and `universe` says which assets may be held when.
+    `settings` are the fields of `Broker`, such as `cash`, `fee`, `slippage` and `leverage`; and for the statistics
     `risk_free`, `periods_per_year` and `benchmark`.
     """
-    settings |= {"cash": cash, "fee": fee, "slippage": slippage, "leverage": leverage, "lot": lot, "fill": fill}
+    settings |= {"adjust": adjust, "detail": detail, "universe": universe}
     tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
+    check_schedules(tester.broker, tester.feed, tester.first)
     result = tester.run(strategy)
     for notice in result.notices_for(type(strategy).__name__):
         warn(notice)
@@ -62,17 +64,23 @@ class Backtester:
     """Candles and settings, checked once, for any number of runs. It takes the keywords of `backtest`."""
 
     def __init__(self, candles: Candles | Feed, **settings: Any) -> None:
-        known = (*Broker.__dataclass_fields__, *_OPTIONS)
         for name in settings:
-            if name not in known:
-                raise SettingError(f"there is no setting {name!r}; {suggest(name, known)}")
+            if name not in DEFAULTS and name not in _OPTIONS:
+                raise SettingError(f"there is no setting {name!r}; {suggest(name, (*DEFAULTS, *_OPTIONS))}")
         self.broker = Broker(**{name: value for name, value in settings.items() if name not in _OPTIONS})
         self.stats_options: Mapping[str, Any] = {name: settings[name] for name in _STATS_OPTIONS if name in settings}
         self.basis: Basis = _choice(settings, "returns", ("equity", "per_unit"))
         self.compiled: bool | None = _choice(settings, "compiled", (None, True, False))
         self.check: Check = _choice(settings, "check", (True, False, "thorough"))
 
-        feed = candles if isinstance(candles, Feed) else Feed.of(candles)
+        if isinstance(candles, Feed):
+            feed = candles
+        else:
+            feed = Feed.of(candles, _choice(settings, "adjust", (True, False)), self.broker.contracts)
+            check_schedules(self.broker, feed, 0)
+        feed = feed.with_detail(settings.get("detail")).with_universe(settings.get("universe"))
+        if feed.extras.adjustments is not None:
+            feed.extras.adjustments.check_fill(self.broker.fill)
         self.feed = feed.before(max(last := feed.row_of("end", settings.get("end"), feed.length), 1))
         self.first = self.feed.row_of("start", settings.get("start"), 0)
         if self.first >= last:
@@ -84,6 +92,8 @@ class Backtester:
             )
         if self.basis == "per_unit" and len(feed.names) > 1:
             raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
+        if self.broker.calendar is not None:
+            self.feed.sessions(RunSetup(self.feed, self.broker, self.first).calendars)
         self._check_stats_options()
 
     def _check_stats_options(self) -> None:
@@ -111,7 +121,7 @@ class Backtester:
         run, last = play(segments, self.feed, self.broker, self.first, self.compiled, check)
         fallback_reason = next((segment.fallback_reason for segment in segments if segment.fallback_reason), "")
         series = last.series if len(segments) == 1 else {}
-        result = Result(run, last.strategy, self.basis, self.compiled is not False and not fallback_reason, series)
+        result = Result(run, last.strategy, self.basis, all(segment.is_compiled for segment in segments), series)
         result.stats_options, result.fallback_reason = self.stats_options, fallback_reason
         return result
 

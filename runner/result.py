@@ -7,6 +7,7 @@ from typing import Any
 
 from tapewalk import reports
 from tapewalk.engine.results import Record
+from tapewalk.engine.tables.notes import counted, cuts_note
 
 
 class Result(Record):
@@ -22,8 +23,10 @@ class Result(Record):
             lines.append(f"{name} ran as plain Python, which is slower: {self.fallback_reason}")
         if self.rejection_count:
             time, reason = self.rejections.loc[0, ["time", "reason"]]
-            count = f"{self.rejection_count:,} orders were" if self.rejection_count > 1 else "1 order was"
+            count = counted(self.rejection_count, "order")
             lines.append(f"{name}: {count} rejected, first at {time} ({reason}); see result.rejections or the report")
+        if self.cut_count:
+            lines.append(f"{name}: {cuts_note(self.cuts)}; see result.cuts")
         if self.ruined_at is not None:
             lines.append(f"{name} was ruined at {self.ruined_at}: its equity fell to zero or below, and trading ended")
         return lines

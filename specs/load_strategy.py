@@ -20,7 +20,14 @@ from tapewalk.errors import SettingError, TapewalkError
 from tapewalk.specs.validation import validated
 from tapewalk.specs.yaml_document import Document, Place, path_within
 
-BUILT_IN = {"buy_and_hold": "BuyAndHold", "momentum": "Momentum", "policy": "Policy", "sharpe_ascent": "SharpeAscent"}
+BUILT_IN = {
+    "buy_and_hold": "BuyAndHold",
+    "momentum": "Momentum",
+    "policy": "Policy",
+    "sharpe_ascent": "SharpeAscent",
+    "from_weights": "FromWeights",
+    "from_signals": "FromSignals",
+}
 USER_MODULE_PREFIX = "tapewalk_user_"
 
 

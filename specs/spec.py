@@ -5,17 +5,19 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field
 
 from tapewalk.common.validation import suggest
-from tapewalk.engine.broker import Broker, check_setting
+from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.run import Run
+from tapewalk.engine.inputs.cash_flows import check_schedules
+from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import SettingError
 from tapewalk.runner.backtest import Backtester
+from tapewalk.specs.broker_section import BrokerSpec, broker_settings
 from tapewalk.specs.data_section import DataSpec, SeriesFile
 from tapewalk.specs.load_strategy import build_strategy
 from tapewalk.specs.sweep_section import SweepSpec, WalkForwardSpec
@@ -23,52 +25,6 @@ from tapewalk.specs.validation import SpecSection, validated
 from tapewalk.specs.yaml_document import Document
 
 VERSION = 1
-PerAsset = float | dict[str, float]
-
-
-class RegularDeposits(SpecSection):
-    amount: float
-    every: Literal["day", "week", "month", "quarter", "year"]
-
-
-class BrokerSpec(SpecSection):
-    """The account, costs and rules. Shares and rates are fractions: 0.001 is 0.1%."""
-
-    cash: float = float(Broker.cash)
-    fee: float = 0.0
-    maker_fee: float | None = None
-    fee_per_unit: float = 0.0
-    fee_per_order: float = 0.0
-    slippage: float = 0.0
-    leverage: float = 1.0
-    maintenance_margin: float = 0.0
-    interest: float = 0.0
-    borrow_rate: PerAsset = 0.0
-    funding: SeriesFile | dict[str, SeriesFile] | None = None
-    volume_share: float | None = None
-    lot: PerAsset | None = None
-    multiplier: PerAsset = 1.0
-    deposits: RegularDeposits | SeriesFile | dict[str, float] | None = None
-    fill: Literal["next_open", "close"] = "next_open"
-    limit_fill: Literal["through", "touch"] = "through"
-
-    @field_validator("*")
-    @classmethod
-    def _usable(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is not None:
-            check_setting(str(info.field_name), value)
-        return value
-
-    def settings(self, spec: "Spec") -> dict[str, Any]:
-        def plain(value: Any, name: str) -> Any:
-            if isinstance(value, SeriesFile):
-                # Deposits are dated as those that are written out are: by the candles' clock.
-                return value.read(spec.folder, str(spec.feed.zone) if name == "deposits" else spec.source.timezone)
-            if isinstance(value, dict | SpecSection):
-                return {key: plain(item, name) for key, item in dict(value).items()}
-            return value
-
-        return {name: plain(getattr(self, name), name) for name in self.model_fields_set}
 
 
 class StrategySpec(SpecSection):
@@ -96,9 +52,9 @@ class SpecModel(SpecSection):
     data: DataSpec | None = None
     split: str | float | None = Field(None, description="A time or a share of the candles: fit before it, trade after")
     end: str | float | None = Field(None, description="A time or a share of the candles: leave out those after it")
-    broker: BrokerSpec = BrokerSpec()
+    broker: BrokerSpec = BrokerSpec()  # type: ignore[valid-type]
     returns: Literal["equity", "per_unit"] = "equity"
-    risk_free: float = Field(0.0, gt=-1, lt=1)
+    risk_free: Annotated[float, Field(gt=-1, lt=1)] | SeriesFile = 0.0
     periods_per_year: float | None = Field(None, gt=0)
     benchmark: str | SeriesFile | None = Field(None, description="An asset's name, or a file of prices")
     compiled: bool | None = None
@@ -153,12 +109,26 @@ class Spec:
 
     @cached_property
     def feed(self) -> Feed:
-        return Feed.of(self.source.load(self.folder))
+        source, named = self.source, self._broker.keys() & {"multiplier", "margin"}
+        contracts = Broker(**{name: self._broker[name] for name in named}).contracts
+        feed = Feed.of(source.load(self.folder), contracts=contracts)
+        return feed.with_detail(source.load_detail(self.folder)).with_universe(source.load_universe(self.folder))
+
+    @cached_property
+    def _broker(self) -> dict[str, Any]:
+        """The keys that were given."""
+        section: Any = self.model.broker
+        given = {name: getattr(section, name) for name in section.model_fields_set}
+        if self.model.provenance and "impact" not in given and given.get("multiplier") == 1:
+            del given["multiplier"]  # saved by 0.2.0 or earlier, in which it was the default and made no contract
+        if "calendar" not in given and self.source.calendar is not None:
+            given["calendar"] = self.source.calendar
+        return given
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The keywords of `backtest`."""
-        model, benchmark = self.model, self.model.benchmark
+        model, benchmark, rate = self.model, self.model.benchmark, self.model.risk_free
         if isinstance(benchmark, str) and benchmark not in self.feed.names:
             raise self.document.error(("benchmark",), f"there is no such asset; {suggest(benchmark, self.feed.names)}")
         with self.document.blaming("end"):
@@ -166,8 +136,9 @@ class Spec:
         with self.document.blaming("split"):
             start = self._row("split", model.split, self.feed.before(max(end, 1)), 0)
         return {
-            **model.broker.settings(self),
-            **model.model_dump(include={"returns", "risk_free", "periods_per_year", "compiled", "check"}),
+            **broker_settings(self._broker, self.folder, self.source.timezone, str(self.feed.zone)),
+            **model.model_dump(include={"returns", "periods_per_year", "compiled", "check"}),
+            "risk_free": rate.read(self.folder, str(self.feed.zone)) if isinstance(rate, SeriesFile) else rate,
             "start": start,
             "end": end,
             "benchmark": (
@@ -189,7 +160,8 @@ class Spec:
         feed, settings = self.feed, self.settings
         with self.document.blaming("broker"):
             tester = Backtester(feed, **settings)
-            Run(tester.feed, tester.broker, tester.first)  # it holds the settings against the assets
+            RunSetup(tester.feed, tester.broker, tester.first)  # it holds the settings against the assets
+            check_schedules(tester.broker, tester.feed, tester.first)
         return tester
 
 

@@ -52,6 +52,7 @@ def _wrong_value(problems: list[Any]) -> str:
     if problems[0]["type"] == "literal_error" and "did you" in (hint := suggest(given, choices)):
         return f"{message}; {hint}"
     if isinstance(given, str) and given.strip("%$ ").replace(",", "").replace(".", "").isdigit():
+        message = message.replace(" or a mapping", "")
         return f"{message}; write a plain number, without quotes (0.001 for 0.1%, 100000 for 100,000)"
     return message
 

@@ -1,22 +1,72 @@
 """What a fill costs."""
 
-from tapewalk.engine.core.state import Asset, Costs
+import math
+
+from tapewalk.engine.core.prices import quote_for, real_price
+from tapewalk.engine.core.state import Asset, Costs, Order
 from tapewalk.jit.functions import routine
+from tapewalk.jit.intrinsics import rarely
+
+_LARGEST_MOVE = 0.99  # of the price, so that a sale never pays the buyer
 
 
-@routine
-def slipped(costs: Costs, quote: float, side: float, limit: float) -> float:
-    """The price paid: worse than the quote, but never past the order's own limit (0 for none)."""
-    price = quote * (1 + side * costs.slippage)
-    return limit if limit > 0 and side * (price - limit) > 0 else price
+@routine(inline=True)
+def fill_price(asset: Asset, side: float, units: float, limit: float) -> float:
+    """Worse than the quote by slippage and impact, but never past the order's own limit."""
+    costs, quote = asset.costs, quote_for(asset, side)
+    move = costs.slippage
+    if rarely(costs.impact > 0):
+        share = units / asset.row_volume if asset.row_volume > 0 else 1.0
+        move = min(move + costs.impact * math.sqrt(share), _LARGEST_MOVE)
+    price = quote + side * move * real_price(asset, quote)
+    return limit if side * (price - limit) > 0 else price
 
 
-@routine
-def unit_fee(costs: Costs, asset: Asset, price: float, maker: bool) -> float:
-    return (costs.maker_fee if maker else costs.fee) * price * asset.multiplier + costs.fee_per_unit
+@routine(inline=True)
+def value_of(asset: Asset, units: float, price: float) -> float:
+    """Of unsigned units, in the asset's currency."""
+    return units * real_price(asset, price) * asset.multiplier
 
 
-@routine
-def unit_cost(costs: Costs, asset: Asset, quote: float, price: float, maker: bool) -> float:
-    """The equity lost on each unit traded: its fee and its slippage."""
-    return unit_fee(costs, asset, price, maker) + abs(price - quote) * asset.multiplier
+@routine(inline=True)
+def charges_for(asset: Asset, units: float, price: float, maker: bool, is_first: bool) -> float:
+    """A fill's fees in the asset's currency, before the least and the most that an order pays."""
+    costs = asset.costs
+    by_value = (costs.maker_fee if maker else costs.fee) * value_of(asset, units, price)
+    return by_value + costs.fee_per_unit * units * asset.real_shares + (costs.fee_per_order if is_first else 0.0)
+
+
+@routine(inline=True)
+def within_bounds(costs: Costs, charges: float, value: float) -> float:
+    """What an order pays in all."""
+    fee = max(charges, costs.min_fee) if costs.min_fee > 0 else charges
+    return min(fee, costs.max_fee_share * value) if costs.max_fee_share > 0 else fee
+
+
+@routine(inline=True)
+def order_fee(asset: Asset, order: Order, units: float, price: float, maker: bool) -> float:
+    """What one more fill adds to an order's fee, in the account's money."""
+    costs, fee = asset.costs, charges_for(asset, units, price, maker, not order.has_filled)
+    if rarely(costs.min_fee + costs.max_fee_share > 0):
+        paid = within_bounds(costs, order.charges, order.value) if order.has_filled else 0.0
+        fee = within_bounds(costs, order.charges + fee, order.value + value_of(asset, units, price)) - paid
+    return fee * asset.rate
+
+
+@routine(inline=True)
+def lone_fee(asset: Asset, units: float, price: float, maker: bool) -> float:
+    """The fee of a fill that is an order by itself, in the account's money."""
+    charges = charges_for(asset, units, price, maker, True)
+    return within_bounds(asset.costs, charges, value_of(asset, units, price)) * asset.rate
+
+
+@routine(inline=True)
+def slippage_cost(asset: Asset, side: float, units: float, price: float) -> float:
+    return side * units * (price - asset.price) * asset.scale
+
+
+@routine(inline=True)
+def trade_cost(asset: Asset, order: Order, side: float, units: float, maker: bool) -> float:
+    """The equity that a fill of unsigned units would lose: its fee, its slippage and the spread."""
+    price = fill_price(asset, side, units, order.limit)
+    return order_fee(asset, order, units, price, maker) + slippage_cost(asset, side, units, price)

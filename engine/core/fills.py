@@ -2,134 +2,252 @@
 
 import math
 
-from tapewalk.engine.core.costs import slipped, unit_cost, unit_fee
-from tapewalk.engine.core.exits import apply_exits, drop_exits, is_guarded, own_stop
-from tapewalk.engine.core.ledger import book_fill, buying_power
-from tapewalk.engine.core.order_book import cancel_siblings
-from tapewalk.engine.core.state import (
+from tapewalk.engine.core.codes import (
     EPSILON,
+    EXIT_LIMIT,
+    EXIT_STOP,
     FILLED,
+    LIMIT,
     LIQUIDATION,
+    MARKET,
     NO_ORDER,
+    NO_SHORTS,
     OPEN,
-    REJECTED,
+    POSITION_CLOSED,
+    RUIN,
     SILENT,
-    STOP_LOSS,
     TAKE_PROFIT,
     TARGET,
-    TRAILING_STOP,
     UNAFFORDABLE,
+    UNDER_A_LOT,
+    UNDER_MIN_VALUE,
     WEIGHT,
-    Asset,
-    Order,
-    State,
 )
-from tapewalk.engine.core.tolerances import crosses, same, side_of, touches, whole_lots
+from tapewalk.engine.core.costs import charges_for, fill_price, lone_fee, order_fee, trade_cost, value_of
+from tapewalk.engine.core.exits import (
+    apply_exits,
+    drop_exits,
+    has_exits,
+    log_levels,
+    names_take_profit,
+    own_stop,
+    tag_of,
+)
+from tapewalk.engine.core.ledger import book_fill, buying_power, unit_load
+from tapewalk.engine.core.order_book import (
+    add_reducer,
+    cancel_reducers,
+    cancel_siblings,
+    is_unexpired,
+    nearest_level,
+    rest,
+    rest_remainder,
+    take,
+)
+from tapewalk.engine.core.prices import quote_for
+from tapewalk.engine.core.state import Asset, Order, State
+from tapewalk.engine.core.tolerances import crosses, position_in_lots, same, side_of, touches, whole_lots
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
 from tapewalk.jit.lazy_linking import deferred
 from tapewalk.jit.structs import append
 
+_HALVINGS = 60
+
 
 @routine
-def liquidity(state: State, asset: Asset) -> float:
-    """The units that the volume cap still allows in this candle."""
-    if state.rules.volume_share == 0:
+def liquidity(asset: Asset) -> float:
+    """The units that this candle's volume still allows."""
+    if not asset.is_elaborate:
         return math.inf
-    allowed = state.rules.volume_share * asset.volume[state.now]
-    used = asset.traded if asset.traded_at == state.now else 0.0
-    return 0.0 if not allowed > used or same(allowed, used) else whole_lots(allowed - used, asset.lot)
+    if asset.costs.volume_share == 0:
+        return 0.0 if asset.costs.impact > 0 and asset.row_volume == 0 else math.inf
+    allowed = asset.costs.volume_share * asset.row_volume
+    return (
+        0.0 if not allowed > asset.traded or same(allowed, asset.traded) else whole_lots(asset, allowed - asset.traded)
+    )
 
 
-@routine
+@routine(inline=True)
 def remainder(asset: Asset, order: Order) -> float:
-    """The signed units that an order still wants."""
-    if order.kind < TARGET:
+    """The signed units that an order still wants: whole lots, beyond what closes the position."""
+    if order.kind >= TARGET:
+        wanted = order.units if asset.lot == 0 else position_in_lots(asset, order.units)
+        return 0.0 if same(wanted, asset.position) else wanted - asset.position
+    if asset.lot == 0:
         return order.side * order.units
-    return 0.0 if same(order.units, asset.position) else order.units - asset.position
+    held = -order.side * asset.position
+    if held > 0 and order.units >= held * (1 - EPSILON) and not same(whole_lots(asset, held), held):
+        return order.side * (held + whole_lots(asset, max(order.units - held, 0.0)))
+    return order.side * whole_lots(asset, order.units)
 
 
 @routine(inline=False)
 def reject(state: State, order: Order, units: float, reason: int) -> None:
-    order.status = REJECTED
-    row = append(state.journal.rejections)
+    order.status = reason
+    row = append(state.log.rejections)
     row.candle, row.asset, row.units, row.reason = state.now, order.asset, units, reason
 
 
 @routine(inline=True)
-def _fill(state: State, asset: Asset, order_id: int, units: float, maker: bool) -> float:
-    """Fill signed units of an order, and return the price."""
-    order = state.orders[order_id]
-    price = slipped(state.costs, asset.price, side_of(units), order.limit)
-    fee = abs(units) * unit_fee(state.costs, asset, price, maker) + (
-        0.0 if order.charged else state.costs.fee_per_order
-    )
-    order.charged = True
-    fill = book_fill(state, asset, units, price, fee)
-    fill.reason = order.kind
+def _end_position(state: State, asset: Asset, closed: float, by_exit: bool) -> None:
+    if asset.exits.is_set or asset.exits.leaving or asset.exits.unproven:
+        drop_exits(asset.exits)
+    if asset.newest_reducer != NO_ORDER or (by_exit and state.orders[asset.number].status == OPEN):
+        cancel_reducers(state, asset, closed, by_exit)
+
+
+@routine(inline=True)
+def _fill(state: State, asset: Asset, order_id: int, side: float, units: float, maker: bool) -> float:
+    """Fill some units of an order, and return the price."""
+    order, before = state.orders[order_id], asset.position
+    price = fill_price(asset, side, units, order.limit)
+    fill = book_fill(state, asset, side * units, price, order_fee(asset, order, units, price, maker))
+    if rarely(asset.costs.min_fee + asset.costs.max_fee_share > 0):
+        order.charges += charges_for(asset, units, price, maker, not order.has_filled)
+        order.value += value_of(asset, units, price)
+    order.has_filled = True
+    fill.reason, fill.tag = order.kind, order.tag
     if order.kind < TARGET:
         fill.order = order_id
-        order.units = 0.0 if same(order.units, abs(units)) else order.units - abs(units)
+        order.units = 0.0 if same(order.units, units) else order.units - units
     elif order.silent:
         fill.order = SILENT
-    if remainder(asset, order) == 0:
+    if remainder(asset, order) == 0 or (order.reduce_only and asset.position == 0):
         order.status = FILLED
-    if asset.position == 0:
-        drop_exits(asset.guard)
-
     if rarely(order.sibling != NO_ORDER):
         cancel_siblings(state, order_id)
+    if asset.position == 0:
+        _end_position(state, asset, before, order.reduce_only)
     return price
+
+
+@deferred
+def trade_without_order(state: State, asset: Asset, units: float, reason: int, maker: bool) -> None:
+    """Fill signed units for an exit, or for something that the strategy did not ask for."""
+    limit = asset.exits.take_profit if reason == TAKE_PROFIT else math.nan
+    price = fill_price(asset, side_of(units), abs(units), limit)
+    fee = lone_fee(asset, abs(units), price, maker)
+    fill = book_fill(state, asset, units, price, max(fee, 0.0) if reason == RUIN else fee)
+    fill.reason, fill.tag = reason, tag_of(asset.exits, reason)
 
 
 @deferred
 def close_position(state: State, asset: Asset, reason: int, maker: bool) -> None:
     """Close the position without an order. Only the strategy's own exits heed the volume cap."""
-    units, side = abs(asset.position), -side_of(asset.position)
-    if reason < LIQUIDATION:
-        units = min(units, liquidity(state, asset))
+    before = asset.position
+    units = min(abs(before), liquidity(asset)) if reason < LIQUIDATION else abs(before)
     if reason != TAKE_PROFIT:
-        asset.guard.leaving = reason
+        asset.exits.leaving = reason
     if units > 0:
-        price = slipped(state.costs, asset.price, side, asset.guard.take_profit if reason == TAKE_PROFIT else 0.0)
-        fee = units * unit_fee(state.costs, asset, price, maker) + state.costs.fee_per_order
-        book_fill(state, asset, side * units, price, fee).reason = reason
+        trade_without_order(state, asset, -side_of(before) * units, reason, maker)
     if asset.position == 0:
-        drop_exits(asset.guard)
+        _end_position(state, asset, before, True)
 
 
-@deferred
-def close_if_past_exit(state: State, asset: Asset) -> None:
-    """Close the position at the present price, if that is at or past its stop, or past its take-profit."""
-    guard, side = asset.guard, side_of(asset.position)
-    stop = own_stop(asset)
-    if guard.leaving:
-        close_position(state, asset, guard.leaving, False)
-    elif touches(asset.price, stop, -side):
-        close_position(state, asset, STOP_LOSS if stop == guard.stop_loss else TRAILING_STOP, False)
-    elif crosses(state, asset.price, guard.take_profit, side):
-        close_position(state, asset, TAKE_PROFIT, False)
+@routine(inline=True)
+def _is_too_small(asset: Asset, order: Order, units: float) -> bool:
+    least = asset.costs.min_value
+    return rarely(least > 0) and not order.has_filled and value_of(asset, units, asset.price) < least * (1 - EPSILON)
 
 
 @routine(inline=True)
 def reduce_position(state: State, order_id: int, maker: bool) -> None:
-    """Fill as much of an open order as brings its asset's position towards zero. That is never rejected."""
+    """Fill as much of an open order as brings its asset's position towards zero. Closing is never rejected."""
     order = state.orders[order_id]
     asset = state.assets[order.asset]
-    wanted = remainder(asset, order)
+    wanted, held = remainder(asset, order), abs(asset.position)
     if order.status == OPEN and wanted * asset.position < 0:
-        units = min(abs(wanted), abs(asset.position), liquidity(state, asset))
-        if units > 0:
-            _fill(state, asset, order_id, side_of(wanted) * units, maker)
+        units = min(abs(wanted), held, liquidity(asset))
+        if _is_too_small(asset, order, abs(wanted)) and abs(wanted) < held * (1 - EPSILON):
+            reject(state, order, wanted, UNDER_MIN_VALUE)
+        elif units > 0:
+            _fill(state, asset, order_id, side_of(wanted), units, maker)
 
 
-@routine
-def _affordable(state: State, asset: Asset, order: Order, side: float, maker: bool) -> float:
-    """The most units that keep exposure within leverage times equity, after their own costs."""
-    costs, leverage = state.costs, state.rules.leverage
-    cost = unit_cost(costs, asset, asset.price, slipped(costs, asset.price, side, order.limit), maker)
-    room = buying_power(state) - (0.0 if order.charged else leverage * costs.fee_per_order)
-    return room / max(asset.price * asset.multiplier + leverage * cost, 0.0)
+@deferred
+def _fill_exit_orders(state: State, asset: Asset) -> None:
+    """Fill the reduce-only stops and limits that the present price has reached."""
+    side = -side_of(asset.position)
+    price = quote_for(asset, side)
+    while touches(price, nearest_level(state, asset, EXIT_STOP, side), side):
+        order_id = take(state, asset, EXIT_STOP, side)
+        if math.isnan(state.orders[order_id].limit):
+            fill_order(state, order_id)
+        rest_remainder(state, order_id)
+    while crosses(state, price, nearest_level(state, asset, EXIT_LIMIT, side), -side) and liquidity(asset) > 0:
+        order_id = take(state, asset, EXIT_LIMIT, side)
+        fill_order(state, order_id)
+        rest_remainder(state, order_id)
+
+
+@deferred
+def close_if_past_exit(state: State, asset: Asset) -> None:
+    """Take the exits that the present price is past; or at, if they are stops."""
+    exits, side = asset.exits, side_of(asset.position)
+    price, (stop, reason) = quote_for(asset, -side), own_stop(asset)
+    if exits.leaving:
+        close_position(state, asset, exits.leaving, False)
+    elif touches(price, stop, -side):
+        close_position(state, asset, reason, False)
+    elif crosses(state, price, exits.take_profit, side):
+        close_position(state, asset, TAKE_PROFIT, False)
+    if asset.exit_entries > 0 and asset.position != 0:
+        _fill_exit_orders(state, asset)
+
+
+@deferred
+def _attach_followers(state: State, asset: Asset, entry_id: int, maker: bool) -> None:
+    """Orders against an entry that were placed after it, in its candle, belong to the position that it has opened."""
+    side, order_id = side_of(asset.position), state.orders[entry_id].follower
+    while order_id != NO_ORDER and asset.position != 0:
+        order = state.orders[order_id]
+        if order.side != side and is_unexpired(state, order) and not (order.is_reducer or order.is_entry):
+            add_reducer(state, asset, order_id)
+            if order.is_dormant:
+                order.is_dormant = False
+                asset.dormant_orders -= 1
+                asset.exits.unproven |= maker and order.kind == LIMIT
+                if order.kind == MARKET:
+                    fill_order(state, order_id)
+                if order.status == OPEN:
+                    rest(state, order_id)
+        order_id = order.follower
+
+
+@routine(inline=True)
+def _shortfall(state: State, asset: Asset, order: Order, side: float, units: float, maker: bool) -> float:
+    """By how much a fill would take exposure past leverage times equity, after its own costs."""
+    needed = units * unit_load(state, asset) + state.rules.leverage * trade_cost(asset, order, side, units, maker)
+    return needed - buying_power(state)
+
+
+@deferred
+def _cut_order(state: State, order_id: int, side: float, units: float, maker: bool) -> None:
+    """Leave an order only the units that the account can afford, of these that it cannot."""
+    order = state.orders[order_id]
+    asset, low, high = state.assets[order.asset], 0.0, units
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        if _shortfall(state, asset, order, side, middle, maker) > 0:
+            high = middle
+        else:
+            low = middle
+    is_dust = low * unit_load(state, asset) <= EPSILON * state.account.used
+    affordable = 0.0 if is_dust else whole_lots(asset, low)
+    if order.kind < TARGET:
+        order.cut, order.units = 1 - affordable / order.units, affordable
+    else:
+        position = asset.position + side * affordable
+        order.cut, order.units = 1 - (1 - order.cut) * position / order.units, position
+
+
+@routine(inline=True)
+def _refusal(asset: Asset, order: Order, wanted: float) -> int:
+    """Why an order may not add these signed units to the position, or 0."""
+    if rarely(asset.long_only) and wanted < 0:
+        return NO_SHORTS
+    return UNDER_MIN_VALUE if _is_too_small(asset, order, abs(wanted)) else 0
 
 
 @routine(inline=False)
@@ -143,47 +261,56 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
         wanted = remainder(asset, order)
     if order.status != OPEN or wanted * asset.position < 0:
         return False
-    if wanted == 0:
-        order.status = FILLED
+    if wanted == 0 and order.kind < TARGET and not order.has_filled:
+        reject(state, order, order.side * order.units, UNDER_A_LOT)
         return False
-    side, units = side_of(wanted), min(abs(wanted), liquidity(state, asset))
+    if wanted == 0 or order.reduce_only:
+        order.status = FILLED if wanted == 0 else POSITION_CLOSED
+        return False
+    if _refusal(asset, order, wanted):
+        reject(state, order, wanted, _refusal(asset, order, wanted))
+        return False
+    side, units = side_of(wanted), min(abs(wanted), liquidity(asset))
     if units == 0:
         return False
 
-    affordable = _affordable(state, asset, order, side, maker)
-    slack = 0.0 if units <= affordable else EPSILON * (units + state.account.gross / (asset.price * asset.multiplier))
-    if units > affordable + slack:
-        if order.kind != WEIGHT:
-            reject(state, order, wanted, UNAFFORDABLE)
+    rounding = EPSILON * (units * unit_load(state, asset) + state.account.used)
+    if rarely(_shortfall(state, asset, order, side, units, maker) > rounding):
+        units = 0.0
+        if order.kind == WEIGHT or order.cut_to_fit:
+            _cut_order(state, order_id, side, min(abs(wanted), liquidity(asset)), maker)
+            units = abs(remainder(asset, order))
+        if units == 0 or _is_too_small(asset, order, units):
+            if order.kind == WEIGHT:
+                order.status = FILLED
+            else:
+                reject(state, order, wanted, UNAFFORDABLE)
             return False
-        order.status = FILLED
-        units = whole_lots(affordable, asset.lot)
-        if units <= slack:
-            return False
-    price = _fill(state, asset, order_id, side * units, maker)
-    apply_exits(asset, order.exits, price)
-    if is_guarded(asset.guard):
-        close_if_past_exit(state, asset)
+    was_flat = asset.position == 0
+    price = _fill(state, asset, order_id, side, units, maker)
+    if rarely(order.exits != 0 or order.follower != NO_ORDER or has_exits(asset)):
+        _protect_entry(state, order_id, price, was_flat, maker)
     return True
+
+
+@deferred
+def _protect_entry(state: State, order_id: int, price: float, was_flat: bool, maker: bool) -> None:
+    """Make the exits of an order that has added live at once. `maker` is a limit entry inside the candle."""
+    order = state.orders[order_id]
+    asset = state.assets[order.asset]
+    if order.exits != 0:
+        named = state.exits[order.exits - 1]
+        apply_exits(asset, named, price)
+        log_levels(state, asset)
+        asset.exits.unproven |= maker and names_take_profit(named)
+        asset.exits.late_entry |= maker and named.trail_pct > 0
+    if order.follower != NO_ORDER and (was_flat or asset.dormant_orders > 0):
+        _attach_followers(state, asset, order_id, maker)
+    if has_exits(asset) and asset.position != 0:
+        close_if_past_exit(state, asset)
 
 
 @deferred
 def fill_order(state: State, order_id: int) -> None:
     """`execute` at an open or a close, compiled once for all parts of the loop."""
     execute(state, order_id, False)
-
-
-@deferred
-def close_everything(state: State, reason: int, tradable_only: bool) -> None:
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        if asset.position != 0 and not (tradable_only and math.isnan(asset.close[state.now])):
-            close_position(state, asset, reason, False)
-
-
-@routine
-def enforce_margin(state: State) -> None:
-    """Liquidate every position that can be traded, if equity is below the maintenance margin."""
-    margin = state.rules.maintenance_margin
-    if margin > 0 and state.account.equity < margin * state.account.gross:
-        close_everything(state, LIQUIDATION, True)

@@ -1,25 +1,63 @@
-"""The books of the account. Nothing else changes cash or a position."""
+"""The books of the account. Nothing else changes cash or a position.
 
-from tapewalk.common.times import DAYS_A_YEAR, SECONDS_A_DAY
-from tapewalk.engine.core.state import DUST, Account, Asset, FillRow, State
+A contract is booked as if it were paid for in full, so that one sum values every account. `cash_of` undoes that.
+"""
+
+import math
+
+from tapewalk.engine.core.codes import DUST, NEVER
+from tapewalk.engine.core.logs import FillRow
+from tapewalk.engine.core.prices import load_price, real_price
+from tapewalk.engine.core.state import Account, Asset, State, Timetable
 from tapewalk.engine.core.tolerances import same
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
 from tapewalk.jit.lazy_linking import deferred
 from tapewalk.jit.structs import append, put
 
-SECONDS_A_YEAR = DAYS_A_YEAR * SECONDS_A_DAY
+
+@routine(inline=True)
+def position_value(asset: Asset) -> float:
+    """What a position adds to the booked cash, at its asset's present price."""
+    return asset.position * asset.scale * asset.price
+
+
+@routine(inline=True)
+def unit_exposure(asset: Asset) -> float:
+    return asset.scale * real_price(asset, asset.price)
+
+
+@routine(inline=True)
+def unit_load(state: State, asset: Asset) -> float:
+    """How much of leverage times equity one unit uses."""
+    return asset.margin * asset.rate * state.rules.leverage if rarely(asset.margin > 0) else unit_exposure(asset)
+
+
+@routine
+def cash_of(state: State) -> float:
+    """Of a contract, only the profit has moved it."""
+    cash = state.account.cash
+    if rarely(state.rules.has_contracts):
+        for number in range(state.assets.count):
+            if state.assets[number].is_contract:
+                cash += position_value(state.assets[number])
+    return cash
+
+
+@routine(inline=True)
+def is_solvent(equity: float, cash: float) -> bool:
+    return equity > DUST * abs(cash)
 
 
 @routine(inline=True)
 def _mark(asset: Asset, now: int) -> float:
     """The position's value at this candle's close, or at its last one."""
-    price = asset.close[now]
+    price = asset.candles.prices.close[now]
     if rarely(price != price):
-        return asset.position * asset.multiplier * asset.price
+        return position_value(asset)
     asset.price = price
     asset.seen += 1
-    return asset.position * asset.multiplier * price
+    return position_value(asset)
 
 
 @routine(inline=True)
@@ -30,7 +68,7 @@ def mark_at_close(state: State) -> bool:
     if rarely(state.assets.count > 1):
         for number in range(1, state.assets.count):
             equity += _mark(state.assets[number], now)
-    if rarely(not equity > DUST * abs(cash)):
+    if rarely(not is_solvent(equity, cash)):
         state.account.equity = min(equity, 0.0)
         return False
     state.account.equity = equity
@@ -40,38 +78,53 @@ def mark_at_close(state: State) -> bool:
 @routine(inline=True)
 def record_equity(state: State) -> None:
     """End the present candle."""
-    put(state.journal.equity, state.now - state.first, state.account.equity)
+    put(state.log.equity, state.now - state.first, state.account.equity)
     state.now += 1
 
 
 @routine(inline=True)
 def revalue(state: State, at_open: bool) -> None:
     """Work out equity and exposure afresh, at this candle's open or close."""
-    equity, gross = state.account.cash, 0.0
+    equity, gross, used = state.account.cash, 0.0, 0.0
     for number in range(state.assets.count):
         asset = state.assets[number]
-        price = asset.open[state.now] if at_open else asset.close[state.now]
-        if price == price:
-            asset.price = price
-        value = asset.position * asset.multiplier * asset.price
-        equity += value
-        gross += abs(value)
-    state.account.equity = equity
-    state.account.gross = gross
+        load_price(state, asset, at_open)
+        equity += position_value(asset)
+        gross += abs(asset.position) * unit_exposure(asset)
+        used += abs(asset.position) * unit_load(state, asset)
+    account = state.account
+    account.equity, account.gross, account.used = equity, gross, used
 
 
 @routine
 def move_price(account: Account, asset: Asset, price: float) -> None:
-    change = asset.multiplier * (price - asset.price)
-    account.equity += asset.position * change
-    account.gross += abs(asset.position) * change
+    change = price - asset.price
+    growth = abs(asset.position) * asset.scale * (real_price(asset, price) - real_price(asset, asset.price))
+    account.equity += asset.position * asset.scale * change
+    account.gross += growth
+    account.used += 0.0 if asset.margin > 0 else growth
     asset.price = price
+    if rarely(asset.is_elaborate):
+        asset.bid, asset.ask = asset.bid + change, asset.ask + change
 
 
 @routine
 def buying_power(state: State) -> float:
     """The exposure that may still be added, before costs."""
-    return state.rules.leverage * state.account.equity - state.account.gross - state.account.withheld
+    return state.rules.leverage * state.account.equity - state.account.used - state.account.withheld
+
+
+@deferred
+def _log_extras(state: State, asset: Asset) -> None:
+    if asset.is_ambiguous:
+        append(state.log.ambiguous_fills).value = state.log.fills.count
+        asset.is_ambiguous = False
+    if state.rules.has_events:
+        extra, detail = append(state.log.fill_extras), asset.detail
+        extra.nanoseconds = detail.ticks[detail.row] * detail.nanoseconds_a_tick if asset.in_detail else NEVER
+        extra.scale, extra.offset = asset.scale, asset.offset
+        extra.financing, extra.income = asset.financing, asset.income
+        asset.financing = asset.income = 0.0
 
 
 @routine(inline=True)
@@ -81,51 +134,56 @@ def book_fill(state: State, asset: Asset, units: float, price: float, fee: float
     if same(units, -before):
         units = -before
     after = before + units
-    if abs(after) > abs(before):
-        asset.entry_price += (price - asset.entry_price) * (units / after)
+    if before == 0:
+        asset.entry_price, asset.entry_index = price, state.now
     elif after == 0:
-        asset.entry_price = 0.0
+        asset.entry_price, asset.entry_index = math.nan, -1
+    elif abs(after) > abs(before):
+        asset.entry_price += (price - asset.entry_price) * (units / after)
     asset.position = after
 
-    account = state.account
-    account.cash -= units * price * asset.multiplier + fee
-    account.equity -= units * (price - asset.price) * asset.multiplier + fee
-    account.gross += (abs(after) - abs(before)) * asset.price * asset.multiplier
-    asset.traded = abs(units) + (asset.traded if asset.traded_at == state.now else 0.0)
-    asset.traded_at = state.now
+    account, growth = state.account, abs(after) - abs(before)
+    account.cash -= units * price * asset.scale + fee
+    account.equity -= units * (price - asset.price) * asset.scale + fee
+    account.gross += growth * unit_exposure(asset)
+    account.used += growth * unit_load(state, asset)
+    if rarely(asset.is_elaborate):
+        asset.traded += abs(units)
+    if rarely(asset.is_ambiguous or state.rules.has_events):
+        _log_extras(state, asset)
 
-    fill = append(state.journal.fills)
+    fill = append(state.log.fills)
     fill.candle, fill.asset, fill.position = state.now, asset.number, after
     fill.units, fill.price, fill.quote, fill.fee = units, price, asset.price, fee
-    fill.financing, asset.financing = asset.financing, 0.0
     return fill
-
-
-@deferred
-def charge_financing(state: State) -> None:
-    """Charge interest and funding on what was held since the last close. Longs share the interest on cash."""
-    ticks = state.clock.ticks[state.now] - state.clock.ticks[state.now - 1]
-    years = ticks / state.clock.ticks_a_second / SECONDS_A_YEAR
-    interest = max(-state.account.cash, 0.0) * state.costs.interest * years
-    longs = 0.0
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        longs += max(asset.position, 0.0) * asset.multiplier * asset.price
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        if asset.position == 0:
-            continue
-        value = asset.position * asset.multiplier * asset.price
-        charge = interest * value / longs if value > 0 else -value * asset.borrow_rate * years
-        if asset.funded:
-            opening = asset.open[state.now]
-            price = opening if opening == opening else asset.price
-            charge += asset.position * asset.multiplier * price * asset.funding[state.now]
-        asset.financing += charge
-        state.account.cash -= charge
 
 
 @routine
 def deposit(account: Account, amount: float) -> None:
     account.cash += amount
     account.equity += amount
+
+
+@routine(inline=True)
+def value_now(state: State, table: Timetable, row: int) -> float:
+    return table.values[row * state.length + state.now]
+
+
+@routine
+def credit(state: State, asset: Asset, amount: float) -> None:
+    """Money that an asset brings, or if negative costs, without a fill."""
+    deposit(state.account, amount)
+    state.events.flows.values[asset.column * state.length + state.now] += amount
+
+
+@routine
+def split_position(asset: Asset, ratio: float) -> None:
+    asset.position *= ratio
+    asset.price /= ratio
+    asset.entry_price /= ratio
+
+
+@routine
+def write_off_dust(account: Account) -> None:
+    """After ruin, what rounding has left of equity."""
+    account.equity = account.cash = min(account.cash, 0.0)

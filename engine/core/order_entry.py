@@ -2,34 +2,38 @@
 
 import math
 
-from tapewalk.engine.core.exits import apply_exits, raise_peak
-from tapewalk.engine.core.native_helpers import refuse
-from tapewalk.engine.core.order_book import cancel, is_open
-from tapewalk.engine.core.state import (
+from tapewalk.engine.core.codes import (
     AT_CLOSE,
-    CANCELLED,
-    EXPIRED,
+    BY_OCO,
+    EMPTY,
     FILLED,
     LIMIT,
     MARKET,
+    MOST_ORDERS_A_CANDLE,
     NEVER,
     NO_ORDER,
     NONE,
     OPEN,
+    REPLACED,
     STOP,
     TARGET,
-    Asset,
-    Exits,
-    Order,
-    State,
+    WEIGHT,
 )
-from tapewalk.engine.core.tolerances import whole_lots
+from tapewalk.engine.core.exits import apply_exits, drop_exits, raise_peak
+from tapewalk.engine.core.native_helpers import refuse
+from tapewalk.engine.core.order_book import add_reducer, drop_finished, fate_of
+from tapewalk.engine.core.state import Asset, Exits, Order, State
 from tapewalk.errors import OrderError, StrategyError
 from tapewalk.jit.functions import routine
+from tapewalk.jit.intrinsics import rarely
 from tapewalk.jit.structs import append, clear
 
 Terms = tuple[float, float, float, int, bool]  # limit, stop, expires, oco, at_close
+Options = tuple[bool, bool, int]  # reduce_only, cut_to_fit, tag
 ExitValues = tuple[float, float, float, float, float]  # in the order of the fields of `Exits`
+_TOO_MANY = (
+    "a strategy may place at most {:,} orders a candle. Is it waiting for a fill? None comes until the hook returns"
+)
 
 
 @routine(inline=True)
@@ -40,7 +44,7 @@ def sole(asset: Asset) -> Asset:
 
 
 @routine
-def checked(value: float | None, bound: float, message: str) -> float:
+def _positive(value: float | None, bound: float, message: str) -> float:
     """A number between 0 and `bound`, or 0 for None."""
     if value is None:
         return 0.0
@@ -50,7 +54,18 @@ def checked(value: float | None, bound: float, message: str) -> float:
 
 
 @routine
+def _price(asset: Asset, value: float | None, message: str) -> float:
+    """A finite price, above 0 unless it is a contract's; or NaN for None."""
+    if value is None:
+        return math.nan
+    if not (-math.inf if asset.is_contract else 0.0) < value < math.inf:
+        refuse(OrderError, message, value)
+    return value * 1.0
+
+
+@routine
 def checked_exits(
+    asset: Asset,
     stop_loss: float | None,
     stop_loss_pct: float | None,
     take_profit: float | None,
@@ -58,23 +73,44 @@ def checked_exits(
     trail_pct: float | None,
 ) -> ExitValues:
     return (
-        checked(stop_loss, math.inf, "stop_loss must be a finite price above 0, not {}"),
-        checked(stop_loss_pct, 1.0, "stop_loss_pct must be above 0 and under 1 (0.02 is 2%), not {}"),
-        checked(take_profit, math.inf, "take_profit must be a finite price above 0, not {}"),
-        checked(take_profit_pct, math.inf, "take_profit_pct must be finite and above 0 (0.02 is 2%), not {}"),
-        checked(trail_pct, 1.0, "trail_pct must be above 0 and under 1 (0.02 is 2%), not {}"),
+        _price(asset, stop_loss, "stop_loss must be a finite price above 0, not {}"),
+        _positive(stop_loss_pct, 1.0, "stop_loss_pct must be above 0 and under 1 (0.02 is 2%), not {}"),
+        _price(asset, take_profit, "take_profit must be a finite price above 0, not {}"),
+        _positive(take_profit_pct, math.inf, "take_profit_pct must be finite and above 0 (0.02 is 2%), not {}"),
+        _positive(trail_pct, 1.0, "trail_pct must be above 0 and under 1 (0.02 is 2%), not {}"),
     )
 
 
 @routine
-def _name_exits(exits: Exits, values: ExitValues) -> None:
+def _names_any(values: ExitValues) -> bool:
+    return values[1] + values[3] + values[4] > 0 or not (math.isnan(values[0]) and math.isnan(values[2]))
+
+
+@routine
+def _new_exits(state: State) -> Exits:
+    named = append(state.exits)
+    named.stop_loss = named.take_profit = math.nan
+    return named
+
+
+@routine
+def _name_exits(named: Exits, values: ExitValues, tag: int) -> None:
     """Overwrite the kinds that are named."""
-    if values[0] > 0 or values[1] > 0:
-        exits.stop_loss, exits.stop_loss_pct = values[0], values[1]
-    if values[2] > 0 or values[3] > 0:
-        exits.take_profit, exits.take_profit_pct = values[2], values[3]
+    if values[1] > 0 or not math.isnan(values[0]):
+        named.stop_loss, named.stop_loss_pct, named.stop_tag = values[0], values[1], tag
+    if values[3] > 0 or not math.isnan(values[2]):
+        named.take_profit, named.take_profit_pct, named.profit_tag = values[2], values[3], tag
     if values[4] > 0:
-        exits.trail_pct = values[4]
+        named.trail_pct, named.trail_tag = values[4], tag
+
+
+@routine
+def _give_exits(state: State, order: Order, values: ExitValues, tag: int) -> None:
+    if order.exits == 0:
+        _new_exits(state)
+        order.exits = state.exits.count
+    _name_exits(state.exits[order.exits - 1], values, tag or order.tag)
+    state.assets[order.asset].has_pending_exits = True
 
 
 @routine
@@ -89,12 +125,18 @@ def order_slot(state: State, order_id: float | None) -> int:
 
 @routine
 def checked_terms(
-    state: State, limit: float | None, stop: float | None, expires: int | None, oco: int | None, at_close: bool
+    state: State,
+    asset: Asset,
+    limit: float | None,
+    stop: float | None,
+    expires: int | None,
+    oco: int | None,
+    at_close: bool,
 ) -> Terms:
     return (
-        checked(limit, math.inf, "limit must be a finite price above 0, not {}"),
-        checked(stop, math.inf, "stop must be a finite price above 0, not {}"),
-        checked(expires, math.inf, "expires must be a number of candles above 0, not {}"),
+        _price(sole(asset), limit, "limit must be a finite price above 0, not {}"),
+        _price(asset, stop, "stop must be a finite price above 0, not {}"),
+        _positive(expires, math.inf, "expires must be a number of candles above 0, not {}"),
         order_slot(state, oco),
         bool(at_close),
     )
@@ -102,113 +144,160 @@ def checked_terms(
 
 @routine
 def status_of(state: State, order_id: int) -> int:
-    if order_id == NO_ORDER:
-        return NONE
-    order = state.orders[order_id]
-    return EXPIRED if order.status == OPEN and not is_open(state, order) else order.status
+    return NONE if order_id == NO_ORDER else fate_of(state, state.orders[order_id])
+
+
+@routine(inline=True)
+def _take_turn(state: State, order: Order) -> None:
+    now, placed = state.now, state.placed
+    if state.placed_at != now:
+        state.placed_at, state.placed_before = now, placed
+    elif rarely(placed - state.placed_before >= MOST_ORDERS_A_CANDLE):
+        refuse(OrderError, _TOO_MANY, MOST_ORDERS_A_CANDLE)
+    order.placed = state.placed = placed + 1
+    order.candle = now
+    state.requested = True
 
 
 @routine
-def place(state: State, asset: Asset, side: float, units: float, terms: Terms, exits: ExitValues) -> int:
+def _join_lists(state: State, asset: Asset, order_id: int) -> None:
+    order, target = state.orders[order_id], state.orders[asset.number]
+    order.older, asset.newest_order = asset.newest_order, order_id
+    if asset.last_order != NO_ORDER and state.orders[asset.last_order].candle == state.now:
+        state.orders[asset.last_order].follower = order_id
+    if target.status == OPEN and target.candle == state.now and target.follower == NO_ORDER:
+        target.follower = order_id
+    asset.last_order = order_id
+    if order.side * asset.position < 0:
+        add_reducer(state, asset, order_id)
+    elif order.reduce_only:
+        order.is_dormant = True
+        asset.dormant_orders += 1
+
+
+@routine
+def place(
+    state: State, asset: Asset, side: float, units: float, terms: Terms, options: Options, exits: ExitValues
+) -> int:
     """Note an order down, and return its id."""
     limit, stop, expires, other, at_close = terms
+    reduce_only, cut_to_fit, tag = options
+    kind = STOP if not math.isnan(stop) else LIMIT if not math.isnan(limit) else MARKET
     if not 0 <= units < math.inf:
         refuse(OrderError, "units must be finite and not negative, not {}; sell() takes a positive size too", units)
     if expires % 1 != 0:
         refuse(OrderError, "expires must be a whole number of candles, not {}", expires)
-    if at_close and (limit > 0 or stop > 0):
+    if at_close and kind != MARKET:
         refuse(OrderError, "an at_close order takes no limit or stop", 0)
-    number, order_id, other_status = sole(asset).number, state.orders.count, status_of(state, other)
+    if reduce_only and _names_any(exits):
+        refuse(OrderError, "a reduce_only order opens no position, so it takes no exits; give them to the entry", 0)
+    order_id, other_status = state.orders.count, status_of(state, other)
     order = append(state.orders)
-    order.asset, order.side, order.units = number, side, units
-    order.kind = STOP if stop > 0 else LIMIT if limit > 0 else AT_CLOSE if at_close else MARKET
-    order.limit, order.stop = limit, stop
+    order.asset, order.side, order.asked, order.units = asset.number, side, units, units
+    order.kind, order.limit, order.stop = AT_CLOSE if at_close else kind, limit, stop
+    order.reduce_only, order.cut_to_fit, order.tag = reduce_only, cut_to_fit, tag
     order.deadline = asset.seen + int(min(expires, NEVER)) if expires > 0 else NEVER
-    order.status = OPEN if units > 0 and other_status != FILLED else CANCELLED
-    _name_exits(order.exits, exits)
+    order.status = EMPTY if units == 0 else BY_OCO if other_status == FILLED else OPEN
+    if _names_any(exits):
+        order.is_entry = True
+        _give_exits(state, order, exits, tag)
     if other != NO_ORDER:
         order.sibling = state.orders[other].sibling or other
         state.orders[other].sibling = order_id
-    state.placed += 1
-    order.placed, order.candle = state.placed, state.now
-    order.older, asset.newest_order = asset.newest_order, order_id
+    _take_turn(state, order)
+    _join_lists(state, asset, order_id)
     asset.unsettled |= order.kind == MARKET
-    state.requested = True
     return order_id
 
 
+@routine(inline=True)
+def is_worth_logging(target: Order) -> bool:
+    """Not an empty slot, nor a target that was met as it stood."""
+    return target.has_filled or target.status not in (NONE, FILLED)
+
+
+@routine(inline=True)
+def _log_target(state: State, target: Order) -> None:
+    row = append(state.log.targets)
+    row.candle, row.asset, row.tag, row.asked = target.candle, target.asset, target.tag, target.asked
+    row.status, row.is_weight = REPLACED if target.status == OPEN else target.status, target.kind == WEIGHT
+
+
 @routine
-def set_target(state: State, asset: Asset, kind: int, amount: float, tolerance: float) -> None:
+def set_target(state: State, asset: Asset, kind: int, amount: float, tolerance: float, tag: int) -> None:
     """Replace the asset's target by one in units, or by a weight."""
     if not abs(amount) < math.inf:
         refuse(OrderError, "a target must be a finite number, not {}", amount)
     if not 0 <= tolerance < math.inf:
         refuse(OrderError, "tolerance must be a finite share of equity, 0 or more, not {}", tolerance)
     order = state.orders[sole(asset).number]
+    if is_worth_logging(order):
+        _log_target(state, order)
     clear(order)
     order.asset, order.kind, order.status, order.deadline = asset.number, kind, OPEN, NEVER
+    order.asked, order.tag, order.limit = amount, tag, math.nan
     if kind == TARGET:
-        order.units = whole_lots(amount, asset.lot)
+        order.units = amount
     else:
-        order.weight, order.tolerance = amount, tolerance
-    state.placed += 1
-    order.placed = state.placed
-    asset.unsettled = state.requested = True
+        order.tolerance = tolerance
+    _take_turn(state, order)
+    asset.unsettled = True
 
 
 @routine
-def set_exits(state: State, asset: Asset, values: ExitValues) -> None:
-    """PositionExits the position, and the one that the target or this candle's orders so far will open in its place."""
+def set_exits(state: State, asset: Asset, values: ExitValues, tag: int) -> None:
+    """Give exits to the position, and to the one that the target or this candle's orders will open in its place."""
     if sole(asset).position != 0:
-        trailing, peak = asset.guard.trail_pct > 0, asset.guard.peak
-        clear(state.named_exits)
-        _name_exits(state.named_exits, values)
-        apply_exits(asset, state.named_exits, asset.entry_price)
+        trailing, peak, named = asset.exits.trail_pct > 0, asset.exits.peak, _new_exits(state)
+        _name_exits(named, values, tag)
+        apply_exits(asset, named, asset.entry_price)
+        state.exits.count -= 1
         if trailing:
-            asset.guard.peak = peak
+            asset.exits.peak = peak
         else:
             raise_peak(asset, asset.price)
-    _pass_exits_on(asset, state.orders[asset.number], values)
+    _pass_exits_on(state, asset, state.orders[asset.number], values, tag)
     order_id = asset.newest_order
     while order_id != NO_ORDER and state.orders[order_id].candle == state.now:
-        _pass_exits_on(asset, state.orders[order_id], values)
+        _pass_exits_on(state, asset, state.orders[order_id], values, tag)
         order_id = state.orders[order_id].older
     state.requested = True
 
 
 @routine
-def _pass_exits_on(asset: Asset, order: Order, values: ExitValues) -> None:
+def _pass_exits_on(state: State, asset: Asset, order: Order, values: ExitValues, tag: int) -> None:
     """To any order when flat; else to one that may reverse the position at once, without the prices of the old side."""
-    side = order.side if order.kind < TARGET else order.units + order.weight
+    side = order.side if order.kind < TARGET else order.asked
+    if order.status != OPEN or order.reduce_only:
+        return
     if asset.position == 0:
-        _name_exits(order.exits, values)
+        _give_exits(state, order, values, tag)
     elif side * asset.position < 0 and (order.kind == MARKET or order.kind >= TARGET):
-        stop_loss = values[0] if side * (asset.price - values[0]) > 0 else 0.0
-        take_profit = values[2] if side * (values[2] - asset.price) > 0 else 0.0
-        _name_exits(order.exits, (stop_loss, values[1], take_profit, values[3], values[4]))
+        stop_loss = values[0] if side * (asset.price - values[0]) > 0 else math.nan
+        take_profit = values[2] if side * (values[2] - asset.price) > 0 else math.nan
+        _give_exits(state, order, (stop_loss, values[1], take_profit, values[3], values[4]), tag)
+
+
+@routine
+def clear_exits(state: State, asset: Asset) -> None:
+    """Drop the exits of the position, and those that open orders would give it."""
+    drop_exits(sole(asset).exits)
+    if asset.has_pending_exits:
+        asset.has_pending_exits, state.orders[asset.number].exits = False, 0
+        drop_finished(state, asset)
+        order_id = asset.newest_order
+        while order_id != NO_ORDER:
+            state.orders[order_id].exits = 0
+            order_id = state.orders[order_id].older
+    state.requested = True
 
 
 @routine
 def open_orders(state: State, asset: Asset) -> list[int]:
-    """The ids of an asset's open orders, newest first. Finished ones are dropped from its list on the way."""
-    found = list(range(0))  # empty, and typed for Numba
-    order_id, asset.newest_order = asset.newest_order, NO_ORDER
+    """The ids of an asset's open orders, newest first."""
+    drop_finished(state, asset)
+    found, order_id = list(range(0)), asset.newest_order  # empty, and typed for Numba
     while order_id != NO_ORDER:
-        order = state.orders[order_id]
-        older, order.older = order.older, NO_ORDER
-        if is_open(state, order):
-            if found:
-                state.orders[found[-1]].older = order_id
-            else:
-                asset.newest_order = order_id
-            found.append(order_id)
-        order_id = older
+        found.append(order_id)
+        order_id = state.orders[order_id].older
     return found
-
-
-@routine
-def cancel_all(state: State, asset: Asset) -> None:
-    cancel(state, asset.number)
-    while asset.newest_order != NO_ORDER:
-        cancel(state, asset.newest_order)
-        asset.newest_order = state.orders[asset.newest_order].older

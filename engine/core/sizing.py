@@ -1,14 +1,21 @@
 """Turning the weights that are due at one price into units, together."""
 
-from tapewalk.engine.core.costs import slipped, unit_cost
-from tapewalk.engine.core.fills import remainder
-from tapewalk.engine.core.state import EPSILON, FILLED, OPEN, WEIGHT, Order, State
-from tapewalk.engine.core.tolerances import side_of, whole_lots
+import math
+
+from tapewalk.engine.core.codes import EPSILON, FILLED, OPEN, PRICE_OF_ZERO, WEIGHT
+from tapewalk.engine.core.costs import trade_cost
+from tapewalk.engine.core.fills import reject, remainder
+from tapewalk.engine.core.ledger import unit_exposure, unit_load
+from tapewalk.engine.core.state import Order, State
+from tapewalk.engine.core.tolerances import side_of
 from tapewalk.jit.functions import routine
+from tapewalk.jit.intrinsics import rarely
 from tapewalk.jit.lazy_linking import deferred
+from tapewalk.jit.structs import append
 
 _ROUNDS = 40
 _SETTLED = 1e-15
+SMALLEST_CUT = 1e-6  # weights in single precision add up to 1 no better
 
 
 @routine
@@ -17,19 +24,18 @@ def _is_weight(order: Order) -> bool:
 
 
 @routine
-def _size_on(state: State, base: float) -> float:
+def _size_on(state: State, base: float, cut: float) -> float:
     """Give each weight its share of `base`, and return what the trades would cost."""
     total = 0.0
     for turn in range(state.due.count):
         order = state.orders[state.due[turn].order]
         if _is_weight(order):
             asset = state.assets[order.asset]
-            order.units = whole_lots(order.weight * base / (asset.price * asset.multiplier), asset.lot)
-            change = remainder(asset, order)
+            order.units, order.cut = order.asked * base / unit_exposure(asset), cut
+            is_refused = rarely(asset.long_only) and order.asked < 0
+            change = -asset.position if is_refused else remainder(asset, order)
             if change != 0:
-                price = slipped(state.costs, asset.price, side_of(change), 0.0)
-                total += abs(change) * unit_cost(state.costs, asset, asset.price, price, False)
-                total += 0.0 if order.charged else state.costs.fee_per_order
+                total += trade_cost(asset, order, side_of(change), abs(change), False)
     return total
 
 
@@ -41,28 +47,38 @@ def size_weights(state: State) -> None:
         order = state.orders[state.due[turn].order]
         if _is_weight(order):
             asset = state.assets[order.asset]
-            value = asset.position * asset.multiplier * asset.price
-            if order.tolerance > 0 and abs(value - order.weight * equity) <= order.tolerance * equity:
+            exposure, load, tolerance = unit_exposure(asset), unit_load(state, asset), order.tolerance
+            if rarely(exposure == 0):
+                reject(state, order, math.nan, PRICE_OF_ZERO)
+            elif tolerance > 0 and abs(asset.position * exposure - order.asked * equity) <= tolerance * equity:
                 order.status = FILLED
             else:
                 order.tolerance = 0.0  # it is judged once, before any of it trades
-                asked += abs(order.weight)
-                held += abs(value)
+                weight = max(order.asked, 0.0) if asset.long_only else abs(order.asked)
+                asked += weight * load / exposure if rarely(asset.margin > 0) else weight
+                held += abs(asset.position) * load
                 is_smooth &= asset.lot == 0
 
     left, previous = equity, -1.0
     for attempt in range(_ROUNDS):
         most = state.rules.leverage * left
         # Other positions may be over the limit already; that stops these from growing, and does not sell them.
-        room = max(most - (state.account.gross - held), min(held, most))
+        room = max(most - (state.account.used - held), min(held, most))
         room = room if room > EPSILON * most else 0.0  # or rounding would buy dust
         base = max(min(left, room / asked) if asked > 0 else left, 0.0)
+        cut = 1 - base / left if base < left else 0.0
         if attempt == _ROUNDS - 1:  # lots or a fee per order make it swing between two answers: take the smaller
             base = min(base, previous)
-        after_costs = equity - _size_on(state, base)
+        after_costs = equity - _size_on(state, base, cut)
         if abs(after_costs - left) <= _SETTLED * abs(equity):
             return
         if attempt == 1 and is_smooth and abs(after_costs - left) < abs(left - equity) / 2:
             # Costs are nearly linear in the equity sized on, so two rounds show where all further ones would lead.
             after_costs = equity + (left - equity) ** 2 / (2 * left - equity - after_costs)
         left, previous = after_costs, base
+
+
+@routine(inline=False)
+def log_cut(state: State, order: Order) -> None:
+    row = append(state.log.cuts)
+    row.candle, row.asset, row.weight, row.cut_to = state.now, order.asset, order.asked, order.asked * (1 - order.cut)

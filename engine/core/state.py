@@ -1,45 +1,25 @@
 """All that a run knows, behind one address, so that it can stop at any decision and go on later.
 
-Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). Prices are positive, so 0.0 stands for "none".
+Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). NaN stands for a price that is not set.
 """
 
+from tapewalk.engine.core.codes import EPSILON, NEVER, REASONS  # noqa: F401
+from tapewalk.engine.core.logs import Label, RunLog
 from tapewalk.jit.structs import Pointer, Vector, struct
-
-EPSILON = 1e-9  # prices, units and exposures this close, relatively, are equal
-DUST = 1e-12  # equity that is this small a share of cash is the rounding of zero
-NEVER = 2**62  # a candle that no run reaches
-NO_ORDER, SILENT = 0, -1
-
-# The kinds of order. Each of the first four has a book per side; an asset has one slot for either kind of target.
-MARKET, AT_CLOSE, LIMIT, STOP, TARGET, WEIGHT = range(6)
-BOOKS = 8
-
-STATUSES = ("none", "open", "filled", "cancelled", "expired", "rejected")
-NONE, OPEN, FILLED, CANCELLED, EXPIRED, REJECTED = range(6)
-
-# Why a fill happened: the kind of its order, or one of the rest.
-REASONS = (
-    *("market", "at_close", "limit", "stop", "target", "target"),
-    *("stop_loss", "take_profit", "trailing_stop", "liquidation", "ruin", "delisted"),
-)
-STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, LIQUIDATION, RUIN, DELISTED = range(6, 12)
-
-REFUSALS = ("not enough equity for this exposure", "smaller than one lot")
-UNAFFORDABLE, UNDER_A_LOT = range(2)
-
-# How far the present candle has come.
-MATCHING, REPORTING, CONCLUDING = range(3)
 
 
 @struct
 class Exits:
-    """The exits that an order, or a call to `set_exits`, names."""
+    """The exits that an order, or a call to `set_exits`, names. A share of 0 is not set."""
 
     stop_loss: float
     stop_loss_pct: float
     take_profit: float
     take_profit_pct: float
     trail_pct: float
+    stop_tag: int
+    profit_tag: int
+    trail_tag: int
 
 
 @struct
@@ -51,16 +31,28 @@ class Order:
     candle: int  # when it was placed
     deadline: int  # it expires once its asset has had this many candles
     side: float
+    asked: float  # units, a position or a weight
     units: float  # still to fill; for a target, the position wanted
-    weight: float
     tolerance: float
+    cut: float  # the share of it that the account could not afford
     limit: float
     stop: float
-    exits: Exits
+    charges: float  # of its fills so far, before `min_fee` and `max_fee_share`
+    value: float  # of those fills
+    exits: int  # its place in `State.exits`, counted from 1
+    tag: int
     sibling: int  # the next in its ring of orders that cancel each other
     older: int  # the next in its asset's list of orders that may be open
-    charged: bool  # it has paid the fee per order
+    follower: int  # its asset's next order, if that was placed in the same candle
+    next_reducer: int  # in its asset's list of orders against the position
+    has_filled: bool  # at least in part
     silent: bool  # no hook asked for it, and none is told of its fills
+    reduce_only: bool
+    cut_to_fit: bool
+    is_entry: bool  # it came with exits of its own
+    is_dormant: bool  # reduce-only, and waiting for an entry
+    is_reducer: bool  # it is in the list of orders against the position
+    fits_position: bool  # it was no larger than the position when it joined that list
 
 
 @struct
@@ -73,7 +65,7 @@ class BookEntry:
 
 @struct
 class Book:
-    tickets: Vector[BookEntry]
+    entries: Vector[BookEntry]
 
 
 @struct
@@ -85,132 +77,185 @@ class PositionExits:
     trail_pct: float
     peak: float  # the best price that the trailing stop has seen
     leaving: int  # the reason of a stop that has been hit, while the volume cap holds part of the position back
-    unproven: bool  # the take-profit came with a limit entry inside this candle
+    is_set: bool
+    is_logged: bool  # the last row of the log has a level
+    unproven: bool  # a take-profit came with a limit entry inside this candle
     late_entry: bool  # there was a limit entry inside this candle
     logged_stop: float
     logged_take_profit: float
+    stop_tag: int
+    profit_tag: int
+    trail_tag: int
 
 
 @struct
-class Asset:
-    close: Pointer[float]  # NaN where the asset has no candle
-    position: float
-    multiplier: float
-    price: float  # what the position is valued at right now
-    seen: int  # its candles so far
-    floor: float  # a candle that stays between floor and ceiling cannot trigger anything
-    ceiling: float
-    watched: bool
-    unsettled: bool  # a market order or a target may be waiting
-    low: Pointer[float]
-    high: Pointer[float]
+class PriceColumns:
     open: Pointer[float]
-    volume: Pointer[float]
-    funding: Pointer[float]  # the rate due at each open
-    number: int  # its place by name, and the id of its target; -1 for a portfolio's market, which is no asset
-    column: int  # its place as the user passed it
-    name: Pointer[int]  # 32-bit code points
-    name_length: int
-    name_key: int
-    last_candle: int
-    lot: float
-    borrow_rate: float
-    funded: bool
-    entry_price: float
-    financing: float  # interest and funding paid since its last fill
-    traded: float  # units, in the candle `traded_at`
-    traded_at: int
-    newest_order: int
-    tickets: int  # in all its books
-    waiting: int  # tickets of market orders
-    held_back: bool  # in the present auction, an earlier order of this asset is still to fill
-    guard: PositionExits
+    high: Pointer[float]
+    low: Pointer[float]
+    close: Pointer[float]  # NaN where the asset has no candle
+
+
+@struct
+class Tape:
+    """An asset's candles, or the finer rows inside them. A trade or a quote is a flat candle."""
+
+    prices: PriceColumns
+    lowest: Pointer[float]  # of all prices, bids and asks in a row
+    highest: Pointer[float]
+    volume: Pointer[float]  # in real shares
+    is_quoted: bool
+    has_volume: bool
+    first_volume: int  # no row before this one has any
+    bid: PriceColumns
+    ask: PriceColumns
+
+
+@struct
+class DetailTape:
+    tape: Tape
+    ticks: Pointer[int]
+    nanoseconds_a_tick: int
+    starts: Pointer[int]  # by candle, its first row
+    ends: Pointer[int]  # and the row after its last; equal where detail is missing
+    row: int
+    next_row: int
+    exists: bool
 
 
 @struct
 class Costs:
+    """An asset's, in its own currency and for real shares. 0 is "none"."""
+
     fee: float
-    maker_fee: float
+    slippage: float
     fee_per_unit: float
     fee_per_order: float
-    slippage: float
-    interest: float
+    min_fee: float
+    max_fee_share: float
+    impact: float
+    maker_fee: float
+    min_value: float
+    volume_share: float
+    borrow_rate: float
+
+
+@struct
+class FundingSchedule:
+    nanoseconds: Pointer[int]  # rising, and ended by NEVER
+    rates: Pointer[float]
+    paid: int
+    exists: bool
+
+
+@struct
+class Asset:
+    position: float
+    scale: float  # the account's money for one point of one unit: the multiplier times the currency's rate
+    price: float  # what the position is valued at right now
+    seen: int  # its candles so far
+    offset: float  # a back-adjusted future's real price, less `price`
+    margin: float  # for one contract; 0 if leverage applies
+    watched: bool
+    unsettled: bool  # a market order or a target may be waiting
+    tradable: bool  # at the moment that is being matched
+    is_contract: bool
+    is_elaborate: bool  # its fills depend on quotes, detail or volume
+    held_back: bool  # in the present auction, an earlier order of this asset is still to fill
+    is_ambiguous: bool  # its trade has met an ambiguous candle since its last fill
+    long_only: bool
+    floor: float  # a candle that stays between floor and ceiling cannot trigger anything
+    ceiling: float
+    entries: int  # in all its books
+    market_entries: int
+    exit_entries: int
+    number: int  # its place by name, and the id of its target; -1 for a portfolio's market, which is no asset
+    column: int  # its place as the user passed it
+    lot: float
+    real_shares: float  # in one unit of adjusted prices
+    rate: float  # the account's money for one of its currency
+    multiplier: float
+    entry_price: float
+    entry_index: int
+    newest_order: int  # of those that may be open
+    last_order: int
+    newest_reducer: int
+    dormant_orders: int  # no fewer than are open
+    costs: Costs
+    exits: PositionExits
+    candles: Tape
+    volume: Pointer[float]  # as hooks see it
+    name: Pointer[int]  # 32-bit code points
+    name_length: int
+    name_key: int
+    tick: float
+    last_candle: int
+    calendar: int  # its row in the clock's tables
+    currency: int  # its row in the table of rates, counted from 1
+    has_pending_exits: bool  # some order of its may carry exits
+    in_detail: bool  # its prices come from `detail` now
+    is_paused: bool  # it has no price at this step inside the candle
+    bid: float
+    ask: float
+    step: int  # names the row that `row_volume` and `traded` belong to
+    row_volume: float  # in units
+    traded: float
+    financing: float  # interest and funding paid since its last fill
+    income: float  # dividends, and a contract's gain from conversion, since its last fill
+    settled: float  # a contract's position times its price, at the last close
+    funding: FundingSchedule
+    detail: DetailTape
 
 
 @struct
 class Rules:
     leverage: float
     maintenance_margin: float
-    volume_share: float
-    limit_margin: float  # how far through a limit the price must trade, relatively
+    limit_on_touch: bool
     fill_at_close: bool
-    financed: bool
-    deposited: bool
+    is_isolated: bool
+    has_contracts: bool
+    has_events: bool  # any of `Events`, funding or detail
+
+
+@struct
+class Timetable:
+    """Values by candle, in rows laid end to end."""
+
+    values: Pointer[float]
+    exists: bool
+
+
+@struct
+class Events:
+    accrues: bool  # interest, on cash or on shorts
+    is_funded: bool
+    changes_instruments: bool  # any table from `rates` to `dividends` exists
+    has_detail: bool
+    interest: Timetable
+    cash_rate: Timetable
+    deposits: Timetable
+    rates: Timetable  # a row for each currency
+    real_shares: Timetable  # from here on, a row for each asset as it was passed
+    offsets: Timetable
+    splits: Timetable
+    dividends: Timetable
+    rolls: Timetable
+    flows: Timetable  # written: what each asset paid in or out, apart from its fills
+    members: Pointer[bool]
+    has_universe: bool
+    fills_before: int  # this candle
 
 
 @struct
 class Account:
-    cash: float
+    cash: float  # as if contracts were paid for in full; `ledger.cash_of` gives the true one
     equity: float
-    gross: float  # exposure; up to date only while orders are being matched
+    gross: float  # exposure; this and the next are up to date only while orders are being matched
+    used: float  # of leverage times equity: exposure, but a contract with a margin counts as that times leverage
     withheld: float  # buying power freed inside this candle, which other assets cannot count on
-
-
-@struct
-class FillRow:
-    candle: int
-    asset: int
-    order: int  # its id; NO_ORDER for a target or an exit, and SILENT for an order that is so
-    reason: int
-    units: float
-    price: float
-    quote: float  # the price before slippage
-    fee: float
-    financing: float
-    position: float  # after it
-
-
-@struct
-class RejectionRow:
-    candle: int
-    asset: int
-    reason: int
-    units: float
-
-
-@struct
-class LevelRow:
-    candle: int
-    asset: int
-    stop_loss: float
-    take_profit: float
-
-
-@struct
-class NoteRow:
-    candle: int
-    asset: int
-    name_key: int
-    value: float
-
-
-@struct
-class Word:
-    value: int
-
-
-@struct
-class Journal:
-    equity: Pointer[float]  # from the first traded candle
-    fills: Vector[FillRow]
-    rejections: Vector[RejectionRow]
-    levels: Vector[LevelRow]
-    notes: Vector[NoteRow]
-    note_keys: Vector[Word]
-    note_names: Vector[Word]  # their code points, each name ended by -1
-    ambiguous: int
-    ambiguous_at: int
-    ruined_at: int
+    dividends: float
+    cash_interest: float
 
 
 @struct
@@ -230,7 +275,14 @@ class Clock:
     ticks: Pointer[int]  # UTC
     local: Pointer[int]  # in the data's zone
     ticks_a_second: int
+    candle_nanoseconds: int  # how long a candle lasts, in runs with funding
+    days: Pointer[int]  # each candle's trading date; this and the next two have a row for each calendar
+    candles_left: Pointer[int]
+    endings: Pointer[int]
     has_local: bool
+    has_days: bool
+    has_endings: bool
+    endings_read: int  # the bits that hooks have asked for
 
 
 @struct
@@ -241,24 +293,31 @@ class State:
     length: int
     account: Account
     assets: Vector[Asset]  # by name, so that the order in which they were passed changes nothing
-    portfolio: Asset  # stands in for an asset in the market of a portfolio
     watched: bool  # some asset is
+    exposed: bool  # a move of prices could liquidate or ruin the account
     requested: bool  # a hook has asked for something since the loop last looked
     closing: bool  # an at-the-close order may be waiting
+    in_steps: bool  # the rows inside a candle are being matched
+    checks_margin: bool  # at this close
     next_delisting: int
     fast_until: int  # the first candle that a compiled hook may not go on to by itself
     hooks: Hooks
     rules: Rules
-    costs: Costs
-    journal: Journal
+    log: RunLog
     clock: Clock
-    parts: Pointer[int]  # of the loop; see compiler/deferring.py
-    deposits: Pointer[float]
+    events: Events
     numbers: Pointer[int]  # of the assets, by column
     books: Vector[Book]
     orders: Vector[Order]  # indexed by id; the first are the assets' targets
-    named_exits: Exits  # room for the arguments of set_exits
+    exits: Vector[Exits]
+    labels: Vector[Label]  # numbered from 1
     admitted: int  # orders that have been put in their books
     placed: int
+    placed_before: int  # the candle `placed_at`
+    placed_at: int
     queue: Vector[BookEntry]
     due: Vector[BookEntry]
+    portfolio: Asset  # stands in for an asset in the market of a portfolio
+
+
+State.journal = property(lambda state: state.log)  # type: ignore[attr-defined]

@@ -210,7 +210,7 @@ def test_a_gap_liquidates_at_the_open(side):
 
 @both_sides
 def test_ruin_closes_everything_and_ends_the_trading(side):
-    result = play([100, 100, "90/90/70/70", 100, 100], *[lambda m: m.target(40)] * 5, side=side, leverage=4)
+    result = play([100, 100, "70/90/70/90", 100, 100], *[lambda m: m.target(40)] * 5, side=side, leverage=4)
     assert fills(result, side)[1:] == [(-40, 70, "ruin")]
     assert (result.equity.tolist(), result.ruined_at) == ([1000, 1000, -200, -200, -200], result.equity.index[2])
     assert result.returns.tolist() == approx([0, -1.2, 0, 0])

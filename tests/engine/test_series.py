@@ -120,7 +120,6 @@ class Calendar(Strategy):
         market.record("date", market.year * 10_000 + market.month * 100 + market.day)
         market.record("clock", market.weekday * 10_000 + market.hour * 100 + market.minute)
         market.record("new", market.new_day + 2 * market.new_week + 4 * market.new_month)
-        market.record("left", market.candles_left + 0.5 * market.session_ends)
 
 
 @both_ways
@@ -133,14 +132,12 @@ def test_the_calendar_is_that_of_the_datas_zone(zone, unit, compiled):
     found = backtest(Calendar(), pd.DataFrame({"close": 1.0}, times), compiled=compiled).recorded
     local = times.tz_localize(None).to_series()
     day, week, month = (local.dt.to_period(period) for period in "DWM")
-    left = day.groupby(day).cumcount(ascending=False)
     assert found["date"].tolist() == local.dt.strftime("%Y%m%d").astype(int).tolist()
     assert found["clock"].tolist() == (times.day_of_week * 10_000 + times.hour * 100 + times.minute).tolist()
     assert (
         found["new"].tolist()
         == ((day != day.shift()) + 2 * (week != week.shift()) + 4 * (month != month.shift())).tolist()
     )
-    assert found["left"].tolist() == (left + 0.5 * (left == 0)).tolist()
 
 
 @pytest.mark.parametrize(

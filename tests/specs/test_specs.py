@@ -1,5 +1,6 @@
 """Reading specs: as people type them, and with one clear message for each mistake."""
 
+import dataclasses
 import textwrap
 
 import pandas as pd
@@ -135,9 +136,9 @@ def test_an_error_in_a_users_file_names_its_line(write, tmp_path):
 
 def test_every_broker_setting_is_reachable(write, tmp_path):
     from tapewalk.engine.broker import Broker
-    from tapewalk.specs.spec import BrokerSpec
+    from tapewalk.specs.broker_section import BrokerSpec
 
-    assert {name: field.default for name, field in BrokerSpec.model_fields.items()} == vars(Broker())
+    assert {name: field.default for name, field in BrokerSpec.model_fields.items()} == dataclasses.asdict(Broker())
     pd.Series([0.01], pd.to_datetime(["2024-01-04"]), name="rate").to_csv(tmp_path / "funding.csv", index_label="time")
     text = """\
         data: {assets: {ON: btc.csv}}

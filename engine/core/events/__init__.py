@@ -1,0 +1,1 @@
+"""What happens to an account without an order: financing, corporate actions, currencies, deposits, listings."""

@@ -1,0 +1,104 @@
+"""The rows that a run writes as it goes, from which a result's tables are built."""
+
+from tapewalk.jit.structs import Pointer, Vector, struct
+
+
+@struct
+class FillRow:
+    candle: int
+    asset: int
+    order: int  # its id; NO_ORDER for a target or an exit, and SILENT for a fill that no hook is told of
+    reason: int
+    tag: int
+    units: float
+    price: float
+    quote: float  # the price before slippage and the spread
+    fee: float
+    position: float  # after it
+
+
+@struct
+class FillExtra:
+    """More about the fill of the same row, in runs that have events."""
+
+    nanoseconds: int  # its time, if that came from the detail; else NEVER
+    scale: float  # the account's money for one point of one unit
+    offset: float
+    financing: float  # paid since the asset's last fill
+    income: float  # received since then
+
+
+@struct
+class TargetRow:
+    candle: int
+    asset: int
+    tag: int
+    status: int
+    asked: float
+    is_weight: bool
+
+
+@struct
+class RejectionRow:
+    candle: int
+    asset: int
+    reason: int
+    units: float
+
+
+@struct
+class CutRow:
+    candle: int
+    asset: int
+    weight: float
+    cut_to: float
+
+
+@struct
+class LevelRow:
+    candle: int
+    asset: int
+    stop_loss: float
+    take_profit: float
+
+
+@struct
+class RecordedRow:
+    candle: int
+    asset: int
+    label: int
+    value: float
+
+
+@struct
+class Word:
+    value: int
+
+
+@struct
+class Label:
+    """A tag, or a name given to `market.record`: a node of a search tree by key."""
+
+    key: int
+    smaller: int
+    larger: int
+    length: int
+    points: Vector[Word]  # two 32-bit code points in each
+    is_recorded: bool
+
+
+@struct
+class RunLog:
+    equity: Pointer[float]  # from the first traded candle
+    fills: Vector[FillRow]
+    fill_extras: Vector[FillExtra]
+    ambiguous_fills: Vector[Word]  # the rows of the fills whose trade had met an ambiguous candle
+    targets: Vector[TargetRow]  # all but each asset's last
+    rejections: Vector[RejectionRow]
+    cuts: Vector[CutRow]
+    levels: Vector[LevelRow]
+    recorded: Vector[RecordedRow]
+    recorded_names: int
+    ambiguous: int
+    ambiguous_at: int
+    ruined_at: int

@@ -1,0 +1,1 @@
+"""Deciding whether and where orders trade."""

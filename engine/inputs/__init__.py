@@ -1,0 +1,1 @@
+"""Settings and data that vary by time or by asset, placed on the candles for the loop."""

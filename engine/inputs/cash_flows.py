@@ -1,0 +1,96 @@
+"""Deposits and funding rates, placed on the candles."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Floats, Integers
+from tapewalk.common.times import ticks
+from tapewalk.common.validation import is_finite, is_number, suggest
+from tapewalk.engine.broker import Broker, check_names
+from tapewalk.engine.core.codes import NEVER
+from tapewalk.engine.feed import CLOSES, Feed
+from tapewalk.engine.inputs.dated import dated_numbers, span_of
+from tapewalk.errors import SettingError
+
+PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_LONGEST_CLOSURE = pd.Timedelta(days=5)
+_LATE_STAMP = pd.Timedelta(seconds=30)  # exchanges stamp funding when they have booked it
+
+
+def _is_regular(deposits: Any) -> bool:
+    return isinstance(deposits, Mapping) and bool(deposits.keys() & {"amount", "every"})
+
+
+def _deposits_inside(deposits: "pd.Series[float]", feed: Feed, first: int) -> "pd.Series[float]":
+    """Those that fall to a traded candle. The data may begin after as long a closure as any within it."""
+    times = feed.times
+    if first == 0:
+        longest = pd.Timedelta(int(np.diff(feed.ticks).max(initial=1)), unit=feed.unit)
+        after = times[0] - min(longest, max(_LONGEST_CLOSURE, feed.interval))
+    else:
+        after = times[first - 1]
+    return deposits[(deposits.index > after) & (deposits.index <= times[-1])]
+
+
+def deposit_amounts(deposits: Any, feed: Feed, first: int) -> Floats:
+    """The money paid in at each candle's close: that of the first candle to open at or after its time."""
+    if not _is_regular(deposits):
+        inside = _deposits_inside(dated_numbers("deposits", deposits, feed.zone), feed, first)
+        return np.bincount(feed.rows(pd.DatetimeIndex(inside.index)), inside.to_numpy(), feed.length).astype(float)
+    amount, every = deposits.get("amount"), deposits.get("every")
+    if len(deposits) != 2 or not is_finite(amount):
+        raise SettingError("regular deposits take a finite `amount` and `every`, and nothing else")
+    if every not in PERIODS:
+        raise SettingError(f"deposits cannot come every {every!r}; {suggest(every, PERIODS)}")
+    periods = feed.times.tz_localize(None).to_period(PERIODS[every])
+    amounts = np.zeros(feed.length)
+    amounts[first + 1 :][periods[first + 1 :] != periods[first:-1]] = amount
+    return amounts
+
+
+def _funding_by_asset(funding: Any, feed: Feed) -> dict[str, "pd.Series[float]"]:
+    if isinstance(funding, pd.DataFrame):
+        by_asset = {name: rates.dropna() for name, rates in funding.items()}
+    elif isinstance(funding, Mapping) and any(not is_number(rates) for rates in funding.values()):
+        by_asset = dict(funding)
+    else:
+        return dict.fromkeys(feed.names, dated_numbers("funding", funding, feed.zone))
+    check_names("funding", by_asset, feed.names)  # type: ignore[arg-type]
+    return {str(name): dated_numbers(f"funding of {name!r}", rates, feed.zone) for name, rates in by_asset.items()}
+
+
+def _funding_inside(rates: "pd.Series[float]", feed: Feed, first: int) -> "pd.Series[float]":
+    return rates[(rates.index >= feed.times[first]) & (rates.index < feed.times[-1] + feed.interval)]
+
+
+def funding_schedules(funding: Any, feed: Feed, first: int) -> dict[str, tuple[Integers, Floats]]:
+    """By asset, the times in nanoseconds and the rates. A stamp a moment away from a minute stands for that minute."""
+    found = {}
+    for name, rates in _funding_by_asset(funding, feed).items():
+        if feed.interval > _LATE_STAMP:
+            rates = rates.set_axis(pd.DatetimeIndex(rates.index).tz_convert("UTC").round("min"))
+        inside = _funding_inside(rates, feed, first)
+        found[name] = np.append(ticks(pd.DatetimeIndex(inside.index).as_unit("ns")), NEVER), inside.to_numpy(copy=True)
+    return found
+
+
+def check_schedules(broker: Broker, feed: Feed, first: int) -> None:
+    """Refuse deposits or funding of which nothing falls in the run."""
+    schedules = {}
+    if broker.deposits is not None and not _is_regular(broker.deposits):
+        deposits = dated_numbers("deposits", broker.deposits, feed.zone)
+        schedules["deposits"] = deposits, _deposits_inside(deposits, feed, first)
+    if broker.funding is not None:
+        for name, rates in _funding_by_asset(broker.funding, feed).items():
+            if not np.isnan(feed.prices[feed.names.index(name)][CLOSES][first:]).all():
+                whose = f"funding of {name!r}" if feed.is_portfolio else "funding"
+                schedules[whose] = rates, _funding_inside(rates, feed, first)
+    for name, (given, inside) in schedules.items():
+        if inside.empty and not given.empty:
+            raise SettingError(
+                f"{name}: the times run {span_of(given.index)}, wholly outside the traded candles, which run "
+                f"{span_of(feed.times[first:])}; check their dates and unit, or leave the setting out"
+            )

@@ -1,0 +1,83 @@
+"""The rate of each asset's currency, at each candle's close."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Floats
+from tapewalk.common.validation import is_finite, is_number
+from tapewalk.data.intervals import DAY, interval_of
+from tapewalk.engine.broker import Broker
+from tapewalk.engine.feed import CLOSES, Feed
+from tapewalk.engine.inputs.dated import dated_numbers, microseconds, span_of
+from tapewalk.errors import SettingError
+
+_STALE = pd.Timedelta(days=10)
+_MICROSECOND = pd.Timedelta(1, "us")
+
+
+class Currencies(NamedTuple):
+    rates: Floats  # a row for each currency
+    rows: list[int]  # by asset, its row counted from 1; 0 for the account's own currency
+
+
+def currencies_of(broker: Broker, feed: Feed, first: int) -> Currencies | None:
+    """None if every asset is in the account's currency."""
+    fx: Any = {} if broker.fx is None else broker.fx
+    if not isinstance(fx, Mapping | pd.DataFrame):
+        raise SettingError('fx must give each currency its rates, as in fx={"JPY": series}')
+    named = broker.by_asset("currency", feed.names)
+    for asset, currency in zip(feed.names, named, strict=True):
+        if currency is not None and currency not in fx:
+            raise SettingError(
+                f"{asset!r} is in {currency}, which has no rate: give fx={{{currency!r}: series}}, the account's money "
+                f"for one {currency}; or fx={{{currency!r}: 1}} if that is the account's own currency"
+            )
+    foreign = [currency for currency in fx if not (is_number(fx[currency]) and fx[currency] == 1)]
+    unnamed = [asset for asset, currency in zip(feed.names, named, strict=True) if currency is None]
+    if unnamed and (unused := [currency for currency in foreign if currency not in named]):
+        raise SettingError(
+            f"fx has rates for {unused[0]}, but no asset is in it, and {', '.join(map(repr, unnamed[:5]))} "
+            f"{'has' if len(unnamed) == 1 else 'have'} no currency: give currency={{{unnamed[0]!r}: {unused[0]!r}}} "
+            "or the like, or leave those rates out"
+        )
+    used = [currency for currency in foreign if currency in named]
+    if not used:
+        return None
+    rates = [
+        _on_closes(currency, fx[currency], feed, first, [at for at, own in enumerate(named) if own == currency])
+        for currency in used
+    ]
+    return Currencies(np.array(rates), [used.index(own) + 1 if own in used else 0 for own in named])
+
+
+def _on_closes(currency: str, given: Any, feed: Feed, first: int, columns: list[int]) -> Floats:
+    """Rates are read as candles' closes: one stamped with an opening time counts from the end of its own interval."""
+    name = f"fx[{currency!r}]"
+    if is_number(given):
+        if not (is_finite(given) and given > 0):
+            raise SettingError(f"{name} must be above 0, not {given!r}")
+        return np.full(feed.length, float(given))
+    rates = dated_numbers(name, given, feed.zone, may_lack=True)
+    if (rates <= 0).any():
+        raise SettingError(f"{name} must be above 0, but is {rates.min():g} at {rates.idxmin()}")
+    stamps, opens = microseconds(rates.index), microseconds(feed.times)
+    own = interval_of(rates.index.unique()) if rates.index.nunique() > 1 else feed.interval
+    known_by = opens + (feed.interval - min(own, DAY)) // _MICROSECOND
+    known_by[:-1] = np.minimum(known_by[:-1], opens[1:] - 1)
+    latest = stamps.searchsorted(known_by, "right") - 1
+    expiry = stamps[-1] + max(_STALE, 2 * own) // _MICROSECOND if len(rates) else 0
+    # A run may begin inside the first rate's own day, as no earlier one can be had.
+    is_missing = (
+        (opens > expiry) | (np.maximum(known_by, opens) < stamps[0]) if len(rates) else np.ones(feed.length, bool)
+    )
+    for column in columns:
+        lacks = (is_missing & ~np.isnan(feed.prices[column][CLOSES]))[first:]
+        if lacks.any():
+            raise SettingError(
+                f"{feed.names[column]!r} has no {currency} rate at {feed.times[first + lacks.argmax()]}, as {name} "
+                f"runs {span_of(rates.index)}; give rates for all its candles, or narrow the run with `start` and `end`"
+            )
+    return rates.to_numpy()[np.maximum(latest, 0)] if len(rates) else np.ones(feed.length)

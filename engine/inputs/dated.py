@@ -1,0 +1,47 @@
+"""Numbers by time, as users give them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.arrays import Integers
+from tapewalk.common.times import first_instants, ticks
+from tapewalk.common.validation import is_number
+from tapewalk.data.timezones import written_times
+from tapewalk.errors import SettingError
+
+
+def dated_numbers(name: str, values: Any, zone: Any, may_lack: bool = False) -> "pd.Series[float]":
+    """Finite numbers on rising times in a zone, which times without one are in. `may_lack` drops empty values."""
+    try:
+        if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+            values = values.iloc[:, 0]
+        if not isinstance(values, pd.Series | Mapping):
+            raise TypeError(f"give a Series or a dict, not {type(values).__name__}")
+        series = values if isinstance(values, pd.Series) else pd.Series(dict(values))
+        times = written_times(series)
+        if isinstance(times, pd.PeriodIndex):
+            times = times.to_timestamp()
+        if not isinstance(times, pd.DatetimeIndex):
+            if any(map(is_number, times)):
+                raise TypeError("its keys are numbers")
+            stamps = (first_instants(time, zone) if time.tz is None else time for time in map(pd.Timestamp, times))
+            times = pd.DatetimeIndex([time.tz_convert("UTC") for time in stamps], tz="UTC")
+        times = first_instants(times, zone) if times.tz is None else times.tz_convert(zone)
+        series = pd.Series(series.to_numpy(float, na_value=np.nan), times)
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"{name} must map times to numbers: {error}") from error
+    series = series.dropna() if may_lack else series
+    if (bad := ~np.isfinite(series.to_numpy()) | series.index.isna()).any():
+        raise SettingError(f"{name} has no finite number, or no time, at {series.index[bad.argmax()]}")
+    return series if series.index.is_monotonic_increasing else series.sort_index(kind="stable")
+
+
+def microseconds(times: pd.Index) -> Integers:
+    return ticks(pd.DatetimeIndex(times).as_unit("us"))
+
+
+def span_of(times: pd.Index) -> str:
+    return f"from {times[0]} to {times[-1]}" if len(times) else "empty"

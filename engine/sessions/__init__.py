@@ -1,0 +1,1 @@
+"""Trading days: by an exchange's calendar, or by the hours that the candles usually keep."""

@@ -1,0 +1,1 @@
+"""Building a result's tables from the rows that a run logged."""

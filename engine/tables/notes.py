@@ -1,0 +1,53 @@
+"""What should be said wherever a result is shown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.data.quality import brief
+from tapewalk.engine.core.codes import MONTH_ENDS, SESSION_ENDS, WEEK_ENDS
+from tapewalk.engine.feed import CLOSES
+from tapewalk.engine.inputs.run_setup import RunSetup
+
+_ENDINGS = {SESSION_ENDS: "session", WEEK_ENDS: "week", MONTH_ENDS: "month"}
+_MOST_NAMED = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun} was" if count == 1 else f"{count:,} {noun}s were"
+
+
+def cuts_note(cuts: pd.DataFrame) -> str:
+    time, asset, weight, cut_to = cuts.iloc[0]
+    return (
+        f"{counted(len(cuts), 'weight')} cut to fit the account's leverage or margin, first at {brief(time)} "
+        f"({asset}: from {weight:.4g} to {cut_to:.4g})"
+    )
+
+
+def delistings_note(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
+    return f"{counted(len(names), 'position')} closed as delisted, at the last close in the data ({listed})."
+
+
+def candles_without_detail(setup: RunSetup) -> int:
+    """The traded candles at which some asset that has detail lacks it, or part of it."""
+    feed = setup.feed
+    lacks = np.zeros(feed.length, bool)
+    for name, detail in feed.extras.details.items():
+        has_candle = ~np.isnan(feed.prices[feed.names.index(name)][CLOSES])
+        lacks |= has_candle & (detail.starts == detail.ends)[: feed.length]
+    return int(lacks[setup.first :].sum())
+
+
+def session_notes(setup: RunSetup, endings_read: int) -> list[str]:
+    """The sessions, weeks or months whose end the hooks waited for in vain."""
+    notes = []
+    for bit, noun in _ENDINGS.items():
+        if endings_read & bit and (count := setup.feed.sessions(setup.calendars).unannounced(bit)):
+            mend = '; give a calendar, such as calendar="XNYS", if they are holidays' * (setup.calendars[0] is None)
+            notes.append(
+                f"{counted(count, noun)} over before the candle due to end it, so {noun}_ends did not say so{mend}."
+            )
+    return notes

@@ -1,0 +1,111 @@
+"""Every order with its fate, and those that stand after the last close."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tapewalk.engine.core.codes import AT_CLOSE, FILLED, LIMIT, MARKET, OPEN, STOP, TARGET, WEIGHT
+from tapewalk.engine.core.exits import own_stop, tag_of
+from tapewalk.engine.core.fills import remainder
+from tapewalk.engine.core.ledger import unit_load
+from tapewalk.engine.core.order_book import fate_of
+from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
+from tapewalk.engine.core.sizing import SMALLEST_CUT, size_weights
+from tapewalk.engine.core.state import State
+from tapewalk.engine.run import Run
+from tapewalk.engine.tables.logs import renumbered
+from tapewalk.jit.structs import append, as_records
+
+KINDS = ("market", "at_close", "limit", "stop", "target", "target_weight", "stop_limit")
+_STOP_LIMIT = 6
+_NUMBERS = ("units", "weight", "limit", "stop", "stop_loss", "stop_loss_pct", "take_profit", "take_profit_pct")
+TERMS = (*_NUMBERS, "trail_pct")
+_ORDER = [
+    *((name, np.int64) for name in ("candle", "asset", "id", "kind", "tag", "status")),
+    *((name, float) for name in TERMS),
+    *((name, bool) for name in ("reduce_only", "was_cut")),
+]
+_STANDING = [("asset", np.int64), ("units", float), ("limit", float), ("stop", float), ("tag", np.int64)]
+
+
+def order_rows(run: Run) -> np.ndarray:
+    """Orders and targets by candle, the targets last."""
+    state, count = run.state, run.state.assets.count
+    orders, targets = as_records(state.orders), as_records(state.log.targets)
+    slots = [number for number in range(count) if is_worth_logging(state.orders[number])]
+    own, last = orders[count:], orders[slots]
+    rows = np.zeros(len(own) + len(targets) + len(last), _ORDER)
+    for name in TERMS:
+        rows[name] = np.nan
+    for name in ("candle", "asset", "tag", "status"):
+        rows[name] = np.concatenate([own[name], targets[name], last[name]])
+    _describe_orders(state, rows[: len(own)], own)
+    aimed, asked = rows[len(own) :], np.append(targets["asked"], last["asked"])
+    is_weight = np.append(targets["is_weight"], last["kind"] == WEIGHT)
+    aimed["kind"] = np.where(is_weight, WEIGHT, TARGET)
+    aimed["units"], aimed["weight"] = np.where(is_weight, np.nan, asked), np.where(is_weight, asked, np.nan)
+    return renumbered(run, rows[np.argsort(rows["candle"], kind="stable")])
+
+
+def _describe_orders(state: State, rows: np.ndarray, orders: np.ndarray) -> None:
+    rows["id"] = np.arange(len(orders)) + state.assets.count
+    rows["units"] = orders["side"] * orders["asked"]
+    for name in ("limit", "stop", "reduce_only"):
+        rows[name] = orders[name]
+    has_limit, has_stop = ~np.isnan(orders["limit"]), ~np.isnan(orders["stop"])
+    kinds = [has_limit & has_stop, has_stop, has_limit, orders["kind"] == AT_CLOSE]
+    rows["kind"] = np.select(kinds, [_STOP_LIMIT, STOP, LIMIT, AT_CLOSE], MARKET)
+    rows["was_cut"] = (orders["cut"] > SMALLEST_CUT) & (orders["status"] == FILLED)
+    for row in np.flatnonzero(orders["status"] == OPEN).tolist():
+        rows["status"][row] = fate_of(state, state.orders[row + state.assets.count])
+    with_exits = np.flatnonzero(orders["exits"])
+    exits = as_records(state.exits)[orders["exits"][with_exits] - 1]
+    for name in TERMS[4:]:
+        rows[name][with_exits] = np.where(exits[name] > 0, exits[name], np.nan) if "pct" in name else exits[name]
+
+
+def standing_rows(run: Run) -> np.ndarray:
+    """By asset: its target as a trade, its open orders, and its position's exits."""
+    state, rows = run.state, list[tuple[Any, ...]]()
+    trades = _target_trades(state)
+    for number in range(state.assets.count):
+        asset = state.assets[number]
+        if trades.get(number):
+            rows.append((asset.column, trades[number], math.nan, math.nan, state.orders[number].tag))
+        for order_id in open_orders(state, asset)[::-1]:
+            order = state.orders[order_id]
+            units = remainder(asset, order)
+            if order.reduce_only and not order.is_dormant:
+                units = order.side * min(abs(units), abs(asset.position))
+            rows.append((asset.column, units, order.limit, order.stop if order.kind == STOP else math.nan, order.tag))
+        exits, (stop, reason) = asset.exits, own_stop(asset)
+        if exits.leaving or not math.isnan(stop):
+            rows.append(
+                (asset.column, -asset.position, math.nan, math.nan if exits.leaving else stop, tag_of(exits, reason))
+            )
+        if not math.isnan(exits.take_profit):
+            rows.append((asset.column, -asset.position, exits.take_profit, math.nan, exits.profit_tag))
+    return np.array(rows, _STANDING)
+
+
+def _target_trades(state: State) -> dict[int, float]:
+    """By asset number, the units that its open target would trade at the last close. The state stays as it was."""
+    targets = {number: state.orders[number] for number in range(state.assets.count)}
+    targets = {number: target for number, target in targets.items() if target.status == OPEN}
+    kept = {number: (target.units, target.tolerance, target.cut) for number, target in targets.items()}
+    state.due.count, state.account.used, rejections = 0, 0.0, state.log.rejections.count
+    for number in range(state.assets.count):
+        asset = state.assets[number]
+        state.account.used += abs(asset.position) * unit_load(state, asset)
+        if number in targets and asset.seen > 0:
+            append(state.due).order = number
+    size_weights(state)
+    trades = {}
+    for number, target in targets.items():
+        asset = state.assets[number]
+        if target.status == OPEN and (asset.seen > 0 or target.kind == TARGET):
+            trades[number] = max(remainder(asset, target), -asset.position if asset.long_only else -math.inf)
+        target.status, (target.units, target.tolerance, target.cut) = OPEN, kept[number]
+    state.log.rejections.count = rejections
+    return trades

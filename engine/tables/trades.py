@@ -1,0 +1,67 @@
+"""Grouping fills into trades, each from flat to flat."""
+
+from typing import Any
+
+import numpy as np
+
+from tapewalk.engine.core.codes import REASONS, ROLL
+from tapewalk.engine.tables.logs import CopiedLog
+
+
+def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> dict[str, Any]:
+    """The trades, by entry. `splits` is the shares that one first share has become, by asset and candle.
+
+    A trade's units and prices are those of its last candle. Reasons and tags are numbers, and `first_fill` and
+    `last_fill` are rows of the log.
+    """
+    turn = np.argsort(log.fills["asset"], kind="stable")
+    fills = log.fills[turn]
+    is_roll = fills["reason"] == ROLL
+    ends = (fills["position"] == 0) & ~is_roll
+    ends[:-1] |= fills["asset"][:-1] != fills["asset"][1:]
+    ends[-1:] = True
+    last = np.flatnonzero(ends)
+    first = np.concatenate(([0], last + 1))[:-1].astype(np.int64)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, first) if len(first) else values
+
+    def carried(name: str) -> np.ndarray:
+        """What came between the fills, and for an open trade since the last."""
+        return total(log.extra(name)[turn]) + np.where(is_open, at_end[name], 0)  # type: ignore[no-any-return]
+
+    asset, left, units, scale = fills["asset"][last], fills["position"][last], fills["units"], log.extra("scale")[turn]
+    is_open, at_end, points = left != 0, log.last[asset], units * fills["price"]
+    exit_rows = np.where(is_open, last_row, fills["candle"][last])
+    shares = units
+    if splits is not None:
+        growth = np.repeat(splits[asset, exit_rows], last - first + 1) / splits[fills["asset"], fills["candle"]]
+        shares, left = units * growth, left * growth[last]
+    adds = (units * fills["position"] > 0) & ~is_roll
+    entered, paid = total(shares * adds), total(points * adds)
+    marked = left * at_end["price"]
+    charges = total(fills["fee"]) + carried("financing")
+    pnl = marked * at_end["scale"] - total(points * scale) - charges + carried("income")
+    invested = total(np.abs(units * (fills["price"] + log.extra("offset")[turn])) * scale * adds)
+    is_ambiguous = np.zeros(len(fills), np.int64)
+    is_ambiguous[log.ambiguous_fills] = 1
+    columns = {
+        "asset": asset,
+        "units": entered,
+        "entry_price": paid / entered,
+        "exit_price": (marked - total(points * ~(adds | is_roll))) / entered,
+        "pnl": pnl,
+        "return": np.divide(pnl, invested, out=np.full(len(pnl), np.nan), where=invested > 0),
+        "costs": charges + total(units * (fills["price"] - fills["quote"]) * scale),
+        "is_open": is_open,
+        "exit_reason": np.where(is_open, len(REASONS), fills["reason"][last]),
+        "entry_index": fills["candle"][first],
+        "exit_index": exit_rows,
+        "tag": fills["tag"][first],
+        "exit_tag": np.where(is_open, 0, fills["tag"][last]),
+        "ambiguous": (total(is_ambiguous[turn]) > 0) | (is_open & at_end["is_ambiguous"]),
+        "first_fill": turn[first],
+        "last_fill": turn[last],
+    }
+    by_entry = np.argsort(turn[first])
+    return {name: values[by_entry] for name, values in columns.items()}

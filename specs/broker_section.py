@@ -1,0 +1,63 @@
+"""The `broker:` section of a spec: the fields of `Broker`, with files in place of Series."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationInfo, create_model, field_validator
+
+from tapewalk.engine import broker
+from tapewalk.specs.data_section import SeriesFile
+from tapewalk.specs.validation import SpecSection
+
+
+class RegularDeposits(SpecSection):
+    amount: float
+    every: Literal["day", "week", "month", "quarter", "year"]
+
+
+# What YAML may hold for a setting: by its name, or else by its type in `Broker`.
+_WRITTEN_AS: dict[Any, Any] = {
+    "funding": SeriesFile | dict[str, SeriesFile] | None,
+    "fx": dict[str, float | SeriesFile] | None,
+    "deposits": RegularDeposits | SeriesFile | dict[str, float] | None,
+    broker.PerAsset: float | dict[str, float],
+    broker.OptionalPerAsset: float | dict[str, float | None] | None,
+    broker.NamePerAsset: str | dict[str, str] | None,
+    broker.FlagPerAsset: bool | dict[str, bool],
+    broker.Rate: float | SeriesFile,
+}
+
+
+def _usable(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, SeriesFile):
+        broker.check_setting(str(info.field_name), value)
+    return value
+
+
+def _declared(name: str) -> Any:
+    kind, default = broker.TYPES[name], broker.DEFAULTS[name]
+    return _WRITTEN_AS.get(name) or _WRITTEN_AS.get(kind, kind), float(default) if type(default) is int else default
+
+
+BrokerSpec = create_model(
+    "BrokerSpec",
+    __base__=SpecSection,
+    __module__=__name__,
+    __doc__="The account, costs and rules. Shares and rates are fractions: 0.001 is 0.1%.",
+    __validators__={"_usable": field_validator("*")(_usable)},  # type: ignore[dict-item]
+    **{name: _declared(name) for name in broker.TYPES},
+)
+
+
+def broker_settings(given: Mapping[str, Any], folder: Path, data_zone: str | None, candles_zone: str) -> dict[str, Any]:
+    """Keywords of `backtest`. Times that name no zone are in the candles'; those of funding, in the data's if given."""
+
+    def plain(value: Any, name: str) -> Any:
+        if isinstance(value, SeriesFile):
+            return value.read(folder, (data_zone if name == "funding" else None) or candles_zone)
+        if isinstance(value, dict | SpecSection):
+            return {key: plain(item, name) for key, item in dict(value).items()}
+        return value
+
+    return {name: plain(value, name) for name, value in given.items()}
