@@ -11,6 +11,7 @@ import pandas as pd
 from tapewalk.arrays import Integers
 from tapewalk.common.times import first_instants, last_instants, ticks, wall_ticks
 from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
+from tapewalk.data.timezones import written_times
 from tapewalk.errors import LookAheadError
 
 _DAY = 86_400_000_000  # microseconds, the unit of all times here
@@ -41,7 +42,7 @@ def as_times(labels: pd.Index) -> pd.DatetimeIndex | pd.PeriodIndex | None:
 
 def times_of(values: pd.Series | pd.DataFrame) -> pd.DatetimeIndex | pd.PeriodIndex | None:
     """The times in the index, as they were written."""
-    return as_times(values.index)
+    return as_times(written_times(values))
 
 
 def first_rows(index: pd.Index, times: pd.DatetimeIndex, sparse: bool = False) -> Integers:

@@ -1,117 +1,191 @@
-"""Finding the data with one row per candle among a strategy's attributes, and showing it to hooks as `Series`."""
+"""All that a hook can reach from `self`: finding it, and putting views in its place for the time of a run."""
 
+import abc
+import collections
 import contextlib
-from collections.abc import Collection, Iterator
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import pathlib
+import types
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from tapewalk.common.containers import rebuilt
+from tapewalk.common.user_code import is_users
 from tapewalk.engine.core.state import State
-from tapewalk.engine.feed import Feed
 from tapewalk.engine.series import Series
-from tapewalk.engine.strategy import CONTEXT, Strategy
 from tapewalk.engine.views import view_of
-from tapewalk.errors import LookAheadError
 
-Path: TypeAlias = tuple[Any, ...]  # an attribute's name, then keys into the containers that it holds
+Path: TypeAlias = tuple[Any, ...]  # an attribute's name, then keys and `Field`s into what it holds
+CONTEXT = "_tapewalk_context"  # the attribute in which a run keeps what it knows of a strategy
 TABLES = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
-_DEEPEST = 6
+SEQUENCES = (list, tuple, collections.deque)
+MISSING: Any = object()
+
+_PLAIN = (
+    *(int, float, complex, str, bytes, type(None), np.number, np.bool_, np.datetime64, np.timedelta64, enum.Enum),
+    *(datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo, pd.Period, pd.DateOffset),
+    *(decimal.Decimal, fractions.Fraction, pathlib.PurePath),
+)
+_EMPTY_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
 
 
-def is_container(value: Any) -> bool:
-    """A dict, or a tuple or list of more than plain values."""
-    if isinstance(value, dict):
+class Field(str):
+    """A key of a path that names an attribute of an object."""
+
+    __slots__ = ()
+
+
+KIND = Field("__class__")
+
+
+class Alias(typing.NamedTuple):
+    """The leaf for a container that was reached before, by another path."""
+
+    first: str
+
+
+@functools.lru_cache(maxsize=1024)
+def is_plain(kind: type) -> bool:
+    """Whether values of a type are single and cannot change: numbers, text, times."""
+    return issubclass(kind, _PLAIN)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_fields(kind: type) -> bool:
+    """Strategies, dataclasses and the user's own objects are opened. A library's, such as a model, stay closed."""
+    if is_plain(kind) or issubclass(kind, type):
+        return False
+    if any("on_candle" in vars(base) for base in kind.__mro__) or kind is types.SimpleNamespace:
         return True
-    return isinstance(value, tuple | list) and any(
-        isinstance(item, (*TABLES, tuple, list, dict)) for item in value[:100]
+    if kind is object or kind.__module__.startswith("tapewalk."):
+        return False
+    return dataclasses.is_dataclass(kind) or all(
+        base in _EMPTY_BASES or is_users(base.__module__) for base in kind.__mro__
     )
 
 
-def _items(container: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(container.items()) if isinstance(container, dict) else enumerate(container)
+@functools.lru_cache(maxsize=1024)
+def _slots(kind: type) -> tuple[str, ...]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return tuple(name for name, member in members if type(member) is types.MemberDescriptorType and name[:2] != "__")
 
 
-def leaves(strategy: Strategy) -> dict[Path, Any]:
-    """Every attribute, with dicts, tuples and lists of arrays opened up."""
+def fields_of(holder: Any) -> dict[str, Any]:
+    found = dict(getattr(holder, "__dict__", ()))
+    found.pop(CONTEXT, None)
+    for name in _slots(type(holder)):
+        if hasattr(holder, name):
+            found[name] = getattr(holder, name)
+    return found
+
+
+def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    """None for a leaf, as is a container of nothing but plain values."""
+    kind: type = type(value)
+    if issubclass(kind, dict):
+        return None if all(map(is_plain, set(map(type, value.values())))) else value.items()
+    if issubclass(kind, SEQUENCES):
+        return None if all(map(is_plain, set(map(type, value)))) else enumerate(value)
+    if _has_fields(kind):
+        return [(KIND, kind), *((Field(name), item) for name, item in fields_of(value).items())]
+    return None
+
+
+def leaves(strategy: Any, keep_closed: Callable[[Path, Any], bool] | None = None) -> dict[Path, Any]:
+    """Every attribute, with containers and the user's objects opened, however deep."""
     found: dict[Path, Any] = {}
-    pending: list[tuple[Path, Any]] = [((name,), value) for name, value in vars(strategy).items() if name != CONTEXT]
+    opened = {id(strategy): "self"}
+    pending: list[tuple[Path, Any]] = [((name,), value) for name, value in fields_of(strategy).items()]
     for path, value in pending:
-        if len(path) < _DEEPEST and is_container(value):
-            pending += [((*path, key), item) for key, item in _items(value)]
-        else:
+        kind: type = type(value)
+        if id(value) in opened:
+            found[path] = Alias(opened[id(value)])
+        elif is_plain(kind) or (keep_closed and keep_closed(path, value)) or (children := _children(value)) is None:
             found[path] = value
+        else:
+            if not issubclass(kind, tuple):  # a tuple is rebuilt wherever it is held
+                opened[id(value)] = label(path)
+            pending += [((*path, key), item) for key, item in children]
     return found
 
 
 def label(path: Path) -> str:
-    return f"self.{path[0]}" + "".join(f"[{key!r}]" for key in path[1:])
+    return f"self.{path[0]}" + "".join(f".{key}" if type(key) is Field else f"[{key!r}]" for key in path[1:])
 
 
-def length_of(value: Any) -> int | None:
-    """The number of rows of what could be a series."""
-    return len(value) if isinstance(value, (*TABLES, list)) and getattr(value, "ndim", 1) > 0 else None
+def value_at(strategy: Any, path: Path) -> Any:
+    """MISSING if there is nothing."""
+    value = getattr(strategy, path[0], MISSING)
+    for key in path[1:]:
+        value = _child(value, key)
+    return value
 
 
-def is_time_indexed(value: Any) -> bool:
-    return isinstance(value, pd.Series | pd.DataFrame) and isinstance(value.index, pd.DatetimeIndex | pd.PeriodIndex)
+def _child(holder: Any, key: Any) -> Any:
+    kind: type = type(holder)
+    if type(key) is Field:
+        return getattr(holder, key, MISSING) if _has_fields(kind) else MISSING
+    if issubclass(kind, dict):
+        return holder.get(key, MISSING)
+    return holder[key] if issubclass(kind, SEQUENCES) and type(key) is int and key < len(holder) else MISSING
 
 
-def follows_the_candles(value: Any, feed: Feed) -> bool:
-    """Whether a time-indexed Series or DataFrame has the candles' times."""
-    index = value.index
-    if len(index) not in (feed.length, feed.uncut) or isinstance(index, pd.PeriodIndex):
-        return False
-    if index.is_(feed.times):
-        return True
-    ticks = index[: feed.length].as_unit(feed.times.unit).asi8
-    return np.array_equal(ticks, feed.ticks) or (index.tz is None and np.array_equal(ticks, feed.local_ticks))
+def put(strategy: Any, path: Path, value: Any) -> None:
+    _with(strategy, (Field(path[0]), *path[1:]), value)
 
 
-def wrong_length(path: Path, rows: int, feed: Feed) -> LookAheadError:
-    return LookAheadError(
-        f"{label(path)} has {rows:,} rows for {feed.length:,} candles, so hooks would see all of it, future included. "
-        "Store one row per candle: keep the NaNs (`.diff()`, not `np.diff` or `dropna`), "
-        "and use `tapewalk.data.slower` for a slower timeframe."
-    )
-
-
-def _swapped(value: Any, path: Path, swaps: dict[Path, Any]) -> Any:
-    if path in swaps:
-        return swaps[path]
-    if not any(swap[: len(path)] == path for swap in swaps):
-        return value
-    items = {key: _swapped(item, (*path, key), swaps) for key, item in _items(value)}
-    if isinstance(value, dict):
-        value.update(items)
-        return value
-    return rebuilt(value, list(items.values()))
-
-
-def _swap(strategy: Strategy, swaps: dict[Path, Any]) -> None:
-    attributes = vars(strategy)
-    for name in {path[0] for path in swaps}:
-        attributes[name] = _swapped(attributes[name], (name,), swaps)
+def _with(holder: Any, path: Path, value: Any) -> Any:
+    """The holder with a new value at a path: itself, unless it is a tuple."""
+    key = path[0]
+    if len(path) > 1:
+        value = _with(_child(holder, key), path[1:], value)
+    if type(key) is Field:
+        if key in _slots(type(holder)):
+            object.__setattr__(holder, key, value)
+        else:
+            vars(holder)[str(key)] = value
+    elif isinstance(holder, tuple):
+        return rebuilt(holder, [*holder[:key], value, *holder[key + 1 :]])
+    else:
+        holder[key] = value
+    return holder
 
 
 @contextlib.contextmanager
-def viewing(strategy: Strategy, series: dict[Path, Any], state: State) -> Iterator[dict[Path, Series]]:
-    """Replace these values by views that end at the present, for the time of a run."""
-    views = {path: view_of(value, state) for path, value in series.items()}
-    _swap(strategy, views)
+def replaced(strategy: Any, substitutes: Mapping[Path, Any]) -> Iterator[None]:
+    """Within the block the strategy holds these. Afterwards those that are still in place give way to the originals."""
+    originals = {id(value): value_at(strategy, path) for path, value in substitutes.items()}
+    for path, value in substitutes.items():
+        put(strategy, path, value)
     try:
-        yield views
+        yield
     finally:
-        _swap(strategy, _still_there(strategy, series, views))
+        for path, value in substitutes.items():
+            if value_at(strategy, path) is value:
+                put(strategy, path, originals[id(value)])
 
 
-def _still_there(strategy: Strategy, series: dict[Path, Any], paths: Collection[Path]) -> dict[Path, Any]:
-    def holds_view(path: Path) -> bool:
-        value: Any = vars(strategy)
-        with contextlib.suppress(LookupError, TypeError):
-            for key in path:
-                value = value[key]
-        return isinstance(value, Series)
+@dataclasses.dataclass
+class Restrictions:
+    """What the hooks of a prepared strategy must not see, beside the future of its series."""
 
-    return {path: series[path] for path in paths if holds_view(path)}
+    columns: dict[Path, dict[Any, str]] = dataclasses.field(default_factory=dict)  # that look ahead, with their errors
+    guards: dict[Path, Callable[[State], Any]] = dataclasses.field(default_factory=dict)  # each makes a substitute
+
+
+@contextlib.contextmanager
+def viewing(strategy: Any, series: Mapping[Path, Any], state: State) -> Iterator[dict[Path, Series]]:
+    """For the time of a run, replace series by views that end at the present, and guard what is refused."""
+    limits = vars(strategy).get(CONTEXT, {}).get("restrictions") or Restrictions()
+    views = {path: view_of(value, state, limits.columns.get(path)) for path, value in series.items()}
+    with replaced(strategy, views | {path: guard(state) for path, guard in limits.guards.items()}):
+        yield views

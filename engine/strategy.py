@@ -1,6 +1,5 @@
 """The interface that every strategy implements."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,16 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from tapewalk.common.validation import suggest
+from tapewalk.engine.attributes import CONTEXT as CONTEXT
 from tapewalk.engine.broker import Broker
+from tapewalk.engine.copying import HOOKS, copy_for, own_classes
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import SettingError, StrategyError
 
 if TYPE_CHECKING:
     from tapewalk.engine.market import Fill, Market
 
-CONTEXT = "_tapewalk_context"
 CAUSAL_PREPARES: set[Callable[..., None]] = set()
-_IMMUTABLE = frozenset({int, float, bool, str, type(None)})
+_METHODS = ("fit", "prepare", *HOOKS)
 
 
 class _FromRun:
@@ -85,37 +85,15 @@ class Strategy:
 
     def __copy__(self) -> Self:
         """A copy that shares nothing that a run could change."""
-        twin = object.__new__(type(self))
-        memo: dict[int, Any] = {id(self): twin}
-        for name, value in (_class_state(type(self)) | vars(self)).items():
-            vars(twin)[name] = value if name == CONTEXT else _duplicate(value, memo)
-        return twin
+        return copy_for(self, _methods_to_run(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return copy_for(self, _methods_to_run(self), memo)
 
 
-def _duplicate(value: Any, memo: dict[int, Any]) -> Any:
-    if type(value) in _IMMUTABLE:
-        return value
-    if isinstance(value, pd.Series | pd.DataFrame):
-        return value.copy(deep=False)  # pandas copies on write
-    try:
-        return copy.deepcopy(value, memo)
-    except Exception:  # an open file, a lock or a connection can only be shared
-        return value
-
-
-def _own_classes(cls: type) -> list[type]:
-    return [base for base in reversed(cls.__mro__) if base not in (object, Strategy)]
-
-
-def _class_state(cls: type) -> dict[str, Any]:
-    """Objects made in the class body, which every run would otherwise share."""
-    attributes = {name: value for base in _own_classes(cls) for name, value in vars(base).items() if name[:2] != "__"}
-    return {name: value for name, value in attributes.items() if _is_stateful(value)}
-
-
-def _is_stateful(value: Any) -> bool:
-    """A list, an array, a random generator or a model; not a method, a property or a class."""
-    return type(value) not in _IMMUTABLE and not callable(value) and not hasattr(type(value), "__get__")
+def _methods_to_run(strategy: Strategy) -> tuple[str, ...]:
+    """The methods that are still to run on a copy."""
+    return _METHODS[1:] if "learned" in vars(strategy).get(CONTEXT, ()) else _METHODS
 
 
 def parameter_names(cls: type) -> tuple[str, ...]:
@@ -125,7 +103,7 @@ def parameter_names(cls: type) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=1024)
 def _parameter_names(cls: type) -> tuple[str, ...]:
     annotations: dict[str, Any] = {}
-    for base in _own_classes(cls):
+    for base in own_classes(cls):
         annotations |= inspect.get_annotations(base)
     return tuple(name for name, kind in annotations.items() if name[0] != "_" and "ClassVar" not in str(kind))
 
@@ -152,6 +130,6 @@ def working_copy(strategy: Strategy, broker: Broker, feed: Feed, first: int) -> 
         raise StrategyError(f"a strategy must be an instance of a subclass of tapewalk.Strategy, not {type(strategy)}")
     if not overrides(strategy, "on_candle"):
         raise StrategyError(f"{type(strategy).__name__} must define on_candle(self, market)")
-    twin = copy.copy(strategy)
+    twin = copy_for(strategy, _METHODS)
     vars(twin)[CONTEXT] = {"broker": broker, "tick": int(feed.ticks[first]), "unit": feed.unit, "zone": feed.zone}
     return twin

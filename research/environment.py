@@ -14,7 +14,6 @@ from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.run import Run
 from tapewalk.errors import MissingExtraError, PolicyError, SettingError, warn
-from tapewalk.runner.backtest import row_of
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.network import BUY, HOLD, SELL, Levels, Singles
 from tapewalk.strategies.rl.rewards import Ladder, RewardCosts, episode_starts, find_holes
@@ -85,7 +84,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         options = options or {}
         if unknown := options.keys() - {"start", "holding"}:
             raise SettingError(f"reset has no option {min(unknown)!r}; choose from start, holding")
-        first = row_of("start", options.get("start"), self._feed, int(self.np_random.choice(self._starts)))
+        first = self._feed.row_of("start", options.get("start"), int(self.np_random.choice(self._starts)))
         if not self._first <= first < self._feed.length - 1:
             raise SettingError(
                 f"start must be from row {self._first:,}, when the indicators are ready, to the last but one"

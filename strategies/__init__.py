@@ -5,10 +5,20 @@ from typing import TYPE_CHECKING
 from tapewalk.common.lazy import lazy_names
 from tapewalk.strategies.baselines import BuyAndHold, Momentum
 
-__all__ = ["BuyAndHold", "Momentum", "Policy", "SharpeAscent"]
+__all__ = ["Blend", "BuyAndHold", "FromSignals", "FromWeights", "Momentum", "Policy", "SharpeAscent"]
 
 if TYPE_CHECKING:
+    from tapewalk.strategies.blend import Blend
+    from tapewalk.strategies.from_signals import FromSignals
+    from tapewalk.strategies.from_weights import FromWeights
     from tapewalk.strategies.rl.policy import Policy
     from tapewalk.strategies.sharpe_ascent import SharpeAscent
 else:
-    __getattr__ = lazy_names(__name__, {"Policy": "rl.policy", "SharpeAscent": "sharpe_ascent"})
+    _HOMES = {
+        "Blend": "blend",
+        "FromSignals": "from_signals",
+        "FromWeights": "from_weights",
+        "Policy": "rl.policy",
+        "SharpeAscent": "sharpe_ascent",
+    }
+    __getattr__ = lazy_names(__name__, _HOMES)

@@ -44,7 +44,7 @@ def positions(theta: Floats, scaled: Floats) -> Floats:
     return held
 
 
-@kernel
+@kernel(heavy=True)
 def sharpe_and_gradient(theta: Floats, scaled: Floats, pay: Payoffs, fixed: Floats) -> tuple[float, Floats]:
     """The mean of the step returns over their deviation. Row t of `pay` follows the window that starts at `scaled[t]`.
 

@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.portfolio import Candles
-from tapewalk.engine.feed import Feed
 from tapewalk.engine.results import Record
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.backtest import Backtester
 from tapewalk.runner.compare import first_difference
 from tapewalk.runner.execute import Segment
-from tapewalk.runner.lookahead.check import same_random_numbers
-from tapewalk.runner.lookahead.shocks import BOOM, CRASH, other_future
+from tapewalk.runner.lookahead.randomness import Dice
+from tapewalk.runner.lookahead.shocks import Future, other_future
 
 _CUTS = 6
 _COMPARED = ["time", "asset", "units", "price", "fee", "reason"]
@@ -42,20 +41,20 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
     fitted = tester.segment(strategy, slice(first), first, length).fitted
 
     def run(frame: pd.DataFrame, check: Any) -> Record:
-        tester.feed = Feed(frame, tester.feed.uncut)
-        with same_random_numbers():
+        tester.feed = tester.feed.with_prices(frame)
+        with Dice(seed=0).replayed():
             return tester.run_segments([Segment(fitted, length)], check)
 
     frame = tester.feed.frame
     try:
         original = run(frame, "thorough" if settings.get("check", True) else False)
     except LookAheadError as error:
-        raise AssertionError(str(error)) from error
+        raise AssertionError(f"{type(strategy).__name__} looks ahead. {error}") from error
     traded = first + original.times.get_indexer(original.fills["time"].unique())
     rows = [*traded[np.linspace(0, len(traded) - 1, min(_CUTS, len(traded)), dtype=int)]]
     rows += [*np.linspace(first, length - 1, _CUTS, dtype=int)]
     for cut in sorted({int(row) + 1 for row in rows} - {length}):
-        for way in (BOOM, CRASH):
+        for way in (Future.BOOM, Future.CRASH):
             changed = run(other_future(frame, cut, way), settings.get("check", True) and length < 2000)
             if (time := _divergence(original, changed, cut - first)) is not None:
                 assert_deterministic(strategy, candles, **settings)

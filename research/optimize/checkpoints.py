@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tapewalk.common.files import cache_folder, file_digest
-from tapewalk.research.parallel.code_hash import library_folders
+from tapewalk.common.user_code import library_folders
 
 VERSION = 1
 _KEPT_SECONDS = 30 * 86_400

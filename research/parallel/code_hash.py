@@ -6,7 +6,6 @@ import functools
 import hashlib
 import importlib
 import importlib.util
-import os
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.common.files import OWN_FOLDER, as_prefixes, file_digest, installed_folders, own_sources
+from tapewalk.common.files import file_digest, sources_digest
+from tapewalk.common.user_code import is_users, library_folders
 
 _SIMPLE = frozenset({int, float, complex, bool, str, bytes, range, type(None), type(...)})
 _CLASS_NOISE = frozenset({"__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__"})
@@ -23,28 +23,8 @@ _DEEPEST = 100
 _IMMUTABLE_TYPE = 1 << 8  # the flag of the interpreter's own classes
 
 
-@functools.cache
-def library_folders() -> tuple[str, ...]:
-    """Where Python, its installed packages and Tapewalk live."""
-    return installed_folders() + as_prefixes([OWN_FOLDER])
-
-
-@functools.cache
 def own_version() -> str:
-    """A hash of Tapewalk's sources and of the versions of what it computes with."""
-    versions = [sys.version, *(importlib.import_module(name).__version__ for name in ("numpy", "pandas", "numba"))]
-    return digest_of([*versions, *map(file_digest, own_sources())])
-
-
-def is_users(module: str | None) -> bool:
-    """Whether a module is the user's own, and not something installed."""
-    if module not in sys.modules or module == "__main__":
-        return module is not None
-    own = getattr(sys.modules[module], "__dict__", {})
-    place = own.get("__file__") or next(iter(own.get("__path__") or ()), None)
-    if place is None:
-        return False
-    return not str(place).startswith(library_folders()) and str(place).endswith((".py", os.path.basename(module)))
+    return sources_digest()
 
 
 def digest_of(value: Any) -> str:

@@ -16,9 +16,10 @@ from typing import Any, Protocol
 
 import cloudpickle  # type: ignore[import-untyped,unused-ignore]
 
+from tapewalk.common.user_code import is_users
 from tapewalk.engine.feed import Feed
 from tapewalk.errors import StrategyError
-from tapewalk.research.parallel.code_hash import CodeHash, is_users
+from tapewalk.research.parallel.code_hash import CodeHash
 
 _CACHED_FUNCTION = type(functools.cache(abs))
 _packing = threading.RLock()  # cloudpickle's list of modules to send is global

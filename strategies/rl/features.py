@@ -134,6 +134,7 @@ def _apply(formula: Callable[..., Floats], field: str, periods: Sequence[int], c
 
 
 def _own(name: str, function: OwnIndicator) -> Indicator:
+    """Saved policies hold this hash, so it is of the source alone: bytecode changes with Python's version."""
     try:
         source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function))))  # without comments or layout
     except (OSError, TypeError, SyntaxError):

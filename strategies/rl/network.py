@@ -42,7 +42,7 @@ def choices(network: Network, inputs: Singles) -> Levels:
 
 # A loop, because a matrix product rounds differently for different numbers of rows, and a candle's choice must not
 # depend on how many candles follow it.
-@kernel
+@kernel(heavy=True)
 def _choose(hidden: npt.NDArray[np.float64], output: npt.NDArray[np.float64], inputs: Singles, chosen: Levels) -> None:
     members, units = hidden.shape[0], hidden.shape[2]
     count, levels = inputs.shape[1], chosen.shape[1]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
-from tapewalk.common.files import cache_folder, write_whole
+from tapewalk.common.files import cache_folder, sources_digest, write_whole
 from tapewalk.common.progress import Progress
 from tapewalk.data import interval_of
 from tapewalk.errors import PolicyError, SettingError
@@ -25,7 +25,6 @@ from tapewalk.strategies.rl.tensorflow_setup import tensorflow
 from tapewalk.strategies.rl.training import Checkpoint, Trainer, fewest_decisions
 
 CHECKPOINT_SECONDS = 2.0
-_LEARNER_SOURCES = ("exact_gradient", "features", "network", "reinforce", "rewards", "tensorflow_ops", "training")
 
 
 def learn(
@@ -84,8 +83,7 @@ def _key(candles: pd.DataFrame, table: Floats, indicators: Sequence[Indicator], 
     digest.update(pd.DatetimeIndex(candles.index).as_unit("us").to_numpy("datetime64[us]").tobytes())
     digest.update(candles[["open", "high", "low", "close", "volume"]].to_numpy(float).tobytes())
     digest.update(table.tobytes())
-    for name in _LEARNER_SOURCES:
-        digest.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    digest.update(sources_digest("strategies/rl").encode())
     return digest.hexdigest()[:32]
 
 

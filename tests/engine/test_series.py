@@ -90,11 +90,8 @@ def test_a_signal_passed_as_a_parameter_ends_at_the_present(compiled):
 
 
 @pytest.mark.parametrize("check", [True, False])
-@pytest.mark.parametrize(
-    "make", [lambda c: np.diff(c.close), lambda c: c.close.diff().dropna(), lambda c: c.close.resample("W").last()]
-)
-def test_data_of_almost_the_right_length_is_refused(make, check):
-    strategy = hook(lambda self, market: None, lambda self, candles: setattr(self, "x", make(candles)))
+def test_an_array_of_almost_the_right_length_is_refused(check):
+    strategy = hook(lambda self, market: None, lambda self, candles: setattr(self, "x", np.diff(candles.close)))
     with pytest.raises(LookAheadError, match=r"self.x has [\d,]+ rows for 3,000 candles"):
         backtest(strategy, candle_table(*range(1, 3001)), check=check)
 

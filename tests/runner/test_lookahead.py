@@ -109,10 +109,9 @@ LEAKS = {
     "centred by position": lambda c: c.close.rolling(5, 1, True).mean(),
     "behind a type test": lambda c: c.close.shift(-1) if isinstance(c.close, pd.Series) else c.close,
     "behind an except": swallowing,
-    "inside an object": lambda c: SimpleNamespace(average=sma(c.close, 5)),
+    "inside an object": lambda c: SimpleNamespace(average=sma(c.close, 5).shift(-1)),
     "a ufunc's reduction": lambda c: c.close / np.maximum.reduce(c.close.to_numpy()),
     "last close": lambda c: c.close.iloc[-1],
-    "inside a callable object": Rule,
     "a gap up ahead": lambda c: (c.close < c.open) & (c.open.shift(-1) >= c.close),
     "no wide gap ahead": lambda c: (c.close > sma(c.close, 20)) & ((c.open.shift(-1) / c.close - 1).abs() < 0.02),
     "a dip ahead": lambda c: (c.close > sma(c.close, 20)) & (c.low.shift(-1) < c.close),
@@ -163,6 +162,9 @@ HONEST = {
     "nullable": lambda c: c.close.astype("Float64").shift() > 1,
     "the candles": lambda c: c,
     "a function": lambda c: lambda x: x,
+    "inside an object": lambda c: SimpleNamespace(average=sma(c.close, 5)),
+    "inside a callable object": Rule,
+    "rows dropped, with their times": lambda c: c.close.pct_change().dropna(),
 }
 
 
@@ -285,7 +287,8 @@ def test_the_end_to_end_check_catches_what_hides_in_a_closure():
         (lambda c: (macd(c.close), rsi(c["close"], 14) > 70), True),
         (lambda c: np.where(c.close > c.high.rolling(20).max().shift(1), np.log(c.volume + 1), 0), True),
         (lambda c: c.close.ewm(span=9, adjust=False).mean().pct_change(2).fillna(0).cumsum(), True),
-        (lambda c: c.close.groupby(c.index.hour).cumsum(), False),
+        (lambda c: c.close.groupby(c.index.hour).cumsum(), True),
+        (lambda c: c.close.groupby(c.index.hour).transform("first"), False),
     ],
 )
 def test_causal_operations_are_proved_so_and_need_no_reruns(make, is_proven):

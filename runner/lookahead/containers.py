@@ -1,0 +1,135 @@
+"""Recognising data, whichever library holds it, and the times that it carries."""
+
+import array
+import gc
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.common.user_code import closure_of
+from tapewalk.engine.alignment import as_times, is_time, times_of
+from tapewalk.engine.attributes import SEQUENCES, TABLES, is_plain
+from tapewalk.engine.copying import is_model
+from tapewalk.runner.compare import WITHOUT_DATA, differing, numbers_or_objects
+
+_TIME_COLUMNS = ("time", "timestamp", "datetime", "open_time", "date")
+_MOST_OBJECTS = 20_000  # that are looked at inside one
+
+
+def table_of(value: Any) -> Any:
+    """A list, an array, a Series or a DataFrame with the rows of a value; None if it has no rows."""
+    if isinstance(value, pd.Series | pd.DataFrame | list):
+        return value
+    if isinstance(value, TABLES):
+        return None if not value.ndim else pd.DataFrame(value) if getattr(value.dtype, "names", None) else value
+    if isinstance(value, SEQUENCES):
+        return list(value)
+    if isinstance(value, array.array | memoryview):
+        return np.asarray(value)
+    kind = type(value)
+    if is_plain(kind) or kind.__module__.startswith("tapewalk."):
+        return None
+    try:
+        if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):  # a lazy frame
+            return value.collect().to_pandas()
+        if hasattr(kind, "to_pandas"):  # Polars, Arrow and xarray
+            return table_of(value.to_pandas())
+        if hasattr(kind, "__array__") or hasattr(kind, "toarray"):  # tensors, and sparse matrices
+            return table_of(value.toarray() if hasattr(kind, "toarray") else np.asarray(value))
+    except Exception:  # it stays closed, and `holds` looks inside
+        pass
+    return None
+
+
+def is_dated_dict(value: Any) -> bool:
+    """A dict of values by date or time. One with a single value throughout is a calendar."""
+    if not issubclass(type(value), dict) or not value or not is_time(next(iter(value))):
+        return False
+    first = next(iter(value.values()))
+    return not is_plain(type(first)) or any(not is_plain(type(each)) or each != first for each in value.values())
+
+
+def stamps_of(table: Any, in_columns: bool = True) -> pd.DatetimeIndex | pd.PeriodIndex | None:
+    """The time of each row: from the index, a level of it, or a column of times beside others."""
+    if not isinstance(table, pd.Series | pd.DataFrame):
+        return None
+    if isinstance(table.index, pd.MultiIndex):
+        levels = (as_times(table.index.get_level_values(level)) for level in range(table.index.nlevels))
+        return next((level for level in levels if level is not None), None)
+    if (stamps := times_of(table)) is not None or table.ndim == 1 or not in_columns or table.shape[1] < 2:
+        return stamps
+    names = [str(name).lower() for name in table.columns]
+    typed = [place for place, kind in enumerate(table.dtypes) if kind.kind == "M"]
+    for place in [names.index(name) for name in _TIME_COLUMNS if name in names] + typed * (len(typed) == 1):
+        if (stamps := as_times(pd.Index(table.iloc[:, place]))) is not None:
+            return stamps
+    return None
+
+
+def are_times(table: Any) -> bool:
+    """Whether rows are nothing but dates, as those of a calendar are, which is known in advance."""
+    values = numbers_or_objects(table[:1] if isinstance(table, list) else table)
+    return values.ndim == 1 and len(values) > 0 and is_time(values[0])
+
+
+def is_constant(table: Any) -> bool:
+    values = numbers_or_objects(table)
+    return not values.size or not differing(values, np.broadcast_to(values[:1], values.shape)).any()
+
+
+def is_without_prices(table: Any) -> bool:
+    """Whether rows without times cannot hold anything of the market: they are dates, all equal, or evenly spaced."""
+    if are_times(table) or is_constant(table):
+        return True
+    values = numbers_or_objects(table)
+    if values.dtype.kind not in "iuf" or len(values) < 3:
+        return False
+    steps = np.diff(values.astype(float), axis=0)
+    return bool(np.allclose(steps, steps[0], rtol=1e-9, atol=0))
+
+
+def chosen_rows(value: Any, keep: Any) -> Any:
+    """The value, in its own kind of container, with only the rows that are marked."""
+    if keep.all():
+        return value
+    if isinstance(value, dict):
+        return {key: item for (key, item), kept in zip(value.items(), keep, strict=True) if kept}
+    count = int(keep.sum())
+    if keep[:count].all():
+        if isinstance(value, pd.Series | pd.DataFrame):
+            return value.iloc[:count]
+        return (
+            value[:count]
+            if isinstance(value, tuple) or not isinstance(value, SEQUENCES)
+            else type(value)([*value][:count])
+        )
+    return value[keep] if isinstance(value, TABLES) or not hasattr(value, "filter") else value.filter(keep)
+
+
+def holds(value: Any, is_sought: Callable[[Any], bool], but: Any) -> bool:
+    """Whether something lies inside a closed object, a closure or an iterator; also if there is too much to tell.
+
+    Models, classes, modules and `but` are not entered.
+    """
+    pending, seen = [value], {id(value), id(but)}
+    for item in pending:
+        kind: type = type(item)
+        if is_plain(kind):
+            continue
+        if is_sought(item) or len(pending) > _MOST_OBJECTS:
+            return True
+        if issubclass(kind, (type, types.ModuleType, types.CodeType, *TABLES, *WITHOUT_DATA)) or is_model(item):
+            continue
+        if kind is types.FunctionType:
+            inside = [item.__defaults__, item.__kwdefaults__, *closure_of(item)]
+        elif "__wrapped__" in getattr(item, "__dict__", ()):  # a compiled or cached function
+            inside = [item.__wrapped__]
+        else:
+            inside = gc.get_referents(item)
+        new = {id(each): each for each in inside if id(each) not in seen and not is_plain(type(each))}
+        seen.update(new)
+        pending += new.values()
+    return False
