@@ -77,12 +77,10 @@ def mentions(classes: tuple[type, ...], methods: tuple[str, ...]) -> Mentions:
             called |= names
             inherited |= names if "super" in names else set()
             for value in (*map(function.__globals__.get, names), *closure_of(function)):
-                if isinstance(value, type | types.ModuleType) and is_users(
-                    getattr(value, "__module__", value.__name__)
-                ):
+                if isinstance(value, types.ModuleType) and is_users(value.__name__):
                     owners.add(value)
-                elif isinstance(value, types.FunctionType) and is_users(value.__module__):
-                    pending.append(value)
+                elif isinstance(value, type | types.FunctionType) and is_users(value.__module__):
+                    (owners.add if isinstance(value, type) else pending.append)(value)
 
 
 def _functions_in(member: Any) -> list[types.FunctionType]:

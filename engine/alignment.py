@@ -12,10 +12,11 @@ from tapewalk.arrays import Integers
 from tapewalk.common.times import first_instants, last_instants, ticks, wall_ticks
 from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
 from tapewalk.data.timezones import written_times
+from tapewalk.engine.core.codes import SESSION_ENDS
+from tapewalk.engine.sessions.schedules import SessionTables
 from tapewalk.errors import LookAheadError
 
 _DAY = 86_400_000_000  # microseconds, the unit of all times here
-_SATURDAY = 2  # of days since 1970, modulo 7
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
@@ -104,7 +105,7 @@ def _rows_of_days(dates: pd.DatetimeIndex, times: pd.DatetimeIndex, interval: pd
     if interval >= DAY:
         is_known = days < wall_ticks(_closes(times, interval))[last] // _DAY
     else:
-        is_known = (own_days[last] == days) & _ends_its_day(times, interval, own_days)[last]
+        is_known = (own_days[last] == days) & _ends_its_day(times, interval)[last]
     rows: Integers = last + 1 - (is_known & (last >= 0))
     if dates.tz is not None:  # a day of another zone may go on after the candles' own
         midnights = dates.tz_localize(None) + DAY
@@ -113,14 +114,10 @@ def _rows_of_days(dates: pd.DatetimeIndex, times: pd.DatetimeIndex, interval: pd
     return rows
 
 
-def _ends_its_day(times: pd.DatetimeIndex, interval: pd.Timedelta, days: Integers) -> Any:
+def _ends_its_day(times: pd.DatetimeIndex, interval: pd.Timedelta) -> Any:
     """Whether each candle, if it is the last of its day, ends it: an outage or the end of the data does not."""
-    clock = wall_ticks(times) % _DAY
-    ends = clock + _microseconds(interval) >= _DAY
-    if (days % 7 == _SATURDAY).any() and ends.any():  # a market that never closes
-        return ends
-    earlier = clock[:-1][np.diff(days) > 0]
-    return np.append(np.ones(len(times) - 1, bool), ends[-1] or (len(earlier) and clock[-1] >= np.median(earlier)))
+    reaches_midnight = wall_ticks(times) % _DAY + _microseconds(interval) >= _DAY
+    return reaches_midnight | (SessionTables(times, interval, (None,)).endings[0] & SESSION_ENDS > 0)
 
 
 def aligned(values: Any, rows: Integers, times: pd.DatetimeIndex) -> Any:

@@ -115,7 +115,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         else:
             reward = (after - before) / self._broker.cash
         self._row, self._level = row + 1, self._preprocessing.ladder.level(market.position)
-        if run.state.journal.rejections.count and not self._warned:
+        if run.rejection_count and not self._warned:
             self._warned = True
             warn("TradingEnv: an order was rejected, so actions do not always move the holding; raise cash or leverage")
         over = self._row == self._last

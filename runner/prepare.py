@@ -106,6 +106,12 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
     else:
         stored, outcome = _prepare_and_check(fitted, strategy, feed, check)
     _refuse_misplaced(stored)
+    context = vars(strategy).get(CONTEXT, {})
+    if getattr(context.get("broker"), "funding", None) is not None and {"broker", "funding"} <= stored.in_hooks.words:
+        raise LookAheadError(
+            f"{stored.name(('broker',))}.funding holds later rates too, so hooks may not read it. "
+            "Pass the rates as a parameter, and join them in `prepare` with `tapewalk.data.join_extra`."
+        )
     limits = Restrictions(outcome.columns)
     for path, rows in stored.dicts.items():
         values = stored.values[path]
@@ -115,7 +121,7 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
         if _is_surely_misused(path, stored):
             raise LookAheadError(message)
         limits.guards[path] = functools.partial(Refused, message)
-    vars(strategy)[CONTEXT] = {**vars(strategy).get(CONTEXT, {}), "restrictions": limits}
+    vars(strategy)[CONTEXT] = {**context, "restrictions": limits}
     series = {path: table for path, table in stored.series.items() if path not in limits.guards}
     unrelated = [path for path in series if not stored.is_made(path) or path in outcome.constants or feed.length == 1]
     return Prepared(
@@ -166,7 +172,7 @@ def _prepare(strategy: Strategy, candles: pd.DataFrame) -> None:
 
 def _refuse_misplaced(survey: Survey) -> None:
     """Rows without times are matched by position, which fails once the candles' rows have been dropped or sorted."""
-    for path in survey.bare(survey.series) if getattr(survey.feed, "reordered", False) else ():
+    for path in survey.bare(survey.series) if survey.feed.reordered else ():
         if not survey.is_made(path) and not survey.may_be_state(path):
             raise LookAheadError(
                 f"{survey.name(path)} has no times, and rows of the candles were dropped or sorted as they were "

@@ -102,7 +102,7 @@ class SharpeAscent(Strategy):
         holes = find_holes(candles.index)
         pay = payoffs(candles, RewardCosts.of(self.broker, fee_per_order=0), 1.0)
         pay = Payoffs(*(np.where(holes, 0, values) for values in pay)).rows(self.lags)
-        fixed = self.broker.fee_per_order / self.units / candles["close"].to_numpy()[self.lags : -1]
+        fixed = RewardCosts.of(self.broker).fee_per_order / self.units / candles["close"].to_numpy()[self.lags : -1]
         # Not from zeros: a trader who holds nothing has no Sharpe ratio to ascend.
         start = np.random.default_rng(self.seed).normal(0, 0.1, self.lags + 2)
         ascent = ascend(

@@ -26,7 +26,7 @@ def _divergence(one: Record, other: Record, rows: int | None = None) -> pd.Times
     pairs = [(one.equity_values, other.equity_values), (one.position, other.position)]
     pairs += [(values, other.recorded.get(name, values * np.nan)) for name, values in one.recorded.items()]
     found = [times[row] for a, b in pairs if (row := first_difference(a, np.asarray(b)[: len(times)])) is not None]
-    first, second = (run.fills.loc[run.fills["time"] <= times[-1], _COMPARED] for run in (one, other))
+    first, second = (run.fills.loc[run.fill_rows < len(times), _COMPARED] for run in (one, other))
     shorter, longer = sorted((first, second), key=len)
     differing = [first_difference(longer[name], shorter[name]) for name in _COMPARED] if len(shorter) else []
     found += [longer["time"].iloc[row] for row in (*differing, len(shorter)) if row is not None and row < len(longer)]
@@ -50,7 +50,7 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
         original = run(frame, "thorough" if settings.get("check", True) else False)
     except LookAheadError as error:
         raise AssertionError(f"{type(strategy).__name__} looks ahead. {error}") from error
-    traded = first + original.times.get_indexer(original.fills["time"].unique())
+    traded = first + np.unique(original.fill_rows)
     rows = [*traded[np.linspace(0, len(traded) - 1, min(_CUTS, len(traded)), dtype=int)]]
     rows += [*np.linspace(first, length - 1, _CUTS, dtype=int)]
     for cut in sorted({int(row) + 1 for row in rows} - {length}):
@@ -89,8 +89,8 @@ def assert_position_within(result: Record, lowest: float = -math.inf, highest: f
 
 
 def assert_books_balance(result: Record) -> None:
-    """The trades' profits, and the deposits, add up to the change in equity."""
-    change = result.equity_values[-1] - result.capital - result.deposits.sum()
+    """The trades' profits, the deposits and the interest on cash add up to the change in equity."""
+    change = result.equity_values[-1] - result.capital - result.deposits.sum() - result.cash_interest
     profit, scale = result.trades["pnl"].sum(), result.capital + result.fills["value"].sum()
     if not abs(change - profit) <= 1e-9 * scale:
         raise AssertionError(f"equity changed by {change}, but the trades made {profit}")

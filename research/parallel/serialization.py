@@ -43,8 +43,6 @@ class Job(Protocol):
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Feed):  # its arrays are views of its frame
-            return Feed, (value.frame, value.uncut)
         if isinstance(value, types.CodeType):  # cloudpickle drops the name of its file, which errors quote
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, _CACHED_FUNCTION) and is_users(value.__module__):
