@@ -23,7 +23,7 @@ from tapewalk.runner.lookahead.inputs import Inputs
 from tapewalk.runner.lookahead.proof.trace import trace_prepare
 from tapewalk.runner.lookahead.randomness import Dice
 from tapewalk.runner.lookahead.survey import FEW, Survey, rows_and_leaves
-from tapewalk.runner.lookahead.verdict import Outcome, from_proof, from_reruns
+from tapewalk.runner.lookahead.verdict import CheckOutcome, from_proof, from_reruns
 
 Check = bool | Literal["thorough"]
 _MOST_ROWS = 0.8  # of a table, which are left after `dropna`
@@ -102,7 +102,7 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
     """Prepare a copy of a fitted strategy. All that its hooks can reach becomes a series, state, or refused."""
     strategy = copy.copy(fitted)
     if not overrides(strategy, "prepare"):
-        stored, outcome = Survey(strategy, feed), Outcome()
+        stored, outcome = Survey(strategy, feed), CheckOutcome()
     else:
         stored, outcome = _prepare_and_check(fitted, strategy, feed, check)
     _refuse_misplaced(stored)
@@ -129,11 +129,11 @@ def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
     )
 
 
-def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: Check) -> tuple[Survey, Outcome]:
+def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: Check) -> tuple[Survey, CheckOutcome]:
     before = rows_and_leaves(strategy, feed)
     if not check or (check is True and getattr(strategy.prepare, "__func__", None) in CAUSAL_PREPARES):
         _prepare(strategy, feed.head(feed.length))
-        return Survey(strategy, feed, before), Outcome()
+        return Survey(strategy, feed, before), CheckOutcome()
     given = Survey(fitted, feed)
     _refuse_misplaced(given)
     trace = trace_prepare(given)

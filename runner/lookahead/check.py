@@ -35,7 +35,7 @@ _WIDE, _SAMPLED = 50, 8  # assets
 _MOST_COLUMNS = 3  # of a table of assets, from which probes are chosen
 
 
-class Finding(NamedTuple):
+class Leak(NamedTuple):
     """A value at `row` changed with the candles from `cut`."""
 
     row: int
@@ -68,7 +68,7 @@ class LookAheadCheck:
         self._rounded: set[Place] = set()  # those of them in which only the rounding does
         self._error: Exception | None = None
         self._has_run = False
-        self.findings: dict[Place, Finding] = {}
+        self.findings: dict[Place, Leak] = {}
         self.unrepeatable: set[Place] = set()  # two runs on the same candles differ
         self.incomparable: set[Path] = set()
         self.fixed_length: set[Path] = set()  # series whose length does not follow the candles'
@@ -240,7 +240,7 @@ class LookAheadCheck:
                     self._excused.add(place)
                     self._rounded |= {place} if found[place].is_tiny else set()
                 else:
-                    self.findings[place] = Finding(found[place].row, cut)
+                    self.findings[place] = Leak(found[place].row, cut)
 
     def _convict(self, baseline: Rerun, rerun: Rerun, cut: int, suspects: Iterable[Place]) -> None:
         """Record what differs between two runs on as many candles, unless it differs between any two."""
@@ -250,7 +250,7 @@ class LookAheadCheck:
             unsteady = self._differences(baseline, again, baseline.length) if again else {}
             for place, gap in found.items():
                 if place not in unsteady:
-                    self.findings[place] = Finding(gap.row, cut)
+                    self.findings[place] = Leak(gap.row, cut)
                 elif not (gap.is_tiny and unsteady[place].is_tiny):
                     self.unrepeatable.add(place)
 

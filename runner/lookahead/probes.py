@@ -29,12 +29,14 @@ class Probe(NamedTuple):
     future: Future | None = None
 
 
-class Plan(NamedTuple):
+class ProbePlan(NamedTuple):
     first: list[Probe]  # that are always run
     further: list[Probe]  # the most telling first
 
 
-def plan_probes(columns: Iterable[np.ndarray], frame: pd.DataFrame, feed: Feed, floor: int, thorough: bool) -> Plan:
+def plan_probes(
+    columns: Iterable[np.ndarray], frame: pd.DataFrame, feed: Feed, floor: int, thorough: bool
+) -> ProbePlan:
     """`columns` are the stored series, those that hooks read first. No probe has `floor` candles or fewer."""
     starts, signals = [], []
     for values in columns:
@@ -55,7 +57,7 @@ def plan_probes(columns: Iterable[np.ndarray], frame: pd.DataFrame, feed: Feed, 
         more += [*((row, None) for row in anywhere), *itertools.product(anywhere[:12], _SHOCKS)]
     first = _as_probes(routine + telling[:_FIRST_SIGNAL_PROBES], feed, floor)
     further = [probe for probe in _as_probes(more, feed, floor) if probe not in first]
-    return Plan(first + further, []) if thorough else Plan(first, further[: _MOST_PROBES - len(first)])
+    return ProbePlan(first + further, []) if thorough else ProbePlan(first, further[: _MOST_PROBES - len(first)])
 
 
 def wide_probes(tables: Iterable[np.ndarray], feed: Feed, floor: int) -> list[Probe]:

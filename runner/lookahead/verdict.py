@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapewalk.engine.attributes import Path, label
 from tapewalk.errors import LookAheadError
-from tapewalk.runner.lookahead.check import Finding, LookAheadCheck, Prepare
+from tapewalk.runner.lookahead.check import Leak, LookAheadCheck, Prepare
 from tapewalk.runner.lookahead.differences import WHOLE, Place
 from tapewalk.runner.lookahead.proof.trace import Trace, proven
 from tapewalk.runner.lookahead.randomness import Dice
@@ -29,17 +29,17 @@ _INCOMPARABLE = (
 
 
 @dataclass
-class Outcome:
+class CheckOutcome:
     columns: dict[Path, dict[Any, str]] = field(default_factory=dict)  # that raise these errors if a hook reads them
     refused: dict[Path, str] = field(default_factory=dict)  # in words that follow the attribute's name
     constants: set[Path] = field(default_factory=set)  # series that do not come from the candles
 
 
-def from_proof(trace: Trace, stored: Survey) -> Outcome | None:
+def from_proof(trace: Trace, stored: Survey) -> CheckOutcome | None:
     """None if the trace proves nothing about what was really stored."""
     if (found := proven(trace, stored)) is None:
         return None
-    outcome = Outcome(constants=found.constants)
+    outcome = CheckOutcome(constants=found.constants)
     for place, lead in found.ahead.items():
         when = "the next candle" if lead == 1 else f"candles up to {lead:,} later"
         finding = f"each value is worked out from {when}, by a negative shift or a centred window"
@@ -49,10 +49,10 @@ def from_proof(trace: Trace, stored: Survey) -> Outcome | None:
 
 def from_reruns(
     given: Survey, stored: Survey, prepare: Prepare, dice: Dice, floor: int, thorough: bool, seconds: float
-) -> Outcome:
+) -> CheckOutcome:
     check = LookAheadCheck(given, stored, stored.feed.frame, prepare, dice)
     check.run(floor, thorough, seconds, functools.partial(_is_fatal, stored=stored))
-    outcome = Outcome(refused=dict.fromkeys(check.incomparable, _INCOMPARABLE), constants=check.fixed_length)
+    outcome = CheckOutcome(refused=dict.fromkeys(check.incomparable, _INCOMPARABLE), constants=check.fixed_length)
     for place, finding in check.findings.items():
         _accuse(place, _describe(place, finding, given, stored), stored, outcome)
     for place in check.unrepeatable:
@@ -73,14 +73,14 @@ def _name(place: Place, stored: Survey) -> str:
     return stored.name(place.path) + ("" if place.column is WHOLE else f"[{place.column!r}]")
 
 
-def _accuse(place: Place, finding: str, stored: Survey, outcome: Outcome) -> None:
+def _accuse(place: Place, finding: str, stored: Survey, outcome: CheckOutcome) -> None:
     message = f"{_name(place, stored)} looks ahead: {finding}. {_MEND}"
     if _is_fatal(place, stored):
         raise LookAheadError(message)
     _withhold(place, message, stored, outcome)
 
 
-def _withhold(place: Place, message: str, stored: Survey, outcome: Outcome) -> None:
+def _withhold(place: Place, message: str, stored: Survey, outcome: CheckOutcome) -> None:
     """Of a table by field and asset, the whole field goes: a leak that shows for one asset is in all."""
     labels, names = stored.series[place.path].columns, [place.column]
     if isinstance(labels, pd.MultiIndex):
@@ -89,7 +89,7 @@ def _withhold(place: Place, message: str, stored: Survey, outcome: Outcome) -> N
     outcome.columns.setdefault(place.path, {}).update(dict.fromkeys(names, message))
 
 
-def _describe(place: Place, finding: Finding, given: Survey, stored: Survey) -> str:
+def _describe(place: Place, finding: Leak, given: Survey, stored: Survey) -> str:
     times = stored.feed.times
     change = f"changes when the candles after {times[finding.cut - 1]} are left out or replaced"
     if place.path in stored.series:

@@ -77,7 +77,9 @@ class RewardCosts:
     @classmethod
     def of(cls, broker: Broker, cost_factor: float = 1, **instead: float) -> "RewardCosts":
         """The broker's costs, or those given instead, times `cost_factor`."""
-        amounts = {name: _sole(getattr(broker, name)) or 0.0 for name in ("fee", "slippage", "fee_per_unit", "fee_per_order")}
+        amounts = {
+            name: _sole(getattr(broker, name)) or 0.0 for name in ("fee", "slippage", "fee_per_unit", "fee_per_order")
+        }
         amounts = {name: float(cost_factor * amount) for name, amount in (amounts | instead).items()}
         return cls(**amounts, multiplier=float(_sole(broker.multiplier) or 1), at_close=broker.fill == "close")
 

@@ -99,7 +99,7 @@ def test_ruin_ends_an_episode_with_its_loss(planted):
     env.reset(options={"start": 1000, "holding": 4})
     _, reward, terminated, truncated, _ = env.step(HOLD)
     assert (terminated, truncated) == (True, False)
-    assert reward == pytest.approx(4 * (crash.close.iloc[1001] - crash.close.iloc[1000]) / 10_000)
+    assert reward == pytest.approx(4 * (crash.open.iloc[1001] - crash.close.iloc[1000]) / 10_000)
     with pytest.raises(gymnasium.error.ResetNeeded):
         env.step(HOLD)
 

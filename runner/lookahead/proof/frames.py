@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapewalk.engine.attributes import is_plain
 from tapewalk.runner.lookahead.guards import OPERATORS
-from tapewalk.runner.lookahead.proof.stand_in import NO_PRICES, Length, Opaque, Rows, is_constant, is_pure
+from tapewalk.runner.lookahead.proof.stand_in import NO_PRICES, Length, Opaque, RowSet, is_constant, is_pure
 from tapewalk.runner.lookahead.proof.values import ACROSS, Values, is_down, is_everything, merged
 
 _BY_COLUMN = frozenset(
@@ -20,31 +20,31 @@ _BY_COLUMN = frozenset(
 _WITH_A_SERIES = frozenset({"add", "sub", "subtract", "mul", "multiply", "div", "divide", "lt", "le", "gt", "ge"})
 
 
-class Frame(Opaque):
+class TracedFrame(Opaque):
     """For a portfolio's candles, each "column" is a field: a table of assets. `labels` are then the real columns."""
 
     _table: dict[Any, Values]
     _labels: pd.Index | None
 
-    def __init__(self, rows: Rows, table: dict[Any, Values], labels: pd.Index | None = None) -> None:
+    def __init__(self, rows: RowSet, table: dict[Any, Values], labels: pd.Index | None = None) -> None:
         vars(self).update(_rows=rows, _table=table, _labels=labels)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return pd.DataFrame
 
-    def _by_column(self, change: Callable[[Values], Values]) -> "Frame":
+    def _by_column(self, change: Callable[[Values], Values]) -> "TracedFrame":
         table = {name: change(column._do_copy()) for name, column in self._table.items()}
         return self._from(table, self._labels)
 
-    def _from(self, table: dict[Any, Any], labels: pd.Index | None) -> "Frame":
+    def _from(self, table: dict[Any, Any], labels: pd.Index | None) -> "TracedFrame":
         rows = next(iter(table.values()))._rows
         self._require(all(type(each) is Values and each._rows is rows for each in table.values()))
-        return Frame(rows, table, labels)
+        return TracedFrame(rows, table, labels)
 
-    def _on(self, rows: Rows) -> "Frame":
+    def _on(self, rows: RowSet) -> "TracedFrame":
         table = {name: column._but(rows=rows)._as_mask(column._is_mask()) for name, column in self._table.items()}
-        return Frame(rows, table, self._labels)
+        return TracedFrame(rows, table, self._labels)
 
     def _merged(self) -> Values:
         return merged(self._table, self)
@@ -54,7 +54,7 @@ class Frame(Opaque):
         self._require(all(type(name) in (str, int) for name in found) and len(set(found)) == len(found))
         return found
 
-    def _finish(self, result: "Frame", inplace: bool) -> "Frame | None":
+    def _finish(self, result: "TracedFrame", inplace: bool) -> "TracedFrame | None":
         if not inplace:
             return result
         self._require(result._rows.all is self._rows.all)
@@ -75,7 +75,7 @@ class Frame(Opaque):
             self._require(key._ndim == 1)
             return self._on(self._do_index.to_series()[key]._rows)
         if type(key) in (list, pd.Index):
-            return Frame(self._rows, {name: self[name] for name in self._names(key)})
+            return TracedFrame(self._rows, {name: self[name] for name in self._names(key)})
         if type(key) is tuple and self._labels is not None and len(key) == 2:
             return self[key[0]][key[1]]
         self._require(type(key) in (str, int) and key in self._table)
@@ -84,7 +84,7 @@ class Frame(Opaque):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require(not self._is_of_assets())
         names = self._names(key)
-        if type(value) is Frame:
+        if type(value) is TracedFrame:
             parts = list(value._table.values())
         elif type(key) is list and type(value) is Values:
             self._require(value._lead <= 0)
@@ -116,9 +116,9 @@ class Frame(Opaque):
             return getattr(self._merged(), name)
         if name in ("rolling", "ewm", "expanding", "groupby", "resample"):
             return functools.partial(self._grouped, name)
-        return getattr(self, f"_do_{name}") if hasattr(Frame, f"_do_{name}") else self._refuse()
+        return getattr(self, f"_do_{name}") if hasattr(TracedFrame, f"_do_{name}") else self._refuse()
 
-    def _each_column(self, name: str, *values: Any, inplace: bool = False, **named: Any) -> "Frame | None":
+    def _each_column(self, name: str, *values: Any, inplace: bool = False, **named: Any) -> "TracedFrame | None":
         self._require(name in _BY_COLUMN or is_down(named.get("axis"), False) or is_constant(values))
         self._require("axis" not in named or is_down(named["axis"], False))
         return self._finish(self._by_column(lambda column: getattr(column, name)(*values, **named)), inplace)
@@ -129,14 +129,16 @@ class Frame(Opaque):
             values = ([self[key] if type(key) is str else key for key in keys], *values[1:])
         return ByColumn(self._rows, _of=self, _start=lambda column: getattr(column, name)(*values, **named))
 
-    def __array_ufunc__(self, function: Any, how: str, *operands: Any, **options: Any) -> "Frame":
+    def __array_ufunc__(self, function: Any, how: str, *operands: Any, **options: Any) -> "TracedFrame":
         self._require(how == "__call__" and not options and not function.signature)
         return self._operate(*(each for each in operands if each is not self))
 
-    def _operate(self, *others: Any) -> "Frame":
-        if others and type(others[0]) is Frame:
+    def _operate(self, *others: Any) -> "TracedFrame":
+        if others and type(others[0]) is TracedFrame:
             self._require(others[0]._table.keys() == self._table.keys() and others[0]._rows is self._rows)
-            return Frame(self._rows, {name: self[name]._with(others[0][name]) for name in self._table}, self._labels)
+            return TracedFrame(
+                self._rows, {name: self[name]._with(others[0][name]) for name in self._table}, self._labels
+            )
         # A constant for each column, such as the means of the training candles.
         self._require(not others or type(others[0]) is not Values)
         self._merged()._with(*others)
@@ -146,10 +148,10 @@ class Frame(Opaque):
     def __matmul__(self, weights: Any) -> Values:
         return self._merged() @ weights
 
-    def _do_copy(self, deep: bool = True) -> "Frame":
+    def _do_copy(self, deep: bool = True) -> "TracedFrame":
         return self._on(self._rows)
 
-    def _do_assign(self, **columns: Any) -> "Frame":
+    def _do_assign(self, **columns: Any) -> "TracedFrame":
         result = self._do_copy()
         for name, value in columns.items():
             result[name] = value if issubclass(type(value), Opaque) or not callable(value) else value(result)
@@ -164,7 +166,7 @@ class Frame(Opaque):
         self._require(not self._is_of_assets() and (is_constant(columns) or callable(columns)))
         names = [columns(name) if callable(columns) else columns.get(name, name) for name in self._table]
         columns = self._do_copy()._table.values()
-        return self._finish(Frame(self._rows, dict(zip(self._names(names), columns, strict=True))), inplace)
+        return self._finish(TracedFrame(self._rows, dict(zip(self._names(names), columns, strict=True))), inplace)
 
     def _do_add_prefix(self, prefix: str) -> Any:
         return self._do_rename(columns=lambda name: f"{prefix}{name}")
@@ -172,22 +174,22 @@ class Frame(Opaque):
     def _do_add_suffix(self, suffix: str) -> Any:
         return self._do_rename(columns=lambda name: f"{name}{suffix}")
 
-    def _do_join(self, other: Any) -> "Frame":
-        self._require(type(other) is Frame and self._table.keys().isdisjoint(other._table))
+    def _do_join(self, other: Any) -> "TracedFrame":
+        self._require(type(other) is TracedFrame and self._table.keys().isdisjoint(other._table))
         result = self._do_copy()
         result[list(other._table)] = other
         return result
 
     def _do_dropna(self, *, subset: Any = None, how: str = "any", inplace: bool = False) -> Any:
         self._require(subset is None or is_constant(subset))
-        return self._finish(self._on(Rows(self._rows.proof, self._rows)), inplace)
+        return self._finish(self._on(RowSet(self._rows.proof, self._rows)), inplace)
 
-    def _do_reindex(self, index: Any, *, method: Any = None, fill_value: Any = None) -> "Frame":
+    def _do_reindex(self, index: Any, *, method: Any = None, fill_value: Any = None) -> "TracedFrame":
         return self._by_column(lambda column: column._do_reindex(index, method=method, fill_value=fill_value))
 
-    def _do_xs(self, asset: Any, axis: Any, level: Any) -> "Frame":
+    def _do_xs(self, asset: Any, axis: Any, level: Any) -> "TracedFrame":
         self._require(self._labels is not None and type(asset) is str and axis == 1 and level in (1, -1, "asset"))
-        return Frame(self._rows, {name: column[asset] for name, column in self._table.items()})
+        return TracedFrame(self._rows, {name: column[asset] for name, column in self._table.items()})
 
     def _do_apply(self, function: Any, axis: Any = 0) -> Values:
         self._require(not is_down(axis, True) and is_pure(function) and self._merged()._lead <= 0)
@@ -213,7 +215,7 @@ class Frame(Opaque):
 
 for _name in OPERATORS:
     if "matmul" not in _name:
-        setattr(Frame, f"__{_name}__", Frame._operate)
+        setattr(TracedFrame, f"__{_name}__", TracedFrame._operate)
 
 
 class Labels(Opaque):
@@ -249,7 +251,7 @@ class ByColumn(Opaque):
         part = self._of[key]
         return self._start(part) if type(part) is Values else ByColumn(self._rows, _of=part, _start=self._start)
 
-    def agg(self, names: Any) -> Frame:
+    def agg(self, names: Any) -> TracedFrame:
         """Of periods."""
         self._require(type(names) is dict)
         return self._of._from({column: self[column].agg(name) for column, name in names.items()}, None)  # type: ignore[no-any-return]

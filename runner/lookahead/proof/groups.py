@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from tapewalk.engine.attributes import is_plain
-from tapewalk.runner.lookahead.proof.stand_in import Opaque, Rows, is_constant, is_pure
+from tapewalk.runner.lookahead.proof.stand_in import Opaque, RowSet, is_constant, is_pure
 
 CUMULATIVE = ("cumsum", "cumprod", "cummax", "cummin")
 LAGS = ("shift", "diff", "pct_change")
@@ -19,7 +19,7 @@ WINDOWS = {  # with their leading arguments
 }
 
 
-class Window(Opaque):
+class Windowed(Opaque):
     def __init__(self, series: Any, name: str, /, *values: Any, **named: Any) -> None:
         series._require(len(values) <= len(WINDOWS[name]) and named.keys() <= {*WINDOWS[name], "closed"})
         named |= dict(zip(WINDOWS[name], values, strict=False))
@@ -58,7 +58,7 @@ class Groups(Opaque):
         return running if name in (*CUMULATIVE, *LAGS, "cumcount", "ffill") else self._refuse()
 
 
-class Periods(Opaque):
+class Resampled(Opaque):
     """`resample`. Unless a period is labelled with its end, its figure is one period ahead of its label."""
 
     def __init__(self, series: Any, rule: Any, *, closed: Any = None, label: Any = None) -> None:
@@ -66,7 +66,7 @@ class Periods(Opaque):
         sides: Any = pd.Grouper(freq=rule, closed=closed, label=label)
         series._require((sides.closed, sides.label) != ("right", "left"))
         lead = 0 if (sides.closed, sides.label) == ("left", "right") else 1
-        rows = series._rows.all.periods.setdefault((rule, sides.closed, sides.label), Rows(series._rows.proof))
+        rows = series._rows.all.periods.setdefault((rule, sides.closed, sides.label), RowSet(series._rows.proof))
         rows.counts_leads, rows.periods_of = True, series._rows.all
         series._require(series._rows is series._rows.all)
         super().__init__(rows, _of=series._but(rows=rows, lead=lead))

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.engine.attributes import is_plain
-from tapewalk.runner.lookahead.proof.frames import Frame
+from tapewalk.runner.lookahead.proof.frames import TracedFrame
 from tapewalk.runner.lookahead.proof.stand_in import (
     NO_PRICES,
     Length,
     Opaque,
-    Rows,
+    RowSet,
     is_constant,
     is_numeric_type,
     is_stand_in,
@@ -39,7 +39,7 @@ TA_LIB = frozenset(
 
 
 def _table(value: Any) -> Any:
-    return value._merged() if type(value) is Frame else value
+    return value._merged() if type(value) is TracedFrame else value
 
 
 def _cell_by_cell(some: Opaque, *values: Any, **named: Any) -> Values:
@@ -55,7 +55,7 @@ def _method(name: str) -> Rule:
     """A function that does what the method of this name does."""
 
     def rule(some: Opaque, first: Any, *values: Any, **named: Any) -> Any:
-        some._require(type(first) in (Values, Frame))
+        some._require(type(first) in (Values, TracedFrame))
         return getattr(first, name)(*values, **named)
 
     return rule
@@ -85,7 +85,7 @@ def _select(some: Opaque, condlist: Any, choicelist: Any, default: Any = 0) -> V
 
 
 def _array(some: Opaque, values: Any, dtype: Any = None, *, copy: Any = None) -> Values:
-    some._require(type(values) in (Values, Frame))
+    some._require(type(values) in (Values, TracedFrame))
     return _table(values)._do_to_numpy(dtype, bool(copy))  # type: ignore[no-any-return]
 
 
@@ -114,7 +114,7 @@ def _np_diff(some: Opaque, values: Any, *, prepend: Any, axis: int = -1) -> Valu
     return values._but(kind="numpy", columns=None)  # type: ignore[no-any-return]
 
 
-def _rows_of(some: Opaque, index: Any) -> Rows:
+def _rows_of(some: Opaque, index: Any) -> RowSet:
     some._require(type(index) is Values and index._kind == "times")
     return index._rows  # type: ignore[no-any-return]
 
@@ -122,7 +122,7 @@ def _rows_of(some: Opaque, index: Any) -> Rows:
 def _series(some: Opaque, data: Any = None, index: Any = None, dtype: Any = None, name: Any = None) -> Values:
     some._require((dtype is None or is_numeric_type(dtype)) and is_plain(type(name)))
     if index is not None:
-        return Frame(_rows_of(some, index), {})._column_from(data)._as_mask(False)
+        return TracedFrame(_rows_of(some, index), {})._column_from(data)._as_mask(False)
     some._require(type(data) is Values and data._ndim == 1)
     if data._kind == "pandas":
         return data._but()  # type: ignore[no-any-return]
@@ -131,7 +131,7 @@ def _series(some: Opaque, data: Any = None, index: Any = None, dtype: Any = None
 
 
 def _data_frame(some: Opaque, data: Any = None, index: Any = None, columns: Any = None) -> Any:
-    if type(data) is Frame and index is None and columns is None:
+    if type(data) is TracedFrame and index is None and columns is None:
         return data._do_copy()
     if type(data) is dict or (data is None and columns is None):
         some._require(columns is None)
@@ -140,7 +140,7 @@ def _data_frame(some: Opaque, data: Any = None, index: Any = None, columns: Any 
         if index is None:
             some._require(rows is rows.all or first._kind == "pandas")  # type: ignore[union-attr]
             some._require(all(type(each) is not Values or each._rows is rows for each in data.values()))
-        frame = Frame(rows, {})
+        frame = TracedFrame(rows, {})
         for name, value in (data or {}).items():
             frame[name] = value
         return frame
@@ -157,30 +157,30 @@ def _concat(some: Opaque, objs: Any, *, axis: Any = 0, keys: Any = None, sort: b
     named = objs if type(objs) is dict else None if keys is None else dict(zip(keys, objs, strict=True))
     if named is not None:
         return _data_frame(some, named)
-    if all(type(each) is Frame for each in objs):
-        return functools.reduce(Frame._do_join, objs)
+    if all(type(each) is TracedFrame for each in objs):
+        return functools.reduce(TracedFrame._do_join, objs)
     table = merged(map(_table, objs), some)
     some._require(table._lead <= 0 and all(_table(each)._kind == "pandas" for each in objs))
     return table
 
 
 def _slower(some: Opaque, candles: Any, interval: Any, compute: Any = None) -> Any:
-    some._require(type(candles) is Frame and is_plain(type(interval)) and candles._merged()._lead <= 0)
+    some._require(type(candles) is TracedFrame and is_plain(type(interval)) and candles._merged()._lead <= 0)
     some._require(candles._rows is candles._rows.all)
-    slow = Rows(some._rows.proof)
+    slow = RowSet(some._rows.proof)
 
     def spread(result: Any) -> Any:
         if issubclass(type(result), tuple):
             parts = [*map(spread, result)]
             return type(result)(*parts) if hasattr(result, "_fields") else tuple(parts)
-        some._require(type(result) in (Values, Frame) and result._rows.all is slow)
-        if type(result) is Frame:
+        some._require(type(result) in (Values, TracedFrame) and result._rows.all is slow)
+        if type(result) is TracedFrame:
             table = {name: spread(column) for name, column in result._table.items()}
-            return Frame(candles._rows, table, result._labels)
+            return TracedFrame(candles._rows, table, result._labels)
         return Values(candles._rows, 0, result._ndim, columns=result._columns)
 
     table = {name: column._but(rows=slow, lead=0) for name, column in candles._table.items()}
-    frame = Frame(slow, table, candles._labels)
+    frame = TracedFrame(slow, table, candles._labels)
     return spread(frame if compute is None else compute(frame))
 
 
@@ -188,11 +188,11 @@ class Passed(Opaque):
     """Data with times of its own that was passed to the strategy. It may only be joined, with a delay."""
 
 
-def _join_extra(some: Opaque, candles: Any, values: Any, *, lag: Any) -> Frame:
+def _join_extra(some: Opaque, candles: Any, values: Any, *, lag: Any) -> TracedFrame:
     real = values._real if type(values) is Passed else values
-    some._require(type(candles) is Frame and type(real) in (pd.Series, pd.DataFrame) and is_plain(type(lag)))
+    some._require(type(candles) is TracedFrame and type(real) in (pd.Series, pd.DataFrame) and is_plain(type(lag)))
     names = real.columns if real.ndim == 2 else [real.name or "extra"]
-    return candles._do_join(Frame(candles._rows, {name: Values(candles._rows, 0) for name in names}))  # type: ignore[no-any-return]
+    return candles._do_join(TracedFrame(candles._rows, {name: Values(candles._rows, 0) for name in names}))  # type: ignore[no-any-return]
 
 
 def _vwap(some: Opaque, *values: Any, **named: Any) -> Any:
@@ -200,23 +200,23 @@ def _vwap(some: Opaque, *values: Any, **named: Any) -> Any:
 
 
 def _length(some: Opaque, value: Any) -> Length:
-    some._require(type(value) in (Values, Frame))
+    some._require(type(value) in (Values, TracedFrame))
     return Length(value._rows)
 
 
 def _ta_lib(name: str, is_abstract: bool) -> Rule:
     def rule(some: Opaque, *values: Any, **named: Any) -> Any:
         outputs = _ta_lib_outputs(name)
-        if is_abstract and values and type(values[0]) is Frame:
+        if is_abstract and values and type(values[0]) is TracedFrame:
             frame, settings = values[0], [*values[1:], *named.values()]
             some._require(is_constant(settings) and "prices" not in named and not frame._is_of_assets())
             read = {"open", "high", "low", "close", "volume", *(each for each in settings if type(each) is str)}
             lead = max(column._lead for key, column in frame._table.items() if key in read)
             some._require(lead <= 0 or frame._rows.periods_of)  # it need not read the column that looks ahead
             table = {output: Values(frame._rows, lead) for output in outputs}
-            return Frame(frame._rows, table) if len(outputs) > 1 else table[outputs[0]]
+            return TracedFrame(frame._rows, table) if len(outputs) > 1 else table[outputs[0]]
         arguments = [*values, *named.values()]
-        some._require(all(type(each) is not Frame for each in arguments))
+        some._require(all(type(each) is not TracedFrame for each in arguments))
         result = _cell_by_cell(some, *arguments)
         kinds = {each._kind for each in arguments if type(each) is Values}
         kind = kinds.pop() if len(kinds) == 1 and (not is_abstract or kinds == {"numpy"}) else "other"
@@ -284,7 +284,7 @@ def _array_function(self: Opaque, function: Any, _: Any, values: Any, named: Any
     return self._refuse() if rule is None else rule(self, *values, **named)
 
 
-Values.__array_function__ = Frame.__array_function__ = _array_function  # type: ignore[attr-defined]
+Values.__array_function__ = TracedFrame.__array_function__ = _array_function  # type: ignore[attr-defined]
 
 
 class Model(Opaque):

@@ -21,22 +21,22 @@ class Unproven(BaseException):
     """Not an Exception, so that a strategy's own `except` does not take it."""
 
 
-class Rows:
+class RowSet:
     """The rows that some stand-ins have in common: the candles', slower candles', or a selection of either."""
 
-    def __init__(self, proof: "Proof", among: "Rows | None" = None) -> None:
+    def __init__(self, proof: "Proof", among: "RowSet | None" = None) -> None:
         self.proof = proof
-        self.all: Rows = self if among is None else among.all
+        self.all: RowSet = self if among is None else among.all
         self.counts_leads = False  # whether their values may look ahead, by a number of these rows
-        self.periods: dict[Any, Rows] = {}  # what `resample` made of them, by its arguments
-        self.periods_of: Rows | None = None
+        self.periods: dict[Any, RowSet] = {}  # what `resample` made of them, by its arguments
+        self.periods_of: RowSet | None = None
 
 
 class Proof:
     def __init__(self) -> None:
         self.has_failed = False  # even if the strategy caught `Unproven`
         self.has_views = False  # NumPy arrays that show what is written to a Series later
-        self.rows = Rows(self)
+        self.rows = RowSet(self)
         self.rows.counts_leads = True
 
     def require(self, condition: object) -> None:
@@ -51,9 +51,9 @@ class Proof:
 class Opaque:
     """Refuses all but what a subclass allows, `isinstance` included."""
 
-    _rows: Rows
+    _rows: RowSet
 
-    def __init__(self, rows: Rows, **members: Any) -> None:
+    def __init__(self, rows: RowSet, **members: Any) -> None:
         vars(self).update(members, _rows=rows)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:

@@ -18,10 +18,10 @@ from tapewalk.engine.copying import copy_for, is_model
 from tapewalk.runner.compare import WITHOUT_DATA, alike
 from tapewalk.runner.lookahead.containers import holds
 from tapewalk.runner.lookahead.differences import WHOLE, Place
-from tapewalk.runner.lookahead.proof.frames import Frame
+from tapewalk.runner.lookahead.proof.frames import TracedFrame
 from tapewalk.runner.lookahead.proof.libraries import Model, Passed, predicts_by_row
 from tapewalk.runner.lookahead.proof.rebinding import Rebinder
-from tapewalk.runner.lookahead.proof.stand_in import Opaque, Proof, Rows, Unproven, is_stand_in
+from tapewalk.runner.lookahead.proof.stand_in import Opaque, Proof, RowSet, Unproven, is_stand_in
 from tapewalk.runner.lookahead.proof.values import Listed, Values
 from tapewalk.runner.lookahead.survey import Survey, follows_the_candles
 
@@ -63,18 +63,20 @@ def trace_prepare(given: Survey) -> Trace | None:
     return None if proof.has_failed or is_hidden else Trace(values, passed)
 
 
-def _frame(names: Iterable[Any], rows: Rows) -> Frame:
-    return Frame(rows, {name: Values(rows, 0) for name in names})
+def _frame(names: Iterable[Any], rows: RowSet) -> TracedFrame:
+    return TracedFrame(rows, {name: Values(rows, 0) for name in names})
 
 
-def _candles(real: pd.DataFrame, rows: Rows, is_portfolio: bool) -> Frame:
+def _candles(real: pd.DataFrame, rows: RowSet, is_portfolio: bool) -> TracedFrame:
     if not is_portfolio:
         return _frame(FIELDS if len(real.columns) == len(FIELDS) else real.columns.tolist(), rows)
     assets = real.columns.unique(1)
-    return Frame(rows, {name: Values(rows, 0, 2, columns=assets) for name in real.columns.unique(0)}, real.columns)
+    return TracedFrame(
+        rows, {name: Values(rows, 0, 2, columns=assets) for name in real.columns.unique(0)}, real.columns
+    )
 
 
-def _put_stand_ins(twin: Any, given: Survey, rows: Rows, rebinder: Rebinder) -> dict[Path, Any]:
+def _put_stand_ins(twin: Any, given: Survey, rows: RowSet, rebinder: Rebinder) -> dict[Path, Any]:
     """Replace the data and the closed objects that a strategy holds."""
     passed: dict[Path, Any] = {}
     for path, value in given.values.items():
@@ -93,7 +95,7 @@ def _put_stand_ins(twin: Any, given: Survey, rows: Rows, rebinder: Rebinder) -> 
     return passed
 
 
-def _for_data(path: Path, value: Any, given: Survey, rows: Rows) -> Opaque:
+def _for_data(path: Path, value: Any, given: Survey, rows: RowSet) -> Opaque:
     feed, kind = given.feed, type(value)
     if path in given.series and kind in (pd.Series, pd.DataFrame, np.ndarray) and len(value) == feed.length:
         if kind is np.ndarray:
@@ -117,12 +119,12 @@ def proven(trace: Trace, stored: Survey) -> Proven | None:
         real, kind = stored.values[path], type(traced)
         if kind is Listed:
             traced, kind = traced._of, Values
-        if kind is Values or kind is Frame:
+        if kind is Values or kind is TracedFrame:
             if not _is_series_like(path, traced, stored):
                 return None
-            for name, column in traced._table.items() if kind is Frame else [(WHOLE, traced)]:
+            for name, column in traced._table.items() if kind is TracedFrame else [(WHOLE, traced)]:
                 if column._lead > 0:
-                    if kind is Frame and column._ndim > 1:  # its columns are not these names
+                    if kind is TracedFrame and column._ndim > 1:  # its columns are not these names
                         return None
                     found.ahead[Place(path, name)] = int(column._lead)
         elif is_stand_in(traced):
@@ -141,7 +143,7 @@ def _is_series_like(path: Path, traced: Any, stored: Survey) -> bool:
         return False
     if path in stored.stamps and not isinstance(stored.values[path].index, pd.DatetimeIndex):
         return False
-    if type(traced) is Frame:
+    if type(traced) is TracedFrame:
         return isinstance(real, pd.DataFrame) and (traced._is_of_assets() or real.columns.tolist() == [*traced._table])
     if isinstance(real, list):
         return bool(np.ndim(real[0]) + 1 == traced._ndim)

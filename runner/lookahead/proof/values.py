@@ -10,12 +10,12 @@ import pandas as pd
 from tapewalk.engine.attributes import is_plain
 from tapewalk.indicators.internal.apply import StandIn
 from tapewalk.runner.lookahead.guards import OPERATORS
-from tapewalk.runner.lookahead.proof.groups import CUMULATIVE, LAGS, WINDOWS, Groups, Periods, Window
+from tapewalk.runner.lookahead.proof.groups import CUMULATIVE, LAGS, WINDOWS, Groups, Resampled, Windowed
 from tapewalk.runner.lookahead.proof.stand_in import (
     NO_PRICES,
     Length,
     Opaque,
-    Rows,
+    RowSet,
     is_constant,
     is_numeric_type,
     is_pure,
@@ -58,7 +58,7 @@ class Values(Opaque, StandIn):
     _kind: Kind
     _columns: pd.Index | None
 
-    def __init__(self, rows: Rows, lead: float, ndim: int = 1, kind: Kind = "pandas", columns: Any = None) -> None:
+    def __init__(self, rows: RowSet, lead: float, ndim: int = 1, kind: Kind = "pandas", columns: Any = None) -> None:
         if not rows.counts_leads:  # which rows there are depends on the present, and the next may be any time later
             rows.proof.require(lead <= 0)
             lead = 0
@@ -87,7 +87,7 @@ class Values(Opaque, StandIn):
             self._require(each._ndim == self._ndim or by_rows)
             if each._rows is not rows:  # only labels can match different rows
                 self._require(each._rows.all is rows.all and each._kind == "pandas" and kinds == {"pandas"})
-                rows = Rows(rows.proof, rows)
+                rows = RowSet(rows.proof, rows)
             if each._ndim > 1 and each._kind == "pandas" and each._columns is not columns:
                 columns = each._columns if ndim == 1 or kinds == {"numpy"} else None
             lead, ndim = max(lead, each._lead), max(ndim, each._ndim)
@@ -108,11 +108,11 @@ class Values(Opaque, StandIn):
         vars(self)["_lead"] = result._lead
         return self
 
-    def _selected(self) -> Rows:
+    def _selected(self) -> RowSet:
         """The rows at which this mask is true."""
         self._require(self._ndim == 1 and self._lead <= 0)
         if "_selection" not in vars(self):
-            vars(self)["_selection"] = Rows(self._rows.proof, self._rows)
+            vars(self)["_selection"] = RowSet(self._rows.proof, self._rows)
         return vars(self)["_selection"]  # type: ignore[no-any-return]
 
     def _is_mask(self) -> bool:
@@ -278,7 +278,7 @@ class Values(Opaque, StandIn):
 
     def _do_dropna(self) -> "Values":
         self._require(self._ndim == 1 and self._kind == "pandas")
-        return self._but(rows=Rows(self._rows.proof, self._rows))
+        return self._but(rows=RowSet(self._rows.proof, self._rows))
 
     def _do_reindex(
         self, index: Any = None, *, columns: Any = None, method: Any = None, fill_value: Any = None
@@ -294,8 +294,8 @@ class Values(Opaque, StandIn):
         self._require(index._rows.all is self._rows.all)
         return self._but(rows=index._rows)
 
-    def _do_resample(self, *values: Any, **named: Any) -> Periods:
-        return Periods(self, *values, **named)
+    def _do_resample(self, *values: Any, **named: Any) -> Resampled:
+        return Resampled(self, *values, **named)
 
     def _do_groupby(self, by: Any, **named: Any) -> Groups:
         keys = by if type(by) is list else [by]
@@ -335,7 +335,7 @@ class Values(Opaque, StandIn):
 
 _FAMILIES: tuple[tuple[Iterable[str], Any], ...] = (
     (LAGS, Values._lagged),
-    (WINDOWS, Window),
+    (WINDOWS, Windowed),
     (CUMULATIVE, Values._cumulative),
     ((*ACROSS, "rank", "argsort"), Values._across),
     (("isna", "notna", "isnull", "notnull"), Values._missing),
