@@ -38,10 +38,9 @@ class Blend(Strategy):
         for strategy in strategies:
             if not isinstance(strategy, Strategy):
                 raise SettingError(f"Blend takes instances of strategies, not {strategy!r}")
-        super().__init__(list(strategies), shares)
+        super().__init__([copy.copy(strategy) for strategy in strategies], shares)  # one may be listed twice
 
     def fit(self, candles: pd.DataFrame) -> None:
-        self.strategies = [copy.copy(strategy) for strategy in self.strategies]  # one may be listed twice
         for strategy in self.strategies:
             vars(strategy)[CONTEXT] = vars(self)[CONTEXT]
             if overrides(strategy, "fit"):
@@ -52,7 +51,6 @@ class Blend(Strategy):
         self.shares = [1 / count] * count if self.shares is None else list(self.shares)
         if len(self.shares) != count or not all(is_finite(share) and share >= 0 for share in self.shares):
             raise SettingError(f"shares must be {count} numbers of at least 0, not {self.shares!r}")
-        self.strategies = [copy.copy(strategy) for strategy in self.strategies]
         for strategy in self.strategies:
             strategy.prepare(candles.copy(deep=False))
         self.warmup = min(strategy.warmup for strategy in self.strategies)
