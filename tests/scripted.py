@@ -40,8 +40,8 @@ class Mirror:
     def sell(self, units, **terms):
         return (self.market.sell if self.side > 0 else self.market.buy)(units, **self._prices(terms))
 
-    def target(self, units):
-        self.market.target(self.side * units)
+    def target(self, units, **terms):
+        self.market.target(self.side * units, **terms)
 
     def target_weight(self, share, **terms):
         self.market.target_weight(self.side * share, **terms)

@@ -5,120 +5,28 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
+from random_orders import (
+    AT_CLOSE,
+    BUY,
+    CANCEL,
+    EXITS,
+    LIMIT,
+    NAMES,
+    SELL,
+    TARGET,
+    TRAIL,
+    WEIGHT,
+    assert_same,
+    brokers,
+    portfolios,
+    run,
+    tables,
+)
 
 from tapewalk import Strategy, testing
 from tapewalk.runner.backtest import Backtester
 
 from scripted import mirrored
-
-NAMES = ("A", "B", "C")
-CANDLE, ASSET, ACTION, SIZE, LIMIT, STOP, LOSS, GAIN, TRAIL, EXPIRES, LINK = range(11)
-BUY, SELL, TARGET, WEIGHT, AT_CLOSE, CANCEL, CANCEL_ALL, EXITS = range(8)
-
-
-class Orders(Strategy):
-    """Plays a table of orders, whose levels are offsets from the last close; 0 stands for none."""
-
-    table: tuple
-    side: int = 1
-    names: tuple = ("asset",)
-
-    def prepare(self, candles):
-        self.rows = np.array(self.table, float).reshape(1, -1, 11)
-        self.last = 0
-
-    def level(self, asset, offset):
-        price = asset.close[-1] + self.side * offset
-        return price if offset != 0 and price > 0 else None
-
-    def on_candle(self, market):
-        for row in self.rows[0]:
-            asset = market.assets[self.names[int(row[ASSET]) % len(self.names)]]
-            if row[CANDLE] == market.index:
-                self.act(asset, row)
-
-    def act(self, asset, row):
-        action, size = row[ACTION], row[SIZE] * self.side
-        way = -1 if action == SELL else 1
-        loss, gain = self.level(asset, -way * row[LOSS]), self.level(asset, way * row[GAIN])
-        trail = row[TRAIL] / 100 if row[TRAIL] else None
-        if action in (BUY, SELL):
-            limit, stop = self.level(asset, row[LIMIT]), self.level(asset, row[STOP])
-            expires, link = int(row[EXPIRES]) if row[EXPIRES] else None, self.last if row[LINK] else None
-            if way * self.side > 0:
-                self.last = asset.buy(
-                    abs(size),
-                    limit=limit,
-                    stop=stop,
-                    expires=expires,
-                    oco=link,
-                    stop_loss=loss,
-                    take_profit=gain,
-                    trail_pct=trail,
-                )
-            else:
-                self.last = asset.sell(
-                    abs(size),
-                    limit=limit,
-                    stop=stop,
-                    expires=expires,
-                    oco=link,
-                    stop_loss=loss,
-                    take_profit=gain,
-                    trail_pct=trail,
-                )
-        elif action == TARGET:
-            asset.target(size)
-        elif action == WEIGHT:
-            asset.target_weight(size / 8, row[TRAIL] / 100)
-        elif action == AT_CLOSE:
-            self.last = asset.buy(abs(size), at_close=True) if size > 0 else asset.sell(abs(size), at_close=True)
-        elif action == CANCEL:
-            asset.cancel(self.last)
-        elif action == CANCEL_ALL:
-            asset.cancel_all()
-        else:
-            asset.set_exits(stop_loss=loss, take_profit=gain, trail_pct=trail)
-
-
-def tables(actions=(BUY, SELL) * 3 + tuple(range(8)), trails=(0, 0, 2, 5), candles=12):
-    offset, distance = st.just(0) | st.integers(-5, 5), st.just(0) | st.integers(-1, 6)
-    columns = [st.integers(0, candles), st.integers(0, 2), st.sampled_from(actions), st.integers(-9, 9), offset, offset]
-    columns += [distance, distance, st.sampled_from(trails), st.integers(0, 3), st.integers(0, 1)]
-    return st.lists(st.tuples(*columns), min_size=8, max_size=30).map(tuple)
-
-
-brokers = st.fixed_dictionaries(
-    {"cash": st.sampled_from([1000, 300, 10_000])},
-    optional={
-        "fee": st.just(0.002),
-        "maker_fee": st.just(-0.001),
-        "fee_per_order": st.just(1.0),
-        "slippage": st.just(0.003),
-        "leverage": st.just(4),
-        "maintenance_margin": st.just(0.1),
-        "lot": st.sampled_from([1, 0.3]),
-        "multiplier": st.just(2),
-        "volume_share": st.just(0.3),
-        "interest": st.just(5.0),
-        "borrow_rate": st.just(5.0),
-        "deposits": st.just({"amount": 10, "every": "day"}),
-        "fill": st.just("close"),
-        "limit_fill": st.just("touch"),
-    },
-)
-portfolios = testing.portfolios(NAMES, 8, 16)
-
-
-def run(table, candles, side=1, **options):
-    names = NAMES if isinstance(candles, dict) else ("asset",)
-    return Backtester(candles, **{"compiled": True, "check": False, **options}).run(Orders(table, side, names))
-
-
-def assert_same(one, other):
-    pd.testing.assert_frame_equal(one.fills, other.fills, check_exact=True)
-    pd.testing.assert_frame_equal(one.rejections, other.rejections, check_exact=True)
-    assert one.equity.tolist() == other.equity.tolist()
 
 
 @settings(max_examples=120)
@@ -132,7 +40,11 @@ def test_the_books_balance_and_fills_are_possible(table, assets, broker):
     assert np.allclose(held, result.position[list(NAMES)], atol=1e-7)
     marked = (held * result.candles["close"].ffill()).iloc[-1].sum() * size
     cash = (
-        broker["cash"] + result.deposits.sum() - result.financing - (fills.units * fills.price * size + fills.fee).sum()
+        broker["cash"]
+        + result.deposits.sum()
+        + result.cash_interest
+        - result.financing
+        - (fills.units * fills.price * size + fills.fee).sum()
     )
     assert result.equity.iloc[-1] == approx(cash + marked, abs=1e-6)
 
@@ -150,7 +62,11 @@ def test_the_books_balance_and_fills_are_possible(table, assets, broker):
 
 @given(tables(), testing.candles(8, 16), brokers)
 def test_no_fill_adds_exposure_past_the_leverage(table, candles, broker):
-    broker = {name: value for name, value in broker.items() if name not in ("interest", "borrow_rate", "deposits")}
+    broker = {
+        name: value
+        for name, value in broker.items()
+        if name not in ("interest", "cash_rate", "borrow_rate", "deposits")
+    }
     cash, size = broker["cash"], broker.get("multiplier", 1)
     for fill in run(table, candles, **broker).fills.itertuples():
         cash -= fill.units * fill.price * size + fill.fee
@@ -169,7 +85,18 @@ def test_compiled_equals_plain_python(table, assets, broker):
 def test_lone_requests_fill_as_they_do_in_plain_python(table, candles, broker, is_simple):
     """Compiled hooks take a shortcut through these, which plain ones do not."""
     table = tuple((*row[:LIMIT], 0, 0, 0, 0, *row[TRAIL:]) for row in table)
-    simple = ("cash", "fee", "fee_per_order", "slippage", "leverage", "lot", "multiplier")
+    simple = (
+        "cash",
+        "fee",
+        "fee_per_order",
+        "slippage",
+        "leverage",
+        "lot",
+        "multiplier",
+        "maintenance_margin",
+        "min_fee",
+        "allow_short",
+    )
     broker = {name: value for name, value in broker.items() if name in simple or not is_simple}
     assert_same(run(table, candles, **broker), run(table, candles, compiled=False, **broker))
 
