@@ -202,6 +202,12 @@ class Feed:
         return [_last_listed(prices[CLOSES]) for prices in self.prices]
 
     @cached_property
+    def member_bits(self) -> np.ndarray:
+        """The universe's mask, in words of 64 bits."""
+        packed = np.packbits(np.ravel(self.extras.members), bitorder="little")  # type: ignore[arg-type]
+        return np.pad(packed, (0, -len(packed) % 8)).view(np.int64)
+
+    @cached_property
     def quotes(self) -> tuple[Floats, Floats] | None:
         """The candles' bids and asks by field, asset and time."""
         return self.extras.quotes or (

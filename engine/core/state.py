@@ -242,7 +242,7 @@ class Events:
     dividends: Timetable
     rolls: Timetable
     flows: Timetable  # written: what each asset paid in or out, apart from its fills
-    members: Pointer[bool]
+    members: Pointer[int]  # a bit for each asset and candle
     has_universe: bool
     fills_before: int  # this candle
 

@@ -68,4 +68,4 @@ def position_in_lots(asset: Asset, wanted: float) -> float:
 @routine
 def on_tick(asset: Asset, level: float, direction: float) -> float:
     """Round a price in a direction."""
-    return level if asset.tick == 0 else _whole_steps(level, asset.tick / asset.real_shares, direction)
+    return level if asset.tick == 0 else _whole_steps(level, asset.tick * asset.real_shares, direction)

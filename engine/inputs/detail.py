@@ -20,6 +20,7 @@ from tapewalk.engine.inputs.dated import span_of
 from tapewalk.errors import DataError, SettingError
 
 _ROUNDING = 1e-6
+_STRAY = 0.02  # of the price
 _MEND = "give detail of the same market, zone, hours and adjustment, or make the candles from it with `resample`"
 Columns = Sequence[Floats]  # open, high, low, close
 Mask = NDArray[np.bool_]
@@ -155,11 +156,18 @@ def _check_prices(
 def _check_quotes(
     bid: Floats, ask: Floats, starts: Integers, ends: Integers, times: pd.DatetimeIndex, candles: Columns
 ) -> Mask:
-    """Candles may be of bids, mids or trades, so quotes need only keep within a spread and a usual range."""
+    """Which candles their quotes cover.
+
+    Candles may be of bids, mids or trades, and quotes move between trades. So quotes contradict a candle only if
+    none comes within a spread and a usual range of it, or one strays far.
+    """
     high, low = candles[1], candles[2]
     slack = np.nanmedian(high - low) + _each(np.maximum, ask - bid, starts, ends) + _ROUNDING * np.abs(high)
     top, bottom = _each(np.maximum, bid, starts, ends), _each(np.minimum, ask, starts, ends)
-    is_above, is_below = top > high + (high - low) + slack, bottom < low - (high - low) - slack
+    lowest, highest = _each(np.minimum, bid, starts, ends), _each(np.maximum, ask, starts, ends)
+    far = slack + (high - low) + _STRAY * np.abs(high)
+    is_above = (lowest > high + slack + (high - low)) | (top > high + far)
+    is_below = (highest < low - slack - (high - low)) | (bottom < low - far)
     if (is_above | is_below).any():
         row = int((is_above | is_below).argmax())
         quote = f"a bid of {top[row]:.10g}" if is_above[row] else f"an ask of {bottom[row]:.10g}"

@@ -179,7 +179,7 @@ class RunSetup:
             point(getattr(events, name), "values", values)
         if feed.extras.members is not None:
             events.has_universe = True
-            point(events, "members", feed.extras.members)
+            point(events, "members", feed.member_bits)
         for column, asset in enumerate(assets):
             if (rates := self.rates_of(column)) is not None:
                 asset.currency, asset.rate = self.currencies[column], rates[max(self.first - 1, 0)]

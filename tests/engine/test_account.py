@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tapewalk import SettingError, TapewalkWarning, backtest, read_candles
+from tapewalk import SettingError, Strategy, TapewalkWarning, backtest, read_candles
 from tapewalk.strategies import BuyAndHold
 from tapewalk.testing import candle_table
 
 from scripted import Script, both_sides, fills, play, profit
-from support import shared
+from support import both_ways, shared
 
 YEAR = 365.25
 
@@ -179,3 +179,20 @@ def test_a_holiday_on_the_last_day_is_no_delisting():
 def test_a_delisting_is_reported():
     result = play({"GONE": candle_table(100, 100), "B": candle_table(*[100] * 4)}, lambda m: m["GONE"].buy(1))
     assert "closed as delisted, at the last close in the data (GONE)" in " ".join(repr(result).split())
+
+
+class HoldsMembers(Strategy):
+    def on_candle(self, market):
+        for asset in market.assets:
+            asset.record("tradable", asset.tradable)
+            asset.target(1)
+
+
+@both_ways
+def test_only_members_of_the_universe_are_held(compiled):
+    spells = {"A": ("2024-01-01", "2024-02-10"), "B": ("2024-02-05", None)}
+    result = backtest(
+        HoldsMembers(), dict.fromkeys("AB", candle_table(*[100] * 50)), universe=spells, compiled=compiled
+    )
+    assert result.recorded["tradable"].sum().tolist() == [40, 15]
+    assert list(zip(result.fill_rows, result.fills.units, strict=True)) == [(1, 1), (36, 1), (41, -1)]

@@ -83,9 +83,9 @@ def test_prepare_sees_nothing_of_a_later_split():
         def on_candle(self, market):
             pass
 
-    splitting, steady = SPLITS_IN_FOUR, with_actions([100] * 4)
+    in_two = with_actions([100, 100, 100, 50], splits=[1, 1, 1, 2])
     for adjust in (True, False):
-        one, other = (backtest(Looks(), own, adjust=adjust, check=False) for own in (splitting, steady))
+        one, other = (backtest(Looks(), own, adjust=adjust, check=False) for own in (SPLITS_IN_FOUR, in_two))
         assert one.strategy.first == other.strategy.first
 
 

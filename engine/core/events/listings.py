@@ -29,7 +29,8 @@ def delist(state: State) -> None:
 
 @routine(inline=True)
 def is_member(state: State, asset: Asset) -> bool:
-    return not state.events.has_universe or state.events.members[asset.column * state.length + state.now]
+    place = asset.column * state.length + state.now
+    return not state.events.has_universe or state.events.members[place >> 6] >> (place & 63) & 1 == 1
 
 
 @deferred
