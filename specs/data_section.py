@@ -277,11 +277,14 @@ class DataSpec(AssetSpec):
         return panel
 
     def load_detail(self, folder: Path) -> pd.DataFrame | dict[str, pd.DataFrame] | None:
-        """What `detail` names. Beside `assets` it is a glob of files that are named after their assets."""
+        """What `detail` names. For a portfolio it is a glob of files that are named after their assets."""
         found = {}
         if self.detail is not None:
             path = path_within(folder, self.detail.path)
-            if self.assets is None and (not glob.has_magic(str(path)) or are_pieces(find_files(path))):
+            is_portfolio = self.assets is not None or (
+                self.path is not None and holds_several(find_files(path_within(folder, self.path))[0], self._reading())
+            )
+            if not is_portfolio:
                 return self.detail.read(path, self)
             found = {stem(file): self.detail.read(file, self) for file in find_files(path)}
         for name, own in self.assets.items() if isinstance(self.assets, dict) else ():

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tapewalk.engine.market import Fill, Market
-from tapewalk.strategies.sleeves import Holding, Sleeve
+from tapewalk.strategies.sleeves import Sleeve, SleeveHolding
 
 _EXIT_REASONS = ("stop_loss", "take_profit", "trailing_stop")
-_FORCED = ("liquidation", "delisted")
+_FORCED = ("liquidation", "delisted", "withdrawal")
 
-Part = tuple[Sleeve, Holding]
+Part = tuple[Sleeve, SleeveHolding]
 
 
 @dataclass
@@ -24,6 +24,7 @@ class NettedAsset:
     position: float = 0.0  # at the last close
     close: float = math.nan  # when the sleeves last asked
     units_in_equity: float = math.nan  # likewise
+    order: int | None = None  # the last netted one
 
     def _parts(self) -> list[Part]:
         column = self.asset.column
@@ -31,7 +32,7 @@ class NettedAsset:
 
     def settle(self) -> None:
         """Share out what happened in the candle that has just closed."""
-        asset, fills, self.fills = self.asset, self.fills, []
+        asset, fills, self.fills = self.asset, _whole_orders(self.fills), []
         parts = self._parts()
         before = asset.position - sum(fill.units for fill in fills)
         if self.position and not math.isclose(before, self.position, abs_tol=1e-9 * abs(asset.position)):  # a split
@@ -80,18 +81,20 @@ class NettedAsset:
             if is_filled:
                 order, reason = (holding.netted[-1], "market") if holding.netted else (0, "target")
                 share = fee * abs(change) / turnover
-                self._book(sleeve, holding, Fill(order, asset.name, change, price, share, reason, 0.0, **holding.tag))
+                self._book(
+                    sleeve, holding, Fill(order, asset.name, change, price, share, reason, 0.0, holding.tag or "")
+                )
             sleeve.statuses |= dict.fromkeys(holding.netted, "filled" if is_filled else "rejected")
-            holding.wanted, holding.weight, holding.netted, holding.tag = None, None, [], {}
+            holding.wanted, holding.weight, holding.netted, holding.tag = None, None, [], None
 
-    def _book(self, sleeve: Sleeve, holding: Holding, fill: Fill) -> None:
+    def _book(self, sleeve: Sleeve, holding: SleeveHolding, fill: Fill) -> None:
         trail = holding.trail_pct
         holding.book(fill.units, fill.price, self.asset.index)
         if holding.owns_exits and holding.units:  # it may have been set for this very entry
             holding.trail_pct = trail
         sleeve.fills.append(fill._replace(position=holding.units))
 
-    def _book_own(self, sleeve: Sleeve, holding: Holding, fill: Fill) -> None:
+    def _book_own(self, sleeve: Sleeve, holding: SleeveHolding, fill: Fill) -> None:
         if fill.order not in holding.guards:
             self._book(sleeve, holding, fill)
             holding.new_exits |= holding.resting[fill.order]
@@ -111,7 +114,7 @@ class NettedAsset:
                 own = fill._replace(units=share * holding.units, fee=fill.fee * abs(holding.units) / held)
                 self._book(sleeve, holding, own)
 
-    def _follow_exits(self, holding: Holding) -> None:
+    def _follow_exits(self, holding: SleeveHolding) -> None:
         """Take up the exits that came with an entry, and move a trailing stop."""
         asset, side = self.asset, math.copysign(1.0, holding.units)
         worst, best = (asset.low[-1], asset.high[-1]) if side > 0 else (asset.high[-1], asset.low[-1])
@@ -135,8 +138,7 @@ class NettedAsset:
             if holding.owns_exits and not is_alone:
                 holding.owns_exits = False
                 asset.clear_exits()
-            has_levels = not math.isnan(holding.stop_loss) or not math.isnan(holding.take_profit)
-            if is_alone and holding.new_exits and (holding.owns_exits or not has_levels):
+            if is_alone and holding.new_exits and (holding.owns_exits or not holding.has_levels):
                 asset.set_exits(**holding.new_exits)
                 holding.trail_pct = holding.new_exits.get("trail_pct", holding.trail_pct)
                 holding.owns_exits, holding.new_exits = True, {}
@@ -146,19 +148,29 @@ class NettedAsset:
             if not holding.is_active:
                 del sleeve.holdings[asset.column]
 
-    def _send_net(self, holdings: list[Holding], asking: list[Holding]) -> None:
-        asset, tag = self.asset, asking[0].tag if len(asking) == 1 else {}
-        if value := asset.unit_value:
+    def _send_net(self, holdings: list[SleeveHolding], asking: list[SleeveHolding]) -> None:
+        asset, tag = self.asset, asking[0].tag if len(asking) == 1 else None
+        if (value := asset.unit_value) > 0:
             self.close, self.units_in_equity = asset.close[-1], asset.equity / value
         units = sum(own.units if own.wanted is None else own.wanted for own in holdings if own.weight is None)
         weights = [own.weight for own in asking if own.weight is not None]
-        if weights:
-            asset.target_weight(sum(weights) + (units / self.units_in_equity if units else 0.0), **tag)
+        if self.order is not None:
+            asset.cancel(self.order)
+        is_level = not weights and abs(units) <= 1e-9 * max(abs(own.units) for own in holdings)
+        units = 0.0 if is_level else units
+        has_orders = any(own.resting or own.has_levels or own.new_exits for own in holdings)
+        if has_orders and len(holdings) > 1:  # a target would undo what another sleeve's order does at the same open
+            asset.target(asset.position)
+            change = units + (sum(weights) * self.units_in_equity if weights else 0.0) - asset.position
+            if abs(change) > 1e-9 * abs(asset.position):
+                place = asset.buy if change > 0 else asset.sell
+                self.order = place(abs(change), cut_to_fit=bool(weights), tag=tag)
+        elif weights:
+            asset.target_weight(sum(weights) + (units / self.units_in_equity if units else 0.0), 0.0, tag)
         else:
-            is_level = abs(units) <= 1e-9 * max(abs(own.units) for own in holdings)
-            asset.target(0.0 if is_level else units, **tag)
+            asset.target(units, tag)
 
-    def _guard(self, holding: Holding) -> None:
+    def _guard(self, holding: SleeveHolding) -> None:
         """Orders that stand in for the exits of a sleeve that shares the asset."""
         side = math.copysign(1.0, holding.units)
         asked = holding.weight if holding.wanted is None else holding.wanted
@@ -175,7 +187,18 @@ class NettedAsset:
             holding.guards[order(units, limit=holding.take_profit, oco=first)] = "take_profit"
 
 
-def _set_levels(holding: Holding, peak: float) -> None:
+def _whole_orders(fills: list[Fill]) -> list[Fill]:
+    """An order that reverses the account's position is two fills there, and one for the sleeve that placed it."""
+    whole: list[Fill] = []
+    for fill in fills:
+        if fill.order and whole and (whole[-1].order, whole[-1].price) == (fill.order, fill.price):
+            first = whole.pop()
+            fill = fill._replace(units=first.units + fill.units, fee=first.fee + fill.fee)
+        whole.append(fill)
+    return whole
+
+
+def _set_levels(holding: SleeveHolding, peak: float) -> None:
     """Replace the kinds of exit that `new_exits` names. A new trailing stop starts from `peak`."""
     side, exits, holding.new_exits = math.copysign(1.0, holding.units), holding.new_exits, {}
 
@@ -197,7 +220,7 @@ def _tighter(side: float, *levels: float) -> float:
     return side * max((side * level for level in levels if not math.isnan(level)), default=math.nan)
 
 
-def _split(holding: Holding, ratio: float) -> None:
+def _split(holding: SleeveHolding, ratio: float) -> None:
     holding.units *= ratio
     holding.wanted = holding.wanted and holding.wanted * ratio
     for name in ("entry_price", "stop_loss", "take_profit"):

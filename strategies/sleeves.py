@@ -16,7 +16,7 @@ _DUST = 1e-9
 
 
 @dataclass
-class Holding:
+class SleeveHolding:
     """A sleeve's part of one asset's position."""
 
     units: float = 0.0
@@ -25,7 +25,7 @@ class Holding:
     # What it asks of the next market fill: a number of units, or else a share of the account's equity.
     wanted: float | None = None
     weight: float | None = None
-    tag: dict[str, Any] = field(default_factory=dict)
+    tag: str | None = None
     netted: list[int] = field(default_factory=list)  # the ids of the market orders that make up `wanted`
     resting: dict[int, dict[str, Any]] = field(default_factory=dict)  # by the account's order, the exits it brings
     # Its exits are the account's own while no other sleeve is in the asset. Otherwise they are the orders `guards`.
@@ -43,6 +43,10 @@ class Holding:
     @property
     def is_active(self) -> bool:
         return bool(self.units or self.asks or self.resting)
+
+    @property
+    def has_levels(self) -> bool:
+        return not (math.isnan(self.stop_loss) and math.isnan(self.take_profit))
 
     def book(self, units: float, price: float, index: int) -> None:
         after = self.units + units
@@ -63,7 +67,7 @@ class Sleeve:
 
     def __init__(self, share: float, market: Market, ids: Iterator[int]) -> None:
         self.share, self.ids = share, ids
-        self.holdings: dict[int, Holding] = {}  # by asset's column
+        self.holdings: dict[int, SleeveHolding] = {}  # by asset's column
         self.statuses: dict[int, str] = {}  # of its market orders
         self.fills: list[Fill] = []  # that it has not heard of
         markets = [SleeveMarket(self, asset, asset.column) for asset in market.assets]
@@ -96,10 +100,10 @@ class SleeveMarket:
         return getattr(self._market, name)
 
     @property
-    def _holding(self) -> Holding:
+    def _holding(self) -> SleeveHolding:
         column = self._market.column if self._column is None else self._column  # a portfolio's market raises
         if (holding := self._sleeve.holdings.get(column)) is None:
-            holding = self._sleeve.holdings[column] = Holding()
+            holding = self._sleeve.holdings[column] = SleeveHolding()
         return holding
 
     @property
@@ -160,7 +164,7 @@ class SleeveMarket:
                 raise OrderError("in a Blend only a market order can be reduce_only, since positions are netted")
             units = min(units, max(-side * holding.units, 0.0))
         elif not (is_finite(units) and units > 0) or terms.keys() - {"tag", "expires"}:
-            # It rests, or the account knows what is wrong with it.
+            # It rests or is cut to fit, or the account knows what is wrong with it.
             order = (self._market.buy if side > 0 else self._market.sell)(units, **terms)
             holding.resting[order] = exits
             return order
@@ -169,24 +173,24 @@ class SleeveMarket:
         else:
             holding.wanted = (holding.units if holding.wanted is None else holding.wanted) + side * units
         holding.new_exits |= exits
-        holding.tag = {"tag": terms["tag"]} if "tag" in terms else {}
+        holding.tag = terms.get("tag")
         holding.netted.append(order := next(self._sleeve.ids))
         self._sleeve.statuses[order] = "open"
         return order
 
-    def target(self, units: float, **tag: Any) -> None:
+    def target(self, units: float, tag: str | None = None) -> None:
         if not is_finite(units):
             raise OrderError(f"a target must be a finite number, not {units!r}")
         holding = self._holding
         holding.wanted, holding.weight, holding.tag = None if units == holding.units else units, None, tag
 
-    def target_weight(self, share: float, tolerance: float = 0.0, **tag: Any) -> None:
+    def target_weight(self, share: float, tolerance: float = 0.0, tag: str | None = None) -> None:
         if not is_finite(share):
             raise OrderError(f"a weight must be a finite number, not {share!r}")
         if tolerance and abs(self.weight - share) <= tolerance:
             self.target(self.position)
         elif share == 0:
-            self.target(0.0, **tag)
+            self.target(0.0, tag)
         else:
             holding = self._holding
             holding.wanted, holding.weight, holding.tag = None, share * self._sleeve.share, tag
