@@ -24,6 +24,7 @@ class Blend(Strategy):
 
     strategies: Sequence[Strategy] = ()
     shares: Sequence[float] | None = None
+    _is_plain = True  # its hooks cannot compile, so a run does not try
 
     def __init__(self, strategies: Any = (), shares: Any = None) -> None:
         if isinstance(strategies, Mapping):
