@@ -6,10 +6,17 @@ import itertools
 import os
 import sys
 import types
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from tapewalk.common.files import OWN_FOLDER, as_prefixes, installed_folders
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def cached(function: F) -> F:
+    """For a function of classes or code, which a notebook makes anew without end."""
+    return functools.lru_cache(maxsize=1024)(function)  # type: ignore[return-value]
 
 
 @functools.cache
@@ -36,6 +43,7 @@ class Mentions(NamedTuple):
     of_self: frozenset[str]  # attributes read from `self`
     read_back: frozenset[str]  # attributes, and keys, read as `x[-1]` or `x[-20:]`
     assigned: frozenset[str]  # attributes set on anything but `self`
+    catches_errors: bool
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -46,14 +54,28 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested_code(constant)
 
 
+@cached
+def catches_errors(code: types.CodeType) -> bool:
+    """Whether it has an `except`, or suppresses errors."""
+    return any(
+        "suppress" in inner.co_names
+        or any(
+            step.opname == "CHECK_EXC_MATCH" or (before.opname, step.opname) == ("PUSH_EXC_INFO", "POP_TOP")
+            for before, step in itertools.pairwise(dis.get_instructions(inner))
+        )
+        for inner in nested_code(code)
+        if inner.co_exceptiontable
+    )
+
+
 def closure_of(function: types.FunctionType) -> list[Any]:
     return [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
 
 
-@functools.lru_cache(maxsize=256)
+@cached
 def mentions(classes: tuple[type, ...], methods: tuple[str, ...]) -> Mentions:
     """Follow these methods through the classes' other methods, and through the user's functions and classes."""
-    found: tuple[set[str], ...] = tuple(set() for _ in Mentions._fields)
+    found: tuple[set[str], ...] = set(), set(), set(), set()
     owners: set[Any] = set(classes)
     inherited: set[str] = set()  # names that may be called through `super`
     seen: set[Any] = set()
@@ -66,7 +88,8 @@ def mentions(classes: tuple[type, ...], methods: tuple[str, ...]) -> Mentions:
                 pending += [scope[name] for scope in scopes if name in scope][: None if name in inherited else 1]
         functions = {function for value in pending for function in _functions_in(value)} - seen
         if not functions:
-            return Mentions(*map(frozenset, found))
+            words, of_self, read_back, assigned = map(frozenset, found)
+            return Mentions(words, of_self, read_back, assigned, any(catches_errors(each.__code__) for each in seen))
         seen |= functions
         pending = []
         for function in functions:

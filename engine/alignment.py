@@ -91,7 +91,7 @@ def _closes(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex
     if interval < DAY:
         return (times + interval).as_unit("us")
     length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
-    return first_instants(times.tz_localize(None) + length, times.tz).as_unit("us")
+    return first_instants(pd.DatetimeIndex(times.tz_localize(None) + length), times.tz).as_unit("us")
 
 
 def _first_closes(instants: Integers, times: pd.DatetimeIndex, interval: pd.Timedelta) -> Integers:

@@ -8,7 +8,6 @@ import datetime
 import decimal
 import enum
 import fractions
-import functools
 import pathlib
 import types
 import typing
@@ -19,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.common.containers import rebuilt
-from tapewalk.common.user_code import is_users
+from tapewalk.common.user_code import cached, is_users
 from tapewalk.engine.core.state import State
 from tapewalk.engine.series import Series
 from tapewalk.engine.views import view_of
@@ -53,13 +52,13 @@ class Alias(typing.NamedTuple):
     first: str
 
 
-@functools.lru_cache(maxsize=1024)
+@cached
 def is_plain(kind: type) -> bool:
     """Whether values of a type are single and cannot change: numbers, text, times."""
     return issubclass(kind, _PLAIN)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached
 def _has_fields(kind: type) -> bool:
     """Strategies, dataclasses and the user's own objects are opened. A library's, such as a model, stay closed."""
     if is_plain(kind) or issubclass(kind, type):
@@ -73,7 +72,7 @@ def _has_fields(kind: type) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached
 def _slots(kind: type) -> tuple[str, ...]:
     members = (item for base in kind.__mro__ for item in vars(base).items())
     return tuple(name for name, member in members if type(member) is types.MemberDescriptorType and name[:2] != "__")

@@ -1,13 +1,12 @@
 """Copies of a strategy that share nothing that a run could change."""
 
 import copy
-import functools
 import types
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from tapewalk.common.user_code import Mentions, mentions, nested_code
+from tapewalk.common.user_code import Mentions, cached, mentions, nested_code
 from tapewalk.engine.attributes import CONTEXT, KIND, SEQUENCES, Alias, Path, fields_of, is_plain, leaves, put
 
 S = TypeVar("S")
@@ -42,7 +41,7 @@ def mentioned_in(strategy: Any, values: dict[Path, Any], methods: tuple[str, ...
 def copy_for(strategy: S, methods: tuple[str, ...], memo: dict[int, Any] | None = None) -> S:
     """A copy on which these methods may run. It shares the models that they only read, as copying one may change it."""
     twin: Any = object.__new__(type(strategy))
-    own = _class_state(type(strategy)) | fields_of(strategy)
+    own = class_state(type(strategy)) | fields_of(strategy)
     vars(twin).update(vars(strategy))
     for name in [name for name in own if name not in vars(twin)]:
         put(twin, (name,), own[name])
@@ -104,13 +103,13 @@ def _duplicate(value: Any, memo: dict[int, Any]) -> Any:
         return value
 
 
-@functools.lru_cache(maxsize=1024)
+@cached
 def own_classes(cls: type) -> tuple[type, ...]:
     """A strategy's class and its bases, the most basic first, without `Strategy` itself."""
     return tuple(base for base in cls.__mro__[-2::-1] if base.__module__ != "tapewalk.engine.strategy")
 
 
-def _class_state(cls: type) -> dict[str, Any]:
+def class_state(cls: type) -> dict[str, Any]:
     """Objects made in the class body, which every run would otherwise share."""
     attributes = {name: value for base in own_classes(cls) for name, value in vars(base).items() if name[:2] != "__"}
     return {name: value for name, value in attributes.items() if _is_stateful(value) and name != "_abc_impl"}

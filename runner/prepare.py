@@ -22,6 +22,7 @@ from tapewalk.runner.lookahead.guards import DatedDict, Refused
 from tapewalk.runner.lookahead.inputs import Inputs
 from tapewalk.runner.lookahead.proof.trace import trace_prepare
 from tapewalk.runner.lookahead.randomness import Dice
+from tapewalk.runner.lookahead.reruns import Reruns
 from tapewalk.runner.lookahead.survey import FEW, Survey, rows_and_leaves
 from tapewalk.runner.lookahead.verdict import CheckOutcome, from_proof, from_reruns
 
@@ -154,7 +155,7 @@ def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: 
     # Whatever is known at the first decision is no secret to any.
     first = int(feed.ticks.searchsorted(vars(strategy).get(CONTEXT, {}).get("tick", feed.ticks[0])))
     floor = max(first, _warmup(strategy))
-    found = from_reruns(given, stored, _prepare, dice, floor, check == "thorough", seconds)
+    found = from_reruns(Reruns(given, stored, feed.frame, _prepare, dice), floor, check == "thorough", seconds)
     if outcome is not None:
         for path, columns in outcome.columns.items():
             found.columns[path] = found.columns.get(path, {}) | columns

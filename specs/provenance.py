@@ -12,8 +12,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from tapewalk.common.files import file_digest
 from tapewalk.common.version import __version__
 from tapewalk.data import fingerprint
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import parameters
-from tapewalk.research.parallel.code_hash import CodeHash
+from tapewalk.research.parallel.code_hash import CodeHash, digest_of
 from tapewalk.specs.load_strategy import source_file
 from tapewalk.specs.spec import Provenance, Spec
 from tapewalk.specs.yaml_document import as_yaml, path_within
@@ -27,7 +28,13 @@ def provenance_of(spec: Spec) -> Provenance:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[library] = importlib.metadata.version(library)
     code = {title: file_digest(path) for name in spec.strategies for title, path in _files_of(spec, name).items()}
-    return Provenance(data=fingerprint(spec.feed.frame), code=code, versions=versions)
+    return Provenance(data=_data_hash(spec.feed), code=code, versions=versions)
+
+
+def _data_hash(feed: Feed) -> str:
+    """Of the candles, and of the finer data within them if there is any."""
+    details = [(each.ticks, each.prices, each.volume, each.quotes) for each in feed.extras.details.values()]
+    return fingerprint(feed.frame) + (f"-{digest_of(details)[:16]}" if details else "")
 
 
 def _files_of(spec: Spec, name: str) -> dict[str, Path]:

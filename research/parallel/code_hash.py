@@ -181,7 +181,7 @@ def _version(module: str | None) -> str:
 def _table(value: Any) -> Iterable[Any]:
     if isinstance(value, pd.DataFrame):
         return value.index, value.columns, *(column.reset_index(drop=True) for _, column in value.items())
-    values = value.to_numpy(value.dtype.base if isinstance(value.dtype, pd.DatetimeTZDtype) else None)
+    values = value.to_numpy(f"M8[{value.dtype.unit}]" if isinstance(value.dtype, pd.DatetimeTZDtype) else None)
     return str(value.dtype), values, value.index if isinstance(value, pd.Series) else None
 
 

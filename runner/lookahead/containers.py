@@ -59,7 +59,7 @@ def stamps_of(table: Any, in_columns: bool = True) -> pd.DatetimeIndex | pd.Peri
     if isinstance(table.index, pd.MultiIndex):
         levels = (as_times(table.index.get_level_values(level)) for level in range(table.index.nlevels))
         return next((level for level in levels if level is not None), None)
-    if (stamps := times_of(table)) is not None or table.ndim == 1 or not in_columns or table.shape[1] < 2:
+    if (stamps := times_of(table)) is not None or isinstance(table, pd.Series) or not in_columns or table.shape[1] < 2:
         return stamps
     names = [str(name).lower() for name in table.columns]
     typed = [place for place, kind in enumerate(table.dtypes) if kind.kind == "M"]

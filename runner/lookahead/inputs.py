@@ -37,7 +37,7 @@ class Inputs:
             return np.arange(len(labels))
         named = mentioned_in(self._survey.strategy, self._survey.values, ("fit", "prepare"))
         if "join_extra" in named.words and isinstance(stamps, pd.DatetimeIndex):  # its `lag` says when each is known
-            return feed.rows(stamps) - 1
+            return np.asarray(feed.rows(stamps) - 1)
         try:
             return first_rows(stamps, feed.times)
         except LookAheadError:  # slower candles, or values that may be: each is known when the next is due
@@ -65,7 +65,7 @@ class Inputs:
 def _with_future(value: Any, later: np.ndarray, future: Future) -> Any:
     if isinstance(value, pd.Series | pd.DataFrame):
         table = other_values(pd.DataFrame(value), later, future)
-        return table if value.ndim == 2 else table.iloc[:, 0].rename(value.name)
+        return table if isinstance(value, pd.DataFrame) else pd.Series(table.iloc[:, 0], name=value.name)
     if type(value) in (np.ndarray, list) and (values := np.asarray(value)).dtype.kind in "biuf":
         table = other_values(pd.DataFrame(values.reshape(len(values), -1)), later, future)
         values = table.to_numpy(copy=True).reshape(values.shape)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ _ROWS_SCANNED = 50_000
 _FIRST_SIGNAL_PROBES, _MOST_PROBES = 8, 64
 _AT_RANDOM = 48  # for a thorough check
 _SHOCKS = (Future.CRASH, Future.BOOM, Future.CALM)
+
+Choice = tuple[int, Future | None]  # the last row that is left as it is, and what follows it
 
 
 class Probe(NamedTuple):
@@ -44,12 +46,13 @@ def plan_probes(
         if rounds := _signal_probes(values, start, feed):
             signals.append(rounds)
     warm, holes = max(starts, default=floor), [row for row in _holes(frame, feed) if row >= floor]
-    early = _amid_periods(feed, [morning := _next_day(feed, warm), *range(morning + 1, morning + 7)])
+    morning = _next_day(feed, warm)
+    early = _amid_periods(feed, range(morning, morning + 7))
     late = _next_day(feed, max(warm, min(feed.length // 2, _LATEST_ROUTINE_ROW)))
-    routine = [(row, None) for row in (floor, warm + (warm > floor), *holes[:3])]
+    routine: list[Choice] = [(row, None) for row in (floor, warm + (warm > floor), *holes[:3])]
     routine += [*((early[0] if early else warm, future) for future in _SHOCKS[:2]), (late, Future.BOOM)]
     telling = _in_turn(signals)
-    more = [(late, Future.CRASH), *((row, None) for row in holes[3:])]
+    more: list[Choice] = [(late, Future.CRASH), *((row, None) for row in holes[3:])]
     more += [*telling[_FIRST_SIGNAL_PROBES:], *((row + 1, None) for row in starts)]
     more += [(late, Future.CALM)] * bool(signals)
     if thorough:
@@ -68,7 +71,7 @@ def wide_probes(tables: Iterable[np.ndarray], feed: Feed, floor: int) -> list[Pr
     return _as_probes([(rows[0], Future.SPLIT), (rows[min(1, len(rows) - 1)], None)], feed, floor)
 
 
-def _as_probes(rows: Iterable[tuple[int, Future | None]], feed: Feed, floor: int) -> list[Probe]:
+def _as_probes(rows: Iterable[Choice], feed: Feed, floor: int) -> list[Probe]:
     probes = (Probe(min(row + 1, feed.length - 1), future) for row, future in rows)
     return [probe for probe in dict.fromkeys(probes) if probe.cut > floor]
 
@@ -83,7 +86,7 @@ def _first_value(values: np.ndarray) -> int:
     return 0
 
 
-def _signal_probes(values: np.ndarray, start: int, feed: Feed) -> list[tuple[int, Future | None]]:
+def _signal_probes(values: np.ndarray, start: int, feed: Feed) -> list[Choice]:
     """For a signal or a stepped series, probes at the rows where it takes each value, the rarest value first.
 
     `a & b` hides b while a is false, and `a | b` while it is true; so each value is tried with each future.
@@ -121,23 +124,23 @@ def _signal_probes(values: np.ndarray, start: int, feed: Feed) -> list[tuple[int
     ]
 
 
-def _probes_at(steps: list[int], morning: list[int]) -> list[list[tuple[int, Future | None]]]:
+def _probes_at(steps: list[int], morning: list[int]) -> list[list[Choice]]:
     """Rounds of probes for one value. At the start of a day, most of the day is still to come."""
     if not steps:
         return []
     first = [(steps[0], Future.CRASH), ((morning or steps)[0], Future.BOOM), ((morning or steps)[0], Future.CALM)]
-    rounds: list[list[tuple[int, Future | None]]] = [[*first, (steps[0], None)]]
+    rounds: list[list[Choice]] = [[*first, (steps[0], None)]]
     rounds += [[(row, future) for row in (steps[0], *morning) for future in _SHOCKS]]
     return rounds + [[(row, future) for future in (None, *_SHOCKS)] for row in steps[1:3]]
 
 
-def _in_turn(lists: list[list[tuple[int, Future | None]]]) -> list[tuple[int, Future | None]]:
+def _in_turn(lists: list[list[Choice]]) -> list[Choice]:
     """Each signal gets a round of four before any gets its second."""
     longest = max(map(len, lists), default=0)
     return [probe for at in range(0, longest, 4) for probes in lists for probe in probes[at : at + 4]]
 
 
-def _first(flags: np.ndarray) -> list[int]:
+def _first(flags: Any) -> list[int]:
     return [row] if len(flags) and flags[row := int(flags.argmax())] else []
 
 

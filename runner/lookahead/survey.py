@@ -38,7 +38,8 @@ def rows_and_leaves(strategy: Strategy, feed: Feed) -> dict[Path, Any]:
     def keep_closed(_: Path, value: Any) -> bool:
         if not issubclass(type(value), SEQUENCES):
             return is_dated_dict(value)
-        if len(value) < FEW or not (is_near(len(value), feed) or len(value) == feed.length):
+        rows = len(value)
+        if rows < FEW or not (rows == feed.length or (is_near(rows, feed) and rows != len(feed.names))):
             return False
         return not issubclass(type(value[0]), (*TABLES, *SEQUENCES)) or np.shape(value[0])[:1] != (feed.length,)
 
@@ -153,6 +154,8 @@ class Survey:
 
     def _sort_bare(self, path: Path, value: Any, table: Any) -> None:
         feed, rows = self.feed, len(table)
+        if _is_by_asset(table, feed):
+            return
         is_short_list = isinstance(value, SEQUENCES) and rows < FEW
         if rows in (feed.length, feed.uncut):  # what was passed in is as long as the candles were before `end`
             if isinstance(value, list) or not is_short_list:
@@ -161,7 +164,7 @@ class Survey:
         is_on_its_side = feed.uncut in getattr(table, "shape", ())[1:] and FEW <= feed.uncut != len(feed.names)
         if is_on_its_side and not is_constant(table.T):
             raise LookAheadError("has a column for each candle, and a series has a row for each: transpose it")
-        if is_short_list or rows < 3 or _is_by_name(table):
+        if is_short_list or rows < 3:
             return
         if self._is_like_a_series(path, table):
             raise LookAheadError(wrong_length(rows, feed))
@@ -206,5 +209,5 @@ def _last_name(path: Path) -> Iterator[str]:
             return
 
 
-def _is_by_name(table: Any) -> bool:
-    return isinstance(table, pd.Series | pd.DataFrame) and isinstance(table.index[0], str)
+def _is_by_asset(table: Any, feed: Feed) -> bool:
+    return isinstance(table, pd.Series | pd.DataFrame) and len(table) > 0 and table.index[0] in feed.names

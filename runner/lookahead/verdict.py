@@ -8,10 +8,10 @@ import pandas as pd
 
 from tapewalk.engine.attributes import Path, label
 from tapewalk.errors import LookAheadError
-from tapewalk.runner.lookahead.check import Leak, LookAheadCheck, Prepare
+from tapewalk.runner.lookahead.check import Leak, LookAheadCheck
 from tapewalk.runner.lookahead.differences import WHOLE, Place
 from tapewalk.runner.lookahead.proof.trace import Trace, proven
-from tapewalk.runner.lookahead.randomness import Dice
+from tapewalk.runner.lookahead.reruns import Reruns
 from tapewalk.runner.lookahead.survey import Survey
 
 _MEND = (
@@ -47,12 +47,10 @@ def from_proof(trace: Trace, stored: Survey) -> CheckOutcome | None:
     return outcome
 
 
-def from_reruns(
-    given: Survey, stored: Survey, prepare: Prepare, dice: Dice, floor: int, thorough: bool, seconds: float
-) -> CheckOutcome:
-    check = LookAheadCheck(given, stored, stored.feed.frame, prepare, dice)
+def from_reruns(reruns: Reruns, floor: int, thorough: bool, seconds: float) -> CheckOutcome:
+    check, given, stored = LookAheadCheck(reruns), reruns.given, reruns.stored
     check.run(floor, thorough, seconds, functools.partial(_is_fatal, stored=stored))
-    outcome = CheckOutcome(refused=dict.fromkeys(check.incomparable, _INCOMPARABLE), constants=check.fixed_length)
+    outcome = CheckOutcome(refused=dict.fromkeys(reruns.incomparable, _INCOMPARABLE), constants=reruns.fixed_length)
     for place, finding in check.findings.items():
         _accuse(place, _describe(place, finding, given, stored), stored, outcome)
     for place in check.unrepeatable:

@@ -12,7 +12,7 @@ import pandas as pd
 from tapewalk.arrays import Floats
 from tapewalk.common.validation import is_number
 from tapewalk.data import interval_of
-from tapewalk.engine.broker import Broker, PerAsset
+from tapewalk.engine.broker import Broker
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl.network import Levels
 
@@ -22,7 +22,7 @@ MOST_LEVELS = 101
 _LONGEST_HOLIDAY = pd.Timedelta(days=5)
 
 
-def _sole(setting: PerAsset | None) -> float | None:
+def _sole(setting: float | Mapping[str, float | None] | None) -> float | None:
     return next(iter(setting.values()), None) if isinstance(setting, Mapping) else setting
 
 

@@ -13,7 +13,7 @@ from tapewalk.data import as_panel, slower, synthetic_candles
 from tapewalk.engine.feed import Feed
 from tapewalk.indicators import ema, rolling_max, vwap
 from tapewalk.runner.compare import first_difference
-from tapewalk.runner.lookahead.proof.libraries import TA_LIB
+from tapewalk.runner.lookahead.proof.ta_lib import TA_LIB
 from tapewalk.runner.lookahead.proof.trace import proven, trace_prepare
 from tapewalk.runner.lookahead.shocks import Future, other_future
 from tapewalk.runner.lookahead.survey import Survey
@@ -57,6 +57,13 @@ def by_mask(c):
     signal = np.zeros(len(c))
     signal[(c.close > c.open).to_numpy()] = 1
     return signal
+
+
+def with_a_fallback(c):
+    try:
+        return talib.COS(c.close).shift(-1)  # a function that the proof does not know
+    except TypeError:
+        return c.close
 
 
 def weights(c):
@@ -109,6 +116,8 @@ def test_each_column_has_its_own_lead():
         lambda c: c.close.groupby(c.index.date).shift(-1),
         lambda c: c.close.round().astype("category"),
         lambda c: c.close.rank(),
+        lambda c: c.assign(moved=c.close.tz_localize(None).tz_localize("Asia/Tokyo")),
+        with_a_fallback,
         lambda c: c[["open", "close"]].max(),
         lambda c: c.close.ffill(limit_area="inside"),
     ],

@@ -145,7 +145,7 @@ class TracedFrame(Opaque):
         self._require(not others or type(others[0]) is not pd.Series or {*others[0].index} == self._table.keys())
         return self._by_column(Values._but)
 
-    def __matmul__(self, weights: Any) -> Values:
+    def __matmul__(self, weights: Any) -> Any:
         return self._merged() @ weights
 
     def _do_copy(self, deep: bool = True) -> "TracedFrame":
@@ -265,3 +265,16 @@ class ByColumn(Opaque):
         return lambda *values, **named: self._of._by_column(
             lambda column: getattr(self._start(column), name)(*values, **named)
         )
+
+
+def as_table(value: Any) -> Any:
+    return value._merged() if type(value) is TracedFrame else value
+
+
+def cell_by_cell(some: Opaque, *values: Any, **named: Any) -> Values:
+    """Arrays out, whatever comes in."""
+    some._require(named.keys() <= {"nan", "posinf", "neginf", "default", "rtol", "atol", "equal_nan"})
+    operands = [as_table(each) for each in (*values, *named.values())]
+    first = next((each for each in operands if type(each) is Values), None)
+    some._require(first is not None and all(type(each) is not Values or each._rows is first._rows for each in operands))
+    return first._with(*operands)._but(kind="numpy", columns=None)  # type: ignore[union-attr]

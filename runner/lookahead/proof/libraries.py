@@ -1,54 +1,25 @@
-"""Functions of NumPy, pandas, TA-Lib and Tapewalk, and models' methods, that are known to be causal."""
+"""Functions of NumPy, pandas and Tapewalk that are known to be causal."""
 
 import functools
-import importlib
 import sys
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tapewalk.engine.attributes import is_plain
-from tapewalk.runner.lookahead.proof.frames import TracedFrame
+from tapewalk.runner.lookahead.proof.frames import TracedFrame, as_table, cell_by_cell
 from tapewalk.runner.lookahead.proof.stand_in import (
     NO_PRICES,
     Length,
     Opaque,
     RowSet,
+    Rule,
     is_constant,
     is_numeric_type,
     is_stand_in,
 )
+from tapewalk.runner.lookahead.proof.ta_lib import ta_lib_rule
 from tapewalk.runner.lookahead.proof.values import Values, is_down, merged
-
-Rule = Callable[..., Any]  # takes a stand-in among the arguments, then the function's own
-
-_PREDICTIONS = {"predict": 1, "decision_function": 1, "score_samples": 1, "predict_proba": 2, "transform": 2}
-_MODEL_LIBRARIES = ("sklearn", "lightgbm", "xgboost")
-# Left out are those that a chart shifts, or that mark turning points.
-TA_LIB = frozenset(
-    """
-    AD ADD ADOSC ADX ADXR APO AROON AROONOSC ATR AVGDEV AVGPRICE BBANDS BETA BOP CCI CMO CORREL DEMA DIV DX EMA
-    HT_DCPERIOD HT_DCPHASE HT_PHASOR HT_SINE HT_TRENDLINE HT_TRENDMODE KAMA LINEARREG LINEARREG_ANGLE
-    LINEARREG_INTERCEPT LINEARREG_SLOPE LN LOG10 MA MACD MACDEXT MACDFIX MAMA MAX MEDPRICE MFI MIDPOINT MIDPRICE MIN
-    MINMAX MINUS_DI MINUS_DM MOM MULT NATR OBV PLUS_DI PLUS_DM PPO ROC ROCP ROCR ROCR100 RSI SAR SAREXT SMA SQRT STDDEV
-    STOCH STOCHF STOCHRSI SUB SUM T3 TEMA TRANGE TRIMA TRIX TSF TYPPRICE ULTOSC VAR WCLPRICE WILLR WMA
-    """.split()  # noqa: SIM905
-)
-
-
-def _table(value: Any) -> Any:
-    return value._merged() if type(value) is TracedFrame else value
-
-
-def _cell_by_cell(some: Opaque, *values: Any, **named: Any) -> Values:
-    """Arrays out, whatever comes in."""
-    some._require(named.keys() <= {"nan", "posinf", "neginf", "default", "rtol", "atol", "equal_nan"})
-    operands = [_table(each) for each in (*values, *named.values())]
-    first = next((each for each in operands if type(each) is Values), None)
-    some._require(first is not None and all(type(each) is not Values or each._rows is first._rows for each in operands))
-    return first._with(*operands)._but(kind="numpy", columns=None)  # type: ignore[union-attr]
 
 
 def _method(name: str) -> Rule:
@@ -65,28 +36,28 @@ def _across(name: str) -> Rule:
     def rule(some: Opaque, first: Any, *values: Any, **named: Any) -> Any:
         if type(first) in (list, tuple):  # of several series
             some._require(is_down(values[0] if values else named.pop("axis", None), False) and not named)
-            return _cell_by_cell(some, *first)._but(kind="other")
+            return cell_by_cell(some, *first)._but(kind="other")
         return (
-            _table(first)
+            as_table(first)
             ._across(name, *values, **named)
-            ._but(kind="numpy" if _table(first)._kind == "numpy" else "other")
+            ._but(kind="numpy" if as_table(first)._kind == "numpy" else "other")
         )
 
     return rule
 
 
 def _where(some: Opaque, condition: Any, chosen: Any, otherwise: Any, /) -> Values:
-    return _cell_by_cell(some, condition, chosen, otherwise)
+    return cell_by_cell(some, condition, chosen, otherwise)
 
 
 def _select(some: Opaque, condlist: Any, choicelist: Any, default: Any = 0) -> Values:
     some._require(type(condlist) in (list, tuple) and type(choicelist) in (list, tuple))
-    return _cell_by_cell(some, *condlist, *choicelist, default)
+    return cell_by_cell(some, *condlist, *choicelist, default)
 
 
 def _array(some: Opaque, values: Any, dtype: Any = None, *, copy: Any = None) -> Values:
     some._require(type(values) in (Values, TracedFrame))
-    return _table(values)._do_to_numpy(dtype, bool(copy))  # type: ignore[no-any-return]
+    return as_table(values)._do_to_numpy(dtype, bool(copy))  # type: ignore[no-any-return]
 
 
 def _filled(some: Opaque, shape: Any, *values: Any, **named: Any) -> Values:
@@ -104,8 +75,8 @@ def _filled(some: Opaque, shape: Any, *values: Any, **named: Any) -> Values:
 
 def _column_stack(some: Opaque, parts: Any) -> Values:
     some._require(type(parts) in (list, tuple))
-    table = merged(map(_table, parts), some)
-    some._require(all(_table(part)._rows is table._rows for part in parts))
+    table = merged(map(as_table, parts), some)
+    some._require(all(as_table(part)._rows is table._rows for part in parts))
     return table._but(kind="numpy")
 
 
@@ -139,7 +110,7 @@ def _data_frame(some: Opaque, data: Any = None, index: Any = None, columns: Any 
         rows = _rows_of(some, index) if index is not None or first is None else first._rows
         if index is None:
             some._require(rows is rows.all or first._kind == "pandas")  # type: ignore[union-attr]
-            some._require(all(type(each) is not Values or each._rows is rows for each in data.values()))
+            some._require(all(type(each) is not Values or each._rows is rows for each in (data or {}).values()))
         frame = TracedFrame(rows, {})
         for name, value in (data or {}).items():
             frame[name] = value
@@ -159,8 +130,8 @@ def _concat(some: Opaque, objs: Any, *, axis: Any = 0, keys: Any = None, sort: b
         return _data_frame(some, named)
     if all(type(each) is TracedFrame for each in objs):
         return functools.reduce(TracedFrame._do_join, objs)
-    table = merged(map(_table, objs), some)
-    some._require(table._lead <= 0 and all(_table(each)._kind == "pandas" for each in objs))
+    table = merged(map(as_table, objs), some)
+    some._require(table._lead <= 0 and all(as_table(each)._kind == "pandas" for each in objs))
     return table
 
 
@@ -196,7 +167,7 @@ def _join_extra(some: Opaque, candles: Any, values: Any, *, lag: Any) -> TracedF
 
 
 def _vwap(some: Opaque, *values: Any, **named: Any) -> Any:
-    return _table(values[0]).outputs((*values, *named.values()), 1)[0]
+    return as_table(values[0]).outputs((*values, *named.values()), 1)[0]
 
 
 def _length(some: Opaque, value: Any) -> Length:
@@ -204,37 +175,10 @@ def _length(some: Opaque, value: Any) -> Length:
     return Length(value._rows)
 
 
-def _ta_lib(name: str, is_abstract: bool) -> Rule:
-    def rule(some: Opaque, *values: Any, **named: Any) -> Any:
-        outputs = _ta_lib_outputs(name)
-        if is_abstract and values and type(values[0]) is TracedFrame:
-            frame, settings = values[0], [*values[1:], *named.values()]
-            some._require(is_constant(settings) and "prices" not in named and not frame._is_of_assets())
-            read = {"open", "high", "low", "close", "volume", *(each for each in settings if type(each) is str)}
-            lead = max(column._lead for key, column in frame._table.items() if key in read)
-            some._require(lead <= 0 or frame._rows.periods_of)  # it need not read the column that looks ahead
-            table = {output: Values(frame._rows, lead) for output in outputs}
-            return TracedFrame(frame._rows, table) if len(outputs) > 1 else table[outputs[0]]
-        arguments = [*values, *named.values()]
-        some._require(all(type(each) is not TracedFrame for each in arguments))
-        result = _cell_by_cell(some, *arguments)
-        kinds = {each._kind for each in arguments if type(each) is Values}
-        kind = kinds.pop() if len(kinds) == 1 and (not is_abstract or kinds == {"numpy"}) else "other"
-        results = [result._but(kind=kind) for _ in outputs]
-        return results[0] if len(outputs) == 1 else results if is_abstract else tuple(results)
-
-    return rule
-
-
-@functools.cache
-def _ta_lib_outputs(name: str) -> list[str]:
-    return list(importlib.import_module("talib.abstract").Function(name).output_names)
-
-
 _NUMPY: dict[str, Rule] = {
     **dict.fromkeys(("zeros", "ones", "full", "empty", "zeros_like", "ones_like", "full_like", "empty_like"), _filled),
     **dict.fromkeys(("asarray", "ascontiguousarray"), _array),
-    **dict.fromkeys(("nan_to_num", "isclose"), _cell_by_cell),
+    **dict.fromkeys(("nan_to_num", "isclose"), cell_by_cell),
     **{name: _method(name) for name in ("clip", "round", "cumsum", "cumprod", "dot", "ravel", "squeeze")},
     **{f"{nan}{name}": _across(name) for nan in ("", "nan") for name in ("sum", "mean", "std", "min", "max", "median")},
     **{name: _across(name) for name in ("argsort", "sort", "any", "all", "argmax", "argmin")},
@@ -255,18 +199,11 @@ _RULES: dict[str, dict[str, Rule]] = {
 
 def rule_for(function: Any) -> Rule | None:
     """What to do in place of a function, when it is given stand-ins."""
-    if type(function).__module__.startswith("talib.") and hasattr(function, "output_names"):
-        name = function.info["name"]
-        return _ta_lib(name, True) if _is_in_ta_lib(name) else None
+    if (of_ta_lib := ta_lib_rule(function)) is not None:
+        return of_ta_lib
     home, name = str(getattr(function, "__module__", "")).partition(".")[0], getattr(function, "__name__", "")
-    if home == "talib":
-        return _ta_lib(name, False) if _is_in_ta_lib(name) and getattr(sys.modules[home], name) is function else None
     rule = _RULES.get(home, {}).get(name)
     return rule if home == "tapewalk" or (rule and getattr(sys.modules[home], name) is function) else None
-
-
-def _is_in_ta_lib(name: str) -> bool:
-    return name in TA_LIB or name.startswith("CDL")
 
 
 def stand_in_among(values: Any) -> Opaque | None:
@@ -285,58 +222,3 @@ def _array_function(self: Opaque, function: Any, _: Any, values: Any, named: Any
 
 
 Values.__array_function__ = TracedFrame.__array_function__ = _array_function  # type: ignore[attr-defined]
-
-
-class Model(Opaque):
-    """A fitted model that predicts each row from that row alone, and is not changed by it."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _PREDICTIONS and hasattr(self._real, name):
-            return functools.partial(self._predict, _PREDICTIONS[name])
-        value = getattr(self._real, name) if name.endswith("_") and not name.startswith("_") else self
-        self._require(is_plain(type(value)) or type(value) is np.ndarray)
-        return value.copy() if type(value) is np.ndarray else value
-
-    def __call__(self, rows: Any, *, training: bool = False) -> Any:
-        self._require(training is False and _library_of(self._real) == "keras")
-        return Tensor(self._rows, _of=self._predict(2, rows))
-
-    def _predict(self, ndim: int, rows: Any, **named: Any) -> Values:
-        rows = _table(rows)
-        self._require(type(rows) is Values and rows._ndim == 2 and all(is_plain(type(each)) for each in named.values()))
-        ndim = 2 if _library_of(self._real) == "keras" else ndim
-        return rows._but(ndim=ndim, kind="other", columns=None)  # type: ignore[no-any-return]
-
-
-class Tensor(Opaque):
-    def numpy(self) -> Any:
-        return self._of
-
-
-def _library_of(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
-
-
-def predicts_by_row(model: Any) -> bool:
-    """Whether a model, and each part that it lists, is a library's own, with no function of the user's in it."""
-    library = _library_of(model)
-    if library == "keras":
-        layers = getattr(model, "layers", ())
-        return (
-            type(model).__name__ != "Lambda"
-            and not getattr(model, "stateful", False)
-            and all(map(predicts_by_row, layers))
-        )
-    if library == "statsmodels":
-        return type(model).__module__.startswith(
-            ("statsmodels.regression.linear", "statsmodels.discrete.", "statsmodels.genmod.")
-        ) and not hasattr(model.model, "formula")
-    if library not in _MODEL_LIBRARIES:
-        return False
-    return all(map(_is_setting, model.get_params(deep=False).values() if hasattr(model, "get_params") else ()))
-
-
-def _is_setting(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return all(map(_is_setting, value.values() if type(value) is dict else value))
-    return is_plain(type(value)) or type(value) in (np.ndarray, np.random.RandomState) or predicts_by_row(value)

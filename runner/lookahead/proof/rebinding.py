@@ -6,11 +6,11 @@ import sys
 import types
 from typing import Any
 
-from tapewalk.common.user_code import is_users
+from tapewalk.common.user_code import catches_errors, is_users
 from tapewalk.engine.attributes import is_plain
 from tapewalk.engine.copying import own_classes
-from tapewalk.runner.lookahead.proof.libraries import Rule, rule_for, stand_in_among
-from tapewalk.runner.lookahead.proof.stand_in import Proof, is_stand_in
+from tapewalk.runner.lookahead.proof.libraries import rule_for, stand_in_among
+from tapewalk.runner.lookahead.proof.stand_in import Proof, Rule, is_stand_in
 
 _OF_CHANCE = ("random", "numpy.random", "secrets")  # a proof must leave their numbers to the real run
 
@@ -84,6 +84,7 @@ class Rebinder:
     def function(self, real: types.FunctionType) -> types.FunctionType:
         if real in self._functions:
             return self._functions[real]
+        self._proof.require(not catches_errors(real.__code__))
         if id(real.__globals__) not in self._scopes:
             self._scopes[id(real.__globals__)] = Scope(real.__globals__, self)
         cells = tuple(types.CellType() for _ in real.__closure__ or ())

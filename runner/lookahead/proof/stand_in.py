@@ -11,8 +11,10 @@ import numpy as np
 
 from tapewalk.common.user_code import closure_of, nested_code
 from tapewalk.engine.attributes import is_plain
+from tapewalk.errors import StrategyError
 from tapewalk.runner.lookahead.guards import CONVERSIONS, OPERATORS
 
+Rule = Callable[..., Any]  # in place of a library's function: it takes a stand-in, then that function's arguments
 NO_PRICES = -math.inf  # the lead of what depends on the candles' times alone
 _NUMERIC_TYPES = (bool, int, float, str, object)
 
@@ -35,6 +37,7 @@ class RowSet:
 class Proof:
     def __init__(self) -> None:
         self.has_failed = False  # even if the strategy caught `Unproven`
+        self.is_over = False
         self.has_views = False  # NumPy arrays that show what is written to a Series later
         self.rows = RowSet(self)
         self.rows.counts_leads = True
@@ -44,6 +47,11 @@ class Proof:
             self.fail()
 
     def fail(self) -> NoReturn:
+        if self.is_over:
+            raise StrategyError(
+                "`prepare` kept a series outside the strategy, in a global list or a cache. The look-ahead check runs "
+                "it more than once, so it must only set attributes; sweeps share Tapewalk's indicators by themselves"
+            )
         self.has_failed = True
         raise Unproven
 

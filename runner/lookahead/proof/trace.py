@@ -14,12 +14,13 @@ import pandas as pd
 
 from tapewalk.data import FIELDS
 from tapewalk.engine.attributes import KIND, MISSING, TABLES, Alias, Path, is_plain, leaves, put, value_at
-from tapewalk.engine.copying import copy_for, is_model
+from tapewalk.engine.copying import class_state, copy_for, is_model, mentioned_in
 from tapewalk.runner.compare import WITHOUT_DATA, alike
 from tapewalk.runner.lookahead.containers import holds
 from tapewalk.runner.lookahead.differences import WHOLE, Place
 from tapewalk.runner.lookahead.proof.frames import TracedFrame
-from tapewalk.runner.lookahead.proof.libraries import Model, Passed, predicts_by_row
+from tapewalk.runner.lookahead.proof.libraries import Passed
+from tapewalk.runner.lookahead.proof.models import Model, predicts_by_row
 from tapewalk.runner.lookahead.proof.rebinding import Rebinder
 from tapewalk.runner.lookahead.proof.stand_in import Opaque, Proof, RowSet, Unproven, is_stand_in
 from tapewalk.runner.lookahead.proof.values import Listed, Values
@@ -42,6 +43,10 @@ class Proven(NamedTuple):
 
 def trace_prepare(given: Survey) -> Trace | None:
     """None if `prepare` does anything that is not known."""
+    # A library may reject a stand-in with an error of its own, which `except` would turn into another path.
+    if mentioned_in(given.strategy, given.values, ("prepare",)).catches_errors:
+        return None
+    caches = [(value, value.copy()) for value in class_state(type(given.strategy)).values() if type(value) is dict]
     proof, twin = Proof(), copy_for(given.strategy, ("prepare",))
     rebinder = Rebinder(proof)
     try:
@@ -60,6 +65,11 @@ def trace_prepare(given: Survey) -> Trace | None:
         is_hidden = any(holds(value, is_stand_in, twin) for value in closed)
     except (Unproven, Exception):
         return None
+    finally:
+        proof.is_over = True
+        for cache, before in caches:
+            cache.clear()
+            cache.update(before)
     return None if proof.has_failed or is_hidden else Trace(values, passed)
 
 

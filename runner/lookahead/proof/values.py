@@ -66,7 +66,13 @@ class Values(Opaque, StandIn):
 
     def _but(self, **changes: Any) -> "Values":
         kind = "other" if self._kind == "times" else self._kind
-        own = {"rows": self._rows, "lead": self._lead, "ndim": self._ndim, "kind": kind, "columns": self._columns}
+        own: dict[str, Any] = {
+            "rows": self._rows,
+            "lead": self._lead,
+            "ndim": self._ndim,
+            "kind": kind,
+            "columns": self._columns,
+        }
         return Values(**own | changes)
 
     @property  # type: ignore[misc]
@@ -203,6 +209,7 @@ class Values(Opaque, StandIn):
         allowed = _ROW_BY_ROW[name]
         self._require(len(values) <= len(allowed) and named.keys() <= {*allowed, *_FURTHER_KEYWORDS, "limit"})
         self._require("limit" not in named or name == "ffill")
+        self._require(self._lead == NO_PRICES or name not in ("tz_convert", "tz_localize", "to_period"))  # new labels
         result = self._with(*values, *named.values(), by_rows=is_down(axis, False))
         stays_boolean = name == "fillna" and self._is_mask() and type([*values, *named.values()][0]) is bool
         return result._as_mask(stays_boolean or name in ("lt", "le", "gt", "ge", "eq", "ne", "between"))
@@ -217,6 +224,7 @@ class Values(Opaque, StandIn):
 
     def _cumulative(self, name: str, axis: Any = None, *, skipna: bool = True) -> "Values":
         self._require(is_plain(type(axis)) and (axis is not None or self._ndim == 1 or self._kind == "pandas"))
+        self._require(self._ndim > 1 or is_down(axis, True))
         return self._but()
 
     def _across(self, name: str, *values: Any, axis: Any = None, **named: Any) -> "Values":
