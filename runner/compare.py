@@ -1,5 +1,6 @@
 """Telling whether two runs stored the same."""
 
+import csv
 import functools
 import io
 import logging
@@ -20,7 +21,7 @@ _ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-4  # of a column's largest value; the sec
 # These tell a hook nothing of the candles.
 WITHOUT_DATA = (
     *(io.TextIOWrapper, logging.Logger, logging.LoggerAdapter, type(threading.Lock()), type(threading.RLock())),
-    *(random.Random, np.random.Generator, np.random.RandomState),
+    *(type(csv.writer(io.StringIO())), random.Random, np.random.Generator, np.random.RandomState),
 )
 _NAMED = (type, types.ModuleType, np.ufunc, types.CodeType)
 

@@ -25,6 +25,7 @@ from tapewalk.runner.lookahead.randomness import Dice
 from tapewalk.runner.lookahead.reruns import Reruns
 from tapewalk.runner.lookahead.survey import FEW, Survey, rows_and_leaves
 from tapewalk.runner.lookahead.verdict import CheckOutcome, from_proof, from_reruns
+from tapewalk.runner.universe_ranks import feed_for_prepare
 
 Check = bool | Literal["thorough"]
 _MOST_ROWS = 0.8  # of a table, which are left after `dropna`
@@ -101,6 +102,7 @@ def _is_of_the_past(path: Path, fitted: Survey, until: int) -> bool:
 
 def prepare(fitted: Strategy, feed: Feed, check: Check) -> Prepared:
     """Prepare a copy of a fitted strategy. All that its hooks can reach becomes a series, state, or refused."""
+    feed = feed_for_prepare(fitted, feed, _prepare)
     strategy = copy.copy(fitted)
     if not overrides(strategy, "prepare"):
         stored, outcome = Survey(strategy, feed), CheckOutcome()

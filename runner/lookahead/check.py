@@ -39,6 +39,7 @@ class LookAheadCheck:
 
     def __init__(self, reruns: Reruns) -> None:
         self._reruns, self._stored, self._feed = reruns, reruns.stored, reruns.stored.feed
+        self._traded = 0  # the row at which hooks first run
         self._excused: set[Place] = set()  # they depend on the number and the times of the candles
         self._rounded: set[Place] = set()  # those of them in which only the rounding does
         self.findings: dict[Place, Leak] = {}
@@ -51,6 +52,7 @@ class LookAheadCheck:
         """
         if floor >= self._feed.length - 1:
             return
+        self._traded = floor
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             deadline = time.process_time() + _SPARE_SECONDS + seconds
@@ -69,9 +71,9 @@ class LookAheadCheck:
     def _search(self, floor: int, thorough: bool, deadline: float, is_fatal: Callable[[Place], bool]) -> None:
         if not thorough and self._search_sample(floor, deadline, is_fatal):
             tables = (block for path in self._stored.series for _, block in self._blocks(path))
-            first, further = ProbePlan(wide_probes(tables, self._feed, floor), [])
+            first, further = ProbePlan(wide_probes(tables, self._feed, self._traded), [])
         else:
-            first, further = plan_probes(self._columns(), self._reruns.frame, self._feed, floor, thorough)
+            first, further = plan_probes(self._columns(), self._reruns.frame, self._feed, floor, self._traded, thorough)
         for place, probe in enumerate([*first, *further]):
             if any(map(is_fatal, self.findings)) or (place >= len(first) and time.process_time() > deadline):
                 return
@@ -84,6 +86,7 @@ class LookAheadCheck:
         if (few := self._reruns.of_assets(_sample(closes, self._reruns.given))) is None:
             return False
         sample = LookAheadCheck(few)
+        sample._traded = self._traded
         sample._search(floor, False, deadline, is_fatal)
         self.findings |= {
             place: finding for place, finding in sample.findings.items() if place.path in self._reruns.whole.values

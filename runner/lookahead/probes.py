@@ -37,9 +37,12 @@ class ProbePlan(NamedTuple):
 
 
 def plan_probes(
-    columns: Iterable[np.ndarray], frame: pd.DataFrame, feed: Feed, floor: int, thorough: bool
+    columns: Iterable[np.ndarray], frame: pd.DataFrame, feed: Feed, floor: int, traded: int, thorough: bool
 ) -> ProbePlan:
-    """`columns` are the stored series, those that hooks read first. No probe has `floor` candles or fewer."""
+    """`columns` are the stored series, those that hooks read first.
+
+    No probe has `floor` candles or fewer, and some reach past the row `traded`, at which hooks begin.
+    """
     starts, signals = [], []
     for values in columns:
         starts.append(start := max(_first_value(values), floor))
@@ -48,11 +51,11 @@ def plan_probes(
     warm, holes = max(starts, default=floor), [row for row in _holes(frame, feed) if row >= floor]
     morning = _next_day(feed, warm)
     early = _amid_periods(feed, range(morning, morning + 7))
-    late = _next_day(feed, max(warm, min(feed.length // 2, _LATEST_ROUTINE_ROW)))
+    late = _next_day(feed, max(warm, traded, min(feed.length // 2, _LATEST_ROUTINE_ROW)))
     routine: list[Choice] = [(row, None) for row in (floor, warm + (warm > floor), *holes[:3])]
     routine += [*((early[0] if early else warm, future) for future in _SHOCKS[:2]), (late, Future.BOOM)]
     telling = _in_turn(signals)
-    more: list[Choice] = [(late, Future.CRASH), *((row, None) for row in holes[3:])]
+    more: list[Choice] = [(feed.length - 3, None), (late, Future.CRASH), *((row, None) for row in holes[3:])]
     more += [*telling[_FIRST_SIGNAL_PROBES:], *((row + 1, None) for row in starts)]
     more += [(late, Future.CALM)] * bool(signals)
     if thorough:

@@ -148,7 +148,7 @@ class Survey:
         elif not is_model(value) and holds(value, self._is_data, self.strategy):
             self.closed.add(path)
             self.refused[path] = (
-                f"is a {type(value).__name__} that holds a whole series, future included. "
+                f"({type(value).__name__}) holds a whole series, future included. "
                 "Keep series on self, or in a list, a dict or an object of your own: there they end at the present"
             )
 

@@ -367,6 +367,23 @@ def test_what_is_known_at_the_first_decision_may_be_used():
         seen(strategy, start=98)
 
 
+def test_a_leak_that_begins_with_the_traded_candles_is_caught():
+    def later(c):
+        return np.where(np.arange(len(c)) < 250, c.close, np.roll(c.close, -1))
+
+    with pytest.raises(LookAheadError):
+        seen(reading(last, later), start=250)
+
+
+def test_hooks_may_not_read_the_brokers_funding_rates():
+    class Peeks(Strategy):
+        def on_candle(self, market):
+            market.target(self.broker.funding.iloc[-1])
+
+    with pytest.raises(LookAheadError, match="funding holds later rates"):
+        backtest(Peeks(), DAYS, funding=pd.Series(0.001, DAYS.index))
+
+
 def test_a_prepare_that_fails_on_any_other_candles_is_refused():
     def only_these(c):
         assert c.equals(DAYS)
