@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 DASH = "-"
+_LONGEST_TAG = 40
 _REASONS = {
     "target": "signal",
     "market": "market order",
@@ -61,9 +62,16 @@ def exact(value: float) -> str:
     return f"{value:z,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:z,.7g}"
 
 
-def reason(name: object) -> str:
+def reason(name: object, tag: str = "") -> str:
     """Why a fill happened. The word "target", for a position asked for, would read as a profit target."""
-    return _REASONS.get(str(name), str(name).replace("_", " "))
+    words = _REASONS.get(str(name), str(name).replace("_", " "))
+    return f"{words}: {short(tag)}" if tag else words
+
+
+def short(text: object) -> str:
+    """A user's tag, cut to what a table's cell or a tooltip has room for."""
+    whole = plain(text)
+    return whole if len(whole) <= _LONGEST_TAG else f"{whole[: _LONGEST_TAG - 1]}…"
 
 
 def count(value: float) -> str:
@@ -85,7 +93,7 @@ def duration(days: float) -> str:
 
 def time_pattern(times: pd.DatetimeIndex) -> str:
     """As fine as these candles need."""
-    sample = times[:200]
+    sample = times[:1200]
     pattern = "%Y-%m-%d" if (sample == sample.normalize()).all() else "%Y-%m-%d %H:%M"
     return pattern + (":%S" if sample.second.to_numpy().any() else "")
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 ONE_TRIAL = "Each is judged as a single trial: the best of many tries looks better than it is."
+_BY_TAG = ("trades", "profit", "win_rate", "profit_factor", "average_trade")
 _BASES = {"equity": "on equity", "per_unit": "per unit (profit over the previous close)"}
 _FILLS = {"next_open": "at the next open", "close": "at the deciding close"}
 
@@ -48,6 +49,15 @@ def runs_of(results: Results) -> list[NamedResult]:
 
 def verdict(run: NamedResult) -> Verdict:
     return verdict_on(run.record, run.stats)
+
+
+def tag_table(run: NamedResult) -> pd.DataFrame | None:
+    """The main figures of each tag, as text; None if no trade has one."""
+    if (table := run.stats.by_tag).empty:
+        return None
+    figures = [formatting.figure_named(name) for name in _BY_TAG]
+    texts = pd.DataFrame({figure.label: table[figure.name].map(figure.write) for figure in figures})
+    return texts.rename(lambda tag: plain(tag) or "(no tag)").rename_axis("Tag")
 
 
 def correlations(runs: list[NamedResult]) -> "np.ndarray[Any, Any]":
@@ -87,7 +97,9 @@ def assumptions(run: NamedResult) -> dict[str, Any]:
         "slippage": _by_asset(record.broker.slippage),
         "broker": _other_settings(record),
         "rejections": record.rejection_count,
+        "cut_weights": record.cut_count,
         "ambiguous_candles": int(record.ambiguous_candles),
+        "candles_without_detail": record.candles_without_detail,
         "ruined_at": None if record.ruined_at is None else record.ruined_at.isoformat(),
     }
 
@@ -165,6 +177,7 @@ def as_json(results: Results) -> dict[str, Any]:
     """Every figure, correlation and assumption, by strategy, ready for `json.dumps`. Undefined figures are None."""
     runs, names = runs_of(results), [str(name) for name in results]
     named = dict(zip(names, runs, strict=True))
+    tags = {name: _by_tag(run) for name, run in named.items() if len(run.stats.by_tag)}
     return {
         "version": FORMAT_VERSION,
         "strategies": {name: {key: _finite(value) for key, value in run.stats.items()} for name, run in named.items()},
@@ -174,7 +187,12 @@ def as_json(results: Results) -> dict[str, Any]:
         },
         "luck": {name: _luck(run) for name, run in named.items()},
         "assumptions": {name: assumptions(run) | {"notes": run.record.notes} for name, run in named.items()},
-    }
+    } | ({"tags": tags} if tags else {})
+
+
+def _by_tag(run: NamedResult) -> dict[Any, dict[Any, float | None]]:
+    rows = run.stats.by_tag.to_dict("index")
+    return {tag: {name: _finite(value) for name, value in row.items()} for tag, row in rows.items()}
 
 
 def _luck(run: NamedResult) -> dict[str, Any]:

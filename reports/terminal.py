@@ -18,6 +18,7 @@ from tapewalk.reports.summary import NamedResult
 _TONES = {"good": "green", "doubt": "yellow", "bad": "red", "none": ""}
 _NAME_WIDTH = 16  # a longer name is folded, unless there is room
 _LARGEST_MATRIX = 8
+_MOST_TAGS = 12
 _GAP = 3
 
 
@@ -38,6 +39,12 @@ class Comparison:
         yield from _tables("", names, groups, options.max_width)
         if len(names) > 1:
             yield from self._correlations(names, options.max_width)
+        for run in self._runs:
+            if (by_tag := summary.tag_table(run)) is not None:
+                rows = [(formatting.short(tag), list(texts)) for tag, texts in by_tag.head(_MOST_TAGS).iterrows()]
+                corner = f"By tag: {run.name}" if len(names) > 1 else "By tag"
+                more = f" ({_MOST_TAGS} of {len(by_tag):,})" * (len(by_tag) > _MOST_TAGS)
+                yield from _tables(corner + more, list(by_tag.columns), [rows], options.max_width)
         for line in summary.assumption_lines(self._runs):
             yield Text(line, "dim")
         for line in note_lines(self._runs):

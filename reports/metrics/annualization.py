@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
-from tapewalk.common.times import DAYS_A_YEAR, first_instants, per_day, ticks
+from tapewalk.common.times import DAYS_A_YEAR, SECONDS_A_DAY, first_instants, per_day, ticks
 from tapewalk.common.validation import is_finite
 from tapewalk.errors import SettingError
 
@@ -126,8 +126,13 @@ def _local_midnights(dtype: pd.DatetimeTZDtype, first: int, last: int) -> Intege
     return np.maximum.accumulate(ticks(first_instants(dates, dtype.tz)))
 
 
-def period_ends(times: pd.DatetimeIndex, frequency: str) -> tuple[pd.PeriodIndex, Integers]:
-    """The local days, months or years ("D", "M", "Y") that hold candles, and the row of the last candle in each."""
+def period_ends(times: pd.DatetimeIndex, frequency: str, days: Integers | None) -> tuple[pd.PeriodIndex, Integers]:
+    """The months or years ("M", "Y") that hold candles, and the row of the last candle in each.
+
+    They go by the local clock, or by `days`: the date of each candle's session, in days since 1970.
+    """
+    if days is not None:
+        times = pd.DatetimeIndex((days * SECONDS_A_DAY).view("M8[s]"), tz="UTC")
     first, last = times[[0, -1]].tz_localize(None)
     periods = pd.period_range(first, last, freq=frequency)
     starts = first_instants(periods[1:].to_timestamp().as_unit(times.unit), times.tz)

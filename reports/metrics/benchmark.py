@@ -19,7 +19,7 @@ from tapewalk.reports.metrics.main_figures import Pieces, main_figures, returns_
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
 if TYPE_CHECKING:
-    from tapewalk.engine.results import Record
+    from tapewalk.engine.results import Record, UnitValues
 
 BENCHMARK_FIGURES = ("benchmark_return", "benchmark_sharpe", "benchmark_max_drawdown")
 RELATIVE_FIGURES = ("alpha", "beta", "correlation", "information_ratio")
@@ -50,39 +50,51 @@ def _held(record: "Record", columns: Sequence[int]) -> tuple[Floats, float]:
     first, total, count = record.first_decision, None, 0
     for column in columns:
         asset = record.unit_values(column)
-        holding = holding_of(asset)
-        closes, at_close = holding.closes[first:], record.broker.fill == "close"
-        lowest = closes.min()
-        if np.isnan(lowest) and np.isnan(closes).all():
+        holding, (row, end) = holding_of(asset), _holding_span(record, column, asset)
+        is_plain = not asset.is_contract or (asset.offsets is None and asset.rate is None and asset.low.min() > 0)
+        count += row < end or not np.isnan(asset.close[first:]).all()
+        if row == end:
             continue
-        row = 0 if at_close and closes[0] == closes[0] else _next_candle(closes)
-        cost = float(closes[0] if row in (0, len(closes)) else holding.opens[first + row])
-        if len(columns) == 1 and row <= 1 and min(lowest, cost) > 0:
-            return closes, cost
-        # A contract's price may pass through zero, and is then no measure of the sum to put behind it.
-        is_signed = asset.is_contract and min(np.nanmin(closes), cost) <= 0
-        stake = float(np.nanmax(np.abs(closes), initial=abs(cost))) if is_signed else cost
-        total, count = np.zeros(len(closes)) if total is None else total, count + 1
-        _add_gains(frozen(closes), row, cost, stake or 1.0, total)
-    values = np.zeros(len(record.times) - first) if total is None else total
+        cost = float((holding.closes if row == first else holding.opens)[row])
+        is_whole = row <= first + 1 and end == len(asset.close)
+        if len(columns) == 1 and is_plain and is_whole and holding.closes[first:].min() > 0:
+            return holding.closes[first:], cost
+        total = np.zeros(len(record.times)) if total is None else total
+        stake = cost if is_plain else _notional(asset, row, first)
+        _add_gains(frozen(holding.closes[:end]), row, cost, stake, total)
+    values = (np.zeros(len(record.times)) if total is None else total)[first:]
     values += max(count, 1)
     if values.min() <= 0:  # it is ruined
         values[np.argmax(values <= 0) :] = values[np.argmax(values <= 0)]
     return values, float(max(count, 1))
 
 
-def _next_candle(closes: Floats) -> int:
-    """The first row after the first that has a candle; their number if none has."""
-    if len(closes) > 1 and closes[1] == closes[1]:
-        return 1
-    return 1 + int(np.argmin(np.append(np.isnan(closes[1:]), False)))
+def _holding_span(record: "Record", column: int, asset: "UnitValues") -> tuple[int, int]:
+    """The row at which an order of the first decision would fill, and the row before which the asset may be held."""
+    length, members = len(asset.close), record._feed.extras.members
+    row = record.first_decision + (record.broker.fill != "close")
+    if members is None and row < length and asset.high[row] > asset.low[row]:
+        return row, length
+    is_member = np.ones(length, bool) if members is None else members[column, -length:]
+    may_buy = is_member & ~np.isnan(asset.close) & ~record.halts(column)
+    row += int(np.append(may_buy[row:], True).argmax())
+    return min(row, length), min(row + int(np.append(is_member[row:], False).argmin()), length)
+
+
+def _notional(asset: "UnitValues", row: int, first: int) -> float:
+    """The sum behind one unit of a contract. A price that passes through zero is no measure of it; its largest is."""
+    offsets = np.zeros(len(asset.close)) if asset.offsets is None else asset.offsets
+    price, prices = (asset.close if row == first else asset.open)[row] + offsets[row], (asset.close + offsets)[row:]
+    if min(price, np.nanmin(prices)) <= 0:
+        price = np.nanmax(np.abs(prices), initial=abs(price)) or 1.0
+    return float(price * (1.0 if asset.rate is None else asset.rate[row]))
 
 
 @kernel
 def _add_gains(closes: Floats, first: int, cost: float, stake: float, total: Floats) -> None:
     gain = 0.0
-    for row in range(first, len(closes)):
-        if closes[row] == closes[row]:
+    for row in range(first, len(total)):
+        if row < len(closes) and closes[row] == closes[row]:
             gain = (closes[row] - cost) / stake
         total[row] += gain
 

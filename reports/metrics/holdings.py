@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats, Integers
-from tapewalk.engine.core.state import EPSILON, REASONS
+from tapewalk.engine.core.codes import EPSILON, REASONS
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record, UnitValues
@@ -26,11 +26,16 @@ class Holding(NamedTuple):
     per_point: Floats | None = None  # what it gains as the traded price rises by 1
 
 
+def reinvested_shares(closes: Floats, splits: Floats | None, dividends: Floats | None) -> Floats | None:
+    """What one first share has become at each close; None where that is always 1."""
+    if dividends is None:
+        return None if splits is None else np.cumprod(splits)
+    return np.cumprod((1 + np.nan_to_num(dividends / closes)) * (1.0 if splits is None else splits))
+
+
 def holding_of(asset: "UnitValues") -> Holding:
-    shares = None
-    if asset.splits is not None or asset.dividends is not None:
-        growth = 1.0 if asset.dividends is None else 1 + np.nan_to_num(asset.dividends / asset.close)
-        shares = np.cumprod(growth * (1.0 if asset.splits is None else asset.splits))
+    with np.errstate(invalid="ignore"):  # a contract beside raw shares may close at 0
+        shares = reinvested_shares(asset.close, asset.splits, asset.dividends)
     if asset.rate is None:
         if shares is None:
             return Holding(asset.open, asset.close)
@@ -54,7 +59,7 @@ def fills_by_asset(record: "Record") -> Iterator[tuple["UnitValues", NDArray[Any
     ends = np.cumsum(np.bincount(fills["asset"], minlength=len(record.assets))).tolist()
     for column, (begin, end) in enumerate(zip([0, *ends], ends, strict=False)):
         if begin < end:
-            yield record.unit_values(column), fills[order[begin:end]]
+            yield record.unit_values(column), fills.take(order[begin:end])
 
 
 def has_reason(fills: NDArray[Any], *reasons: str) -> NDArray[np.bool_]:

@@ -84,7 +84,7 @@ def _longest_spell(values: Floats, peak: float, stamps: Integers) -> int:
     longest = level = 0  # the last row that was not under water
     for row in range(len(values)):
         if values[row] >= peak * (1 - NEGLIGIBLE):
-            if row - level > 1 or (row and values[level] < peak * (1 - NEGLIGIBLE)):
+            if row - level > 1 or (row > 0 and values[level] < peak * (1 - NEGLIGIBLE)):
                 longest = max(longest, stamps[row] - stamps[level])
             level, peak = row, max(peak, values[row])
     return int(max(longest, stamps[-1] - stamps[level]))
@@ -108,8 +108,8 @@ def worst_drawdowns(track: Track, count: int) -> pd.DataFrame:
     )
 
 
-def period_returns(track: Track, frequency: str) -> "pd.Series[float]":
-    periods, rows = period_ends(track.dated("monthly and yearly returns"), frequency)
+def period_returns(track: Track, frequency: str, days: Integers | None) -> "pd.Series[float]":
+    periods, rows = period_ends(track.dated("monthly and yearly returns"), frequency, days)
     if rows[0] == 0 and len(rows) > 1:  # the first candle alone has no return
         periods, rows = periods[1:], rows[1:]
     ends = track.growth[rows]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from tapewalk.arrays import Integers
 from tapewalk.common.rates import rates_on_candles
 from tapewalk.common.validation import is_finite, is_whole
 from tapewalk.errors import SettingError
@@ -101,6 +102,20 @@ class Statistics(Mapping[str, float]):
     def _record(self) -> "Record | None":
         return self._source.record() if self._source else None
 
+    def _run(self, purpose: str) -> "Record":
+        if (record := self._record) is None:
+            raise SettingError(f"{purpose} need the trades of a run, and an equity curve has none")
+        return record
+
+    @cached_property
+    def _session_days(self) -> Integers | None:
+        """The date of each candle's session, where that may differ from the date on the clock."""
+        record, yearly = self._record, self.track.calendar.periods_per_year
+        if record is None or not yearly > 365 or (yearly % 365 == 0 and record.broker.calendar is None):
+            return None
+        calendar = record.broker.calendar if isinstance(record.broker.calendar, str) else None
+        return record._feed.sessions((calendar,)).days[0, -len(self.track.times) :]
+
     @property
     def _groups(self) -> dict[str, Group | None]:
         return _OF_RUN if self._source else _OF_CURVE if self._benchmark is None else _OF_PAIR
@@ -133,15 +148,17 @@ class Statistics(Mapping[str, float]):
     @cached_property
     def excursions(self) -> pd.DataFrame:
         """For each row of the run's trades, the `worst` and `best` price move from its first fill, as fractions."""
-        if self._record is None:
-            raise SettingError("excursions need the trades of a run, and an equity curve has none")
-        return trade_excursions(self._record)
+        return trade_excursions(self._run("excursions"))
+
+    @cached_property
+    def by_tag(self) -> pd.DataFrame:
+        """`profit` and the trades' figures for each tag of their entries. Empty if no trade has a tag."""
+        return trading.figures_by_tag(self._run("figures by tag"))
 
     @cached_property
     def edge(self) -> Edge:
         """What timing and selection `added` a year to the `market`'s own return, and the `t`-statistic of that."""
-        if (record := self._record) is None:
-            raise SettingError("the edge over holding needs the fills of a run, and an equity curve has none")
+        record = self._run("edges over holding")
         return measure_edge(dealings_of(record), return_bases(record), self.track.calendar.years)
 
     @property
@@ -151,12 +168,12 @@ class Statistics(Mapping[str, float]):
 
     @property
     def monthly_returns(self) -> "pd.Series[float]":
-        """By month of the data's zone. A month without candles is left out."""
-        return risk.period_returns(self.track, "M")
+        """By month of the data's zone, or of a run's sessions. A month without candles is left out."""
+        return risk.period_returns(self.track, "M", self._session_days)
 
     @property
     def yearly_returns(self) -> "pd.Series[float]":
-        return risk.period_returns(self.track, "Y")
+        return risk.period_returns(self.track, "Y", self._session_days)
 
     def worst_drawdowns(self, count: int = 5) -> pd.DataFrame:
         """The deepest first: `depth`, `peak`, `trough`, `recovery` (NaT if there is none yet) and `days`."""

@@ -1,12 +1,16 @@
 """The figures that need a run's trades, fills and positions."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.reports.metrics.numeric import mean, ratio
+from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.jit.kernels import kernel
+from tapewalk.reports.metrics.holdings import fills_by_asset
+from tapewalk.reports.metrics.numeric import NEGLIGIBLE, mean, ratio
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record
@@ -36,41 +40,88 @@ def account_return(record: "Record", candles: int | None = None) -> float:
     return float(growth * equity[-1] / since - 1)
 
 
+def _trade_columns(trades: pd.DataFrame) -> dict[str, Any]:
+    days = (trades["exit_time"] - trades["entry_time"]).to_numpy() / pd.Timedelta(days=1).to_timedelta64()
+    return {"days": days, **{name: trades[name].to_numpy() for name in ("is_open", "pnl", "return")}}
+
+
 def trade_figures(record: "Record") -> tuple[float, ...]:
+    return _of_trades(_trade_columns(record.trades))
+
+
+def _of_trades(trades: Mapping[str, Any]) -> tuple[float, ...]:
     """Of closed trades: an open one has not won or lost yet."""
-    trades = record.trades
-    closed = ~trades["is_open"].to_numpy(bool)
-    count = int(closed.sum())
+    closed = ~trades["is_open"]
+    count = int(np.count_nonzero(closed))
     if not count:
-        return (0, len(trades), *[math.nan] * (len(TRADE_FIGURES) - 2))
-    pnl, returns = trades["pnl"].to_numpy()[closed], trades["return"].to_numpy()[closed]
+        return (0, len(closed), *[math.nan] * (len(TRADE_FIGURES) - 2))
+    pnl, returns = trades["pnl"][closed], trades["return"][closed]
     # A trade that left at its entry price can be a rounding error away from zero, and is neither a win nor a loss.
-    decided = np.abs(returns) >= 1e-12
-    won, lost = pnl[decided & (pnl > 0)], pnl[decided & (pnl < 0)]
-    held = (trades["exit_time"] - trades["entry_time"]).to_numpy()[closed] / pd.Timedelta(days=1).to_timedelta64()
+    decided = np.where(np.abs(returns) < NEGLIGIBLE, 0.0, pnl)
+    won, lost = float(np.maximum(decided, 0.0).sum()), float(np.minimum(decided, 0.0).sum())
+    returns = returns[~np.isnan(returns)]  # a contract that was entered at a price of 0 has none
     return (
         count,
-        len(trades) - count,
-        len(won) / count,
-        float(won.sum() / -lost.sum()) if len(lost) else math.nan,
+        len(closed) - count,
+        int(np.count_nonzero(decided > 0)) / count,
+        won / -lost if lost else math.nan,
         mean(pnl),
         mean(returns),
-        float(returns.max()),
-        float(returns.min()),
-        mean(held),
+        float(np.fmax.reduce(returns, initial=np.nan)),
+        float(np.fmin.reduce(returns, initial=np.nan)),
+        mean(trades["days"][closed]),
     )
 
 
+def figures_by_tag(record: "Record") -> pd.DataFrame:
+    """A row for each tag of the trades' entries, the most profitable first. `profit` counts open trades too."""
+    trades, rows = record.trades, {}
+    if (trades["tag"] != "").any():
+        columns = _trade_columns(trades)
+        for tag, own in trades.groupby("tag", sort=False).indices.items():
+            rows[tag] = (columns["pnl"][own].sum(), *_of_trades({name: each[own] for name, each in columns.items()}))
+    table = pd.DataFrame([*rows.values()], pd.Index([*rows], name="tag"), ["profit", *TRADE_FIGURES])
+    return table.sort_values("profit", ascending=False, kind="stable")
+
+
 def exposure_figures(record: "Record") -> tuple[float, ...]:
-    gross, equity = (values[record.first_decision :] for values in (record.exposure.to_numpy(), record.equity_values))
-    leverage = np.divide(gross, equity, out=np.zeros(len(gross)), where=equity > 0)
-    return int(np.count_nonzero(gross)) / len(gross), mean(leverage)
+    """As `record.exposure` gives them, without its tables of every asset at every close."""
+    equity, leverage = frozen(record.equity_values), 0.0
+    is_held = np.zeros(len(equity), bool)
+    for asset, fills in fills_by_asset(record):
+        rows, units = frozen(fills["candle"], np.int64), np.abs(fills["position"]) * asset.multiplier
+        prices = asset.close if asset.offsets is None else asset.close + asset.offsets
+        if asset.splits is not None:
+            shares = np.cumprod(asset.splits)
+            prices, units = prices * shares, units / shares[rows]
+        rates = None if asset.rate is None else frozen(asset.rate)
+        leverage += _add_leverage(frozen(prices), rates, rows, units, equity, is_held)
+    count = len(equity) - record.first_decision
+    return int(np.count_nonzero(is_held)) / count, leverage / count
+
+
+@kernel
+def _add_leverage(
+    prices: Floats, rates: Floats | None, rows: Integers, units: Floats, equity: Floats, is_held: Any
+) -> float:
+    """The sum over all closes of one asset's value over equity. Marks the closes at which it is held."""
+    total = price = 0.0
+    for fill in range(len(rows)):
+        if units[fill] > 0:
+            for row in range(rows[fill], rows[fill + 1] if fill + 1 < len(rows) else len(prices)):
+                price = abs(prices[row]) if prices[row] == prices[row] else price
+                is_held[row] = True
+                if equity[row] > 0:
+                    total += units[fill] * price * (1.0 if rates is None else rates[row]) / equity[row]
+    return total
 
 
 def cost_figures(record: "Record", years: float) -> tuple[float, ...]:
     fees, slippage, traded = (float(record.fills[name].to_numpy().sum()) for name in ("fee", "slippage", "value"))
-    final, financing = float(record.equity_values[-1]), float(record.financing)
-    profit = final - record.capital - float(record.deposits.sum())
-    turnover = ratio(ratio(traded, mean(np.maximum(record.equity_values[record.first_decision :], 0.0))), years)
+    equity, financing = record.equity_values[record.first_decision :], float(record.financing)
+    deposits = 0.0 if record.broker.deposits is None else float(record.deposits.sum())
+    final = float(equity[-1])
+    profit = final - record.capital - deposits
+    turnover = ratio(ratio(traded, mean(equity if final > 0 else np.maximum(equity, 0.0))), years)
     costs = fees + slippage + financing
     return final, profit, turnover, fees, slippage, financing, costs, ratio(profit + fees, traded)

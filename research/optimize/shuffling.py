@@ -7,8 +7,12 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
 from tapewalk.data import FIELDS
+from tapewalk.data.adjustments import Adjustments
 from tapewalk.engine.feed import CLOSES, LOWS, VOLUMES, Feed
 from tapewalk.jit.kernels import kernel
+from tapewalk.reports.metrics.holdings import reinvested_shares
+
+REAL_ORDER = -1  # a seed: the real history, but like the others without splits or detail
 
 
 class Shuffler:
@@ -21,9 +25,10 @@ class Shuffler:
         self._feed, self._first = feed, first
         self._columns = feed.frame.columns[: len(FIELDS) * len(feed.names)]
         self._further = feed.frame.iloc[:, len(self._columns) :]
-        self._in_points = [bool((prices[LOWS] <= 0).any()) for prices in feed.prices]  # ratios need prices above 0
-        self._moves, self._openings = [], []
-        for prices, in_points in zip(feed.prices, self._in_points, strict=True):
+        self._moves, self._openings, self._in_points = [], [], []
+        for column in range(len(feed.names)):
+            prices, in_points = _continuous(feed, column)
+            self._in_points.append(in_points)
             moves, before = np.column_stack(prices), pd.Series(prices[CLOSES]).ffill().shift().to_numpy()[:, None]
             opening = int(np.argmax(~np.isnan(prices[CLOSES])))
             self._openings.append((opening, moves[opening].copy()))
@@ -32,13 +37,25 @@ class Shuffler:
 
     def feed(self, seed: int) -> Feed:
         real, order = self._feed, np.arange(self._feed.length)
-        _shuffle(order, np.random.default_rng(seed).random(real.length), self._first)
+        if seed != REAL_ORDER:
+            _shuffle(order, np.random.default_rng(seed).random(real.length), self._first)
         values = np.empty((len(FIELDS), len(real.names), real.length))
         for column, (row, opening) in enumerate(self._openings):
             _chain(self._moves[column], order, opening[CLOSES], self._in_points[column], values, column)
             values[:, column, row] = opening
         frame = pd.DataFrame(values.reshape(-1, real.length).T, real.times, self._columns, copy=False)
         return real.with_prices(pd.concat([frame, self._further], axis=1) if self._further.shape[1] else frame)
+
+
+def _continuous(feed: Feed, column: int) -> tuple[tuple[Floats, ...], bool]:
+    """An asset's candles with splits and dividends undone, and whether only their differences have a meaning."""
+    prices, known = feed.prices[column], feed.extras.adjustments or Adjustments()
+    splits, dividends, offsets = (
+        None if table is None else table[column] for table in (known.splits, known.dividends, known.contract_offsets)
+    )
+    if (shares := reinvested_shares(prices[CLOSES], splits, dividends)) is not None:
+        prices = (*(field * shares for field in prices[:VOLUMES]), prices[VOLUMES] / shares)
+    return prices, bool((prices[LOWS] <= 0).any() or (offsets is not None and offsets.any()))
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tapewalk.common.files import cache_folder
+from tapewalk.common.files import cache_folder, sources_digest
 from tapewalk.common.progress import Progress
 from tapewalk.common.validation import check_choice, is_whole
 from tapewalk.data import fingerprint
@@ -26,8 +26,9 @@ from tapewalk.research.optimize.constraints import Where, constraint, describe
 from tapewalk.research.optimize.lookahead_sample import covering
 from tapewalk.research.optimize.parameter_binding import ParameterBinder
 from tapewalk.research.optimize.search_space import Grid, Points, Space, checked_not_empty
+from tapewalk.research.optimize.shuffling import REAL_ORDER
 from tapewalk.research.optimize.trials import Objective, TrialRunner, Window
-from tapewalk.research.parallel.code_hash import CodeHash, digest_of, own_version
+from tapewalk.research.parallel.code_hash import CodeHash, digest_of
 from tapewalk.research.parallel.scheduler import LOST, Kind, Scheduler
 from tapewalk.research.parallel.serialization import CannotShipError
 from tapewalk.runner.backtest import Backtester
@@ -164,12 +165,12 @@ class Study:
         options, tester = self.options, self.tester
         settings = sorted(self.runner.settings.items())
         search = (self.space.names, options.where, options.samples, options.search, options.seed, self.runner.columns)
-        candles = fingerprint(tester.feed.frame), str(tester.feed.times.tz), os.getcwd()
+        candles = fingerprint(tester.feed.frame), str(tester.feed.times.tz), tester.feed.extras, os.getcwd()
         packages = {cls.__module__.partition(".")[0] for cls in self.runner.binder.cls.__mro__} - {
             "tapewalk",
             "builtins",
         }
-        return CodeHash((own_version(), self._code, candles, settings, search, identity), packages).digest
+        return CodeHash((sources_digest(), self._code, candles, settings, search, identity), packages).digest
 
     def advance(self, count: int) -> None:
         self.scheduler.left -= count
@@ -185,23 +186,23 @@ class Study:
         return trials
 
     def on_shuffled_histories(self, count: int) -> pd.DataFrame:
-        """The winner's figures on each of so many histories, but for those on which every trial failed."""
+        """The winner's figures on the real order (row 0) and on so many others, but for those where all trials failed."""
         first, seeds = self.tester.first, np.random.default_rng(int(self.options.seed)).integers(1, 2**62, count)
-        windows = [Window(0, first, first, self.tester.feed.length, seed) for seed in seeds.tolist()]
+        windows = [Window(0, first, first, self.tester.feed.length, seed) for seed in (REAL_ORDER, *seeds.tolist())]
         winners: dict[int, np.ndarray | None] = {}
-        with self.running(count * (1 if self._points else self.count)):
+        with self.running(len(windows) * (1 if self._points else self.count)):
             if self._points:
                 points = [*self._points]
                 for rows, batch in self.scheduler.each(
-                    "winners", np.arange(count), lambda rows: ([windows[row] for row in rows], points)
+                    "winners", np.arange(len(windows)), lambda rows: ([windows[row] for row in rows], points)
                 ):
                     winners.update(zip(rows.tolist(), batch or [None], strict=True))
                     self.advance(len(rows))
             else:
                 for row, trials in enumerate(map(self._ask_optuna, windows)):
                     winners[row] = self.runner.best(trials.figures[trials.finished])
-        found = [winners[row] for row in range(count) if winners[row] is not None]
-        return pd.DataFrame(np.reshape(found, (len(found), len(self.runner.columns))), columns=self.runner.columns)
+        found = {row: figures for row, figures in sorted(winners.items()) if figures is not None}
+        return pd.DataFrame([*found.values()], [*found], self.runner.columns, float)
 
     def _ask_optuna(self, window: Window) -> Trials:
         from tapewalk.research.optimize.optuna_search import search

@@ -49,7 +49,7 @@ class Window(NamedTuple):
     fit_until: int
     first: int
     until: int
-    shuffle: int = 0  # the seed of a shuffled history; 0 for the real one
+    shuffle: int = 0  # the seed of a shuffled history; 0 for the candles as they are
 
 
 @dataclasses.dataclass
@@ -77,7 +77,7 @@ class TrialRunner:
     ) -> None:
         """`settings` are those from which `tester` was made."""
         self.binder, self.feed, self.objective, self._watches_files = binder, tester.feed, objective, watches_files
-        self.settings = {**settings, "start": tester.first, "end": None}
+        self.settings = {**settings, "start": tester.first, "end": None, "detail": None}  # the feed has the detail
         ranked = objective.removeprefix("-") if isinstance(objective, str) else "objective"
         self.columns = tuple(dict.fromkeys([*MAIN_FIGURES, *COUNTS, *statistics, ranked]))
         self.ranked_by, self.sign = ranked, -1 if isinstance(objective, str) and objective[:1] == "-" else 1

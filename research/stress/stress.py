@@ -27,7 +27,7 @@ from tapewalk.research.stress.stress_result import NO_OUTCOME, Finding, Stress
 from tapewalk.research.stress.what_if import Outcome, Repricer
 from tapewalk.runner.result import Result
 
-_FINANCING = ("interest", "borrow_rate")
+_OTHER_COSTS = ("max_fee_share", "interest", "borrow_rate")
 _SHUFFLES, _COSTLY_SHUFFLES, _MOST_SHUFFLES = 200, 40, 1_000_000
 _SIGNIFICANT = 0.05
 _NUDGE = 0.15
@@ -132,13 +132,18 @@ class _StressTest:
 
     def _shuffled(self, count: int, result: Result) -> tuple[Finding, np.ndarray, float]:
         """The row, each history's Sharpe ratio, and the chance that one does as well."""
+        if not count:
+            return Finding("none were asked for"), np.empty(0), math.nan
         figures = self._study.on_shuffled_histories(count)
-        if not len(figures):
-            return Finding("it could not run on any" if count else "none were asked for"), np.empty(0), math.nan
+        if 0 not in figures.index or len(figures) < 2:
+            return Finding("it could not run on any"), np.empty(0), math.nan
+        real, figures = figures["sharpe"].iloc[0], figures.iloc[1:]
         sharpes = figures["sharpe"].to_numpy()
-        as_good = int((sharpes >= self._own.sharpe * (1 - 1e-9)).sum())
+        as_good = int((sharpes >= np.nan_to_num(real - abs(real) * 1e-9)).sum())
         chance = (as_good + 1) / (len(sharpes) + 1)
         detail = f"{as_good:,} of {len(sharpes):,} did as well (p = {number(chance, 3)}); the figures are their medians"
+        if not math.isclose(real, self._own.sharpe, abs_tol=0.005):
+            detail += f"; like them without detail or splits, the real history has a Sharpe of {number(real)}"
         if len(sharpes) < count:
             detail += f"; it could not run on {count - len(sharpes):,} more"
         survives: bool | None = chance <= _SIGNIFICANT and not result.stats.edge.is_holding
@@ -148,7 +153,7 @@ class _StressTest:
 
     def _doubled_costs(self) -> Finding:
         broker = self._study.tester.broker
-        costs = {name: getattr(broker, name) for name in (*COSTS, *_FINANCING)}
+        costs = {name: getattr(broker, name) for name in (*COSTS, *_OTHER_COSTS)}
         changes = {name: _doubled(cost) for name, cost in costs.items() if _is_set(cost)}
         names = ", ".join(name.replace("_", " ") for name in changes)
         attempts = {f"twice the {names}": lambda: self._backtest(changes)[0]} if changes else {}
@@ -200,4 +205,4 @@ def _doubled(cost: Any) -> Any:
     """A rebate is halved."""
     if isinstance(cost, Mapping):
         return {name: _doubled(each) for name, each in cost.items()}
-    return cost * 1.25 + abs(cost) * 0.75
+    return None if cost is None else cost * 1.25 + abs(cost) * 0.75

@@ -8,7 +8,7 @@ import pytest
 
 from tapewalk import LookAheadError, SettingError, Strategy, StrategyError, TapewalkWarning, backtest, sweep
 from tapewalk.data import synthetic_candles
-from tapewalk.engine.compiler import compile_hooks
+from tapewalk.engine.compiler import hooks
 from tapewalk.indicators import sma
 from tapewalk.reports import MAIN_FIGURES
 from tapewalk.research.optimize.sweep import Range
@@ -77,7 +77,7 @@ def test_one_compilation_and_shared_indicators(candles):
             market.target(self.units if market.close[-1] > self.average[-1] else 0)
 
     sweep(Above, candles, {"period": [5, 9], "units": range(1, 9)}, workers=1)
-    assert len(compile_hooks._PROGRAMS[Above]) == 1
+    assert len(hooks._PROGRAMS[Above]) == 1
     assert len({values.ctypes.data for values in seen}) == 2
 
 
