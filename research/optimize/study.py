@@ -186,7 +186,7 @@ class Study:
         return trials
 
     def on_shuffled_histories(self, count: int) -> pd.DataFrame:
-        """The winner's figures on the real order (row 0) and on so many others, but for those where all trials failed."""
+        """The winner's figures on the real order (row 0) and on so many others, unless all trials failed there."""
         first, seeds = self.tester.first, np.random.default_rng(int(self.options.seed)).integers(1, 2**62, count)
         windows = [Window(0, first, first, self.tester.feed.length, seed) for seed in (REAL_ORDER, *seeds.tolist())]
         winners: dict[int, np.ndarray | None] = {}
