@@ -41,7 +41,7 @@ def mentioned_in(strategy: Any, values: dict[Path, Any], methods: tuple[str, ...
 def copy_for(strategy: S, methods: tuple[str, ...], memo: dict[int, Any] | None = None) -> S:
     """A copy on which these methods may run. It shares the models that they only read, as copying one may change it."""
     twin: Any = object.__new__(type(strategy))
-    own = class_state(type(strategy)) | fields_of(strategy)
+    own = fields_of(strategy) if CONTEXT in vars(strategy) else class_state(type(strategy)) | fields_of(strategy)
     vars(twin).update(vars(strategy))
     for name in [name for name in own if name not in vars(twin)]:
         put(twin, (name,), own[name])
@@ -111,10 +111,17 @@ def own_classes(cls: type) -> tuple[type, ...]:
 
 def class_state(cls: type) -> dict[str, Any]:
     """Objects made in the class body, which every run would otherwise share."""
-    attributes = {name: value for base in own_classes(cls) for name, value in vars(base).items() if name[:2] != "__"}
-    return {name: value for name, value in attributes.items() if _is_stateful(value) and name != "_abc_impl"}
+    attributes: dict[str, Any] = {}
+    for base in own_classes(cls):
+        attributes |= vars(base)
+    return {
+        name: value
+        for name, value in attributes.items()
+        if _is_stateful(type(value)) and name[:2] != "__" and name != "_abc_impl"
+    }
 
 
-def _is_stateful(value: Any) -> bool:
+@cached
+def _is_stateful(kind: type) -> bool:
     """A list, an array, a random generator or a model; not a method, a property or a class."""
-    return not (is_plain(type(value)) or hasattr(type(value), "__get__") or isinstance(value, type))
+    return not (is_plain(kind) or hasattr(kind, "__get__") or issubclass(kind, type))

@@ -42,7 +42,7 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
 
     def run(frame: pd.DataFrame, check: Any) -> Record:
         tester.feed = tester.feed.with_prices(frame)
-        with Dice(seed=0).replayed():
+        with Dice().kept(), Dice(seed=0).replayed():
             return tester.run_segments([Segment(fitted, length)], check)
 
     frame = tester.feed.frame

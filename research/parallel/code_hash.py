@@ -14,17 +14,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.common.files import file_digest, sources_digest
+from tapewalk.common.files import file_digest
 from tapewalk.common.user_code import is_users, library_folders
 
 _SIMPLE = frozenset({int, float, complex, bool, str, bytes, range, type(None), type(...)})
 _CLASS_NOISE = frozenset({"__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__"})
 _DEEPEST = 100
 _IMMUTABLE_TYPE = 1 << 8  # the flag of the interpreter's own classes
-
-
-def own_version() -> str:
-    return sources_digest()
 
 
 def digest_of(value: Any) -> str:

@@ -17,6 +17,7 @@ from tapewalk.runner.lookahead.differences import (
     columns_of,
 )
 from tapewalk.runner.lookahead.probes import Probe, ProbePlan, plan_probes, wide_probes
+from tapewalk.runner.lookahead.randomness import Dice
 from tapewalk.runner.lookahead.reruns import Rerun, Reruns
 from tapewalk.runner.lookahead.shocks import Future
 from tapewalk.runner.lookahead.survey import Survey
@@ -53,8 +54,7 @@ class LookAheadCheck:
         if floor >= self._feed.length - 1:
             return
         self._traded = floor
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), Dice().kept():
             deadline = time.process_time() + _SPARE_SECONDS + seconds
             # Early rows are the cheapest to try, but a finding there counts only if it stands after `floor`.
             self._search(0, thorough, deadline, is_fatal)

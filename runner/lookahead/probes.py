@@ -55,7 +55,11 @@ def plan_probes(
     routine: list[Choice] = [(row, None) for row in (floor, warm + (warm > floor), *holes[:3])]
     routine += [*((early[0] if early else warm, future) for future in _SHOCKS[:2]), (late, Future.BOOM)]
     telling = _in_turn(signals)
-    more: list[Choice] = [(feed.length - 3, None), (late, Future.CRASH), *((row, None) for row in holes[3:])]
+    more: list[Choice] = [
+        (min(feed.length - 3, 2 * _ROWS_SCANNED), None),
+        (late, Future.CRASH),
+        *((row, None) for row in holes[3:]),
+    ]
     more += [*telling[_FIRST_SIGNAL_PROBES:], *((row + 1, None) for row in starts)]
     more += [(late, Future.CALM)] * bool(signals)
     if thorough:

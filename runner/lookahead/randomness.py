@@ -37,14 +37,18 @@ class Dice:
 
     @contextlib.contextmanager
     def replayed(self) -> Iterator[None]:
-        """Within the block the numbers are those of the first throw. Afterwards the generators go on as before it."""
+        """Within the block the numbers are those of the first throw."""
         with self.thrown():
-            now = Dice()
             self._restore()
-            try:
-                yield
-            finally:
-                now._restore()
+            yield
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """After the block, the global generators are as they were when this was made."""
+        try:
+            yield
+        finally:
+            self._restore()
 
     def _restore(self) -> None:
         random.setstate(self._states[0])

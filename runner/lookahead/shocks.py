@@ -30,7 +30,10 @@ def other_future(frame: pd.DataFrame, cut: int, future: Future) -> pd.DataFrame:
     is_portfolio = isinstance(frame.columns, pd.MultiIndex)
     assets = len(frame["close"].columns) if is_portfolio else 1
     width = len(FIELDS) * assets
-    table = frame.iloc[:, :width].to_numpy(float).T.reshape(len(FIELDS), assets, len(frame)).copy()
+    is_all = width == frame.shape[1]
+    table = (
+        (frame if is_all else frame.iloc[:, :width]).to_numpy(float).T.reshape(len(FIELDS), assets, len(frame)).copy()
+    )
     direction = np.resize(_DIRECTIONS.get(future, [1]), assets)[:, None]
     steps = np.arange(len(frame) - cut + 1)
     path = _FACTOR ** (direction * steps / (steps + 1) * (1 - np.arange(assets)[:, None] / (2 * assets)))
@@ -38,8 +41,10 @@ def other_future(frame: pd.DataFrame, cut: int, future: Future) -> pd.DataFrame:
         table[:, :, cut:] = np.nan
     else:
         _replace_candles(table, cut, direction, path, future is Future.FULL)
-    prices = pd.DataFrame(table.reshape(width, -1).T, frame.index, frame.columns[:width], copy=False)
-    if width == frame.shape[1]:
+    prices = pd.DataFrame(
+        table.reshape(width, -1).T, frame.index, frame.columns if is_all else frame.columns[:width], copy=False
+    )
+    if is_all:
         return prices
     return pd.concat([prices, other_values(frame.iloc[:, width:], np.arange(len(frame)) >= cut, future)], axis=1)
 

@@ -27,6 +27,7 @@ from tapewalk.runner.lookahead.containers import (
 )
 
 FEW = 30  # rows; so short a list is as long as the candles, or nearly, by chance
+_HANDFUL = 5  # rows; a shorter parameter is a setting, even if hooks count candles with `market.index`
 _NEAR = 0.25  # of the candles' number
 _HAIR, _NO_CHANCE = 2, 1000  # rows; so long an array is not within a hair of the candles' number by chance
 _MANY = 100  # rows; a longer array that hooks read from its end is meant for a series
@@ -56,9 +57,10 @@ def follows_the_candles(stamps: pd.Index, feed: Feed, rows: int) -> bool:
         return True
     if not isinstance(stamps, pd.DatetimeIndex) or len(stamps) < rows:
         return False
-    if len(stamps) > rows and not stamps[rows:].min() > stamps[rows - 1]:
+    every = ticks(stamps if stamps.unit == feed.unit else stamps.as_unit(feed.unit))
+    if len(every) > rows and every[rows:].min() <= every[rows - 1]:
         return False
-    own = ticks(stamps[:rows].as_unit(feed.unit))
+    own = every[:rows]
     return np.array_equal(own, feed.ticks[:rows]) or (not stamps.tz and np.array_equal(own, feed.local_ticks[:rows]))
 
 
@@ -121,7 +123,9 @@ class Survey:
         if len(table) == len(feed.names) or len(table) != feed.uncut:
             return True
         if self._is_parameter(path):
-            return len(table) < FEW and (isinstance(table, list) or "index" not in self.in_hooks.words)
+            return len(table) < FEW and (
+                len(table) < _HANDFUL or isinstance(table, list) or "index" not in self.in_hooks.words
+            )
         return len(table) < FEW or is_without_prices(table)
 
     def _is_parameter(self, path: Path) -> bool:

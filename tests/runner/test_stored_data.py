@@ -393,6 +393,14 @@ def test_a_prepare_that_fails_on_any_other_candles_is_refused():
         seen(reading(last, only_these))
 
 
+def test_the_check_leaves_the_global_random_numbers_as_they_would_be():
+    def draws(check):
+        np.random.seed(1)
+        return seen(reading(lambda x: x[-1] + np.random.rand(), lambda c: np.random.rand(len(c))), check=check)
+
+    np.testing.assert_array_equal(draws(True), draws(False))
+
+
 def test_unseeded_noise_hides_no_leak_and_is_no_leak_itself():
     def noise(c):
         return np.random.default_rng().random(len(c))
