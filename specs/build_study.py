@@ -11,8 +11,9 @@ from tapewalk.research.optimize.constraints import constraint
 from tapewalk.research.optimize.parameter_binding import ParameterBinder, setting_named, with_key
 from tapewalk.research.optimize.search_space import Axis, Range, Space
 from tapewalk.research.optimize.study import Study
+from tapewalk.specs.broker_section import BrokerSpec, broker_settings
 from tapewalk.specs.load_strategy import checked_parameter
-from tapewalk.specs.spec import BrokerSpec, Spec
+from tapewalk.specs.spec import Spec
 from tapewalk.specs.sweep_section import RangeSpec, SweepSpec
 from tapewalk.specs.validation import validated
 from tapewalk.specs.yaml_document import Place
@@ -76,7 +77,10 @@ def _values(spec: Spec, strategy: Strategy, name: str, given: Any) -> Range | li
 
 def _checked(spec: Spec, strategy: Strategy, name: str, setting: str | None, value: Any, place: Place) -> Any:
     if setting is not None:
-        return validated(BrokerSpec, {setting: value}, spec.document, place).settings(spec)[setting]
+        checked = getattr(validated(BrokerSpec, {setting: value}, spec.document, place), setting)
+        if not isinstance(value, dict):  # only a mapping can name a file, whose times need the candles' zone
+            return checked
+        return broker_settings({setting: checked}, spec.folder, spec.source.timezone, str(spec.feed.zone))[setting]
     head, *keys = name.split(".")
     checked = checked_parameter(type(strategy), head, with_key(None, keys, value), spec.document, place)
     for key in keys:

@@ -14,6 +14,7 @@ from tapewalk.engine.core.codes import EPSILON, REASONS
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record, UnitValues
 
+Mask = NDArray[np.bool_]
 _AT_THE_CLOSE, _AT_THE_DECISION = ("at_close", "delisted", "withdrawal"), ("market", "target")
 
 
@@ -29,8 +30,8 @@ class Holding(NamedTuple):
 def reinvested_shares(closes: Floats, splits: Floats | None, dividends: Floats | None) -> Floats | None:
     """What one first share has become at each close; None where that is always 1."""
     if dividends is None:
-        return None if splits is None else np.cumprod(splits)
-    return np.cumprod((1 + np.nan_to_num(dividends / closes)) * (1.0 if splits is None else splits))
+        return None if splits is None else np.cumprod(splits, dtype=np.float64)
+    return np.cumprod((1 + np.nan_to_num(dividends / closes)) * (1.0 if splits is None else splits), dtype=np.float64)
 
 
 def holding_of(asset: "UnitValues") -> Holding:
@@ -62,16 +63,16 @@ def fills_by_asset(record: "Record") -> Iterator[tuple["UnitValues", NDArray[Any
             yield record.unit_values(column), fills.take(order[begin:end])
 
 
-def has_reason(fills: NDArray[Any], *reasons: str) -> NDArray[np.bool_]:
+def has_reason(fills: NDArray[Any], *reasons: str) -> Mask:
     return _among(reasons)[fills["reason"]]  # type: ignore[no-any-return]
 
 
 @functools.cache
-def _among(reasons: tuple[str, ...]) -> NDArray[np.bool_]:
+def _among(reasons: tuple[str, ...]) -> Mask:
     return np.isin(REASONS, reasons)
 
 
-def fill_moments(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> tuple[NDArray[np.bool_], ...]:
+def fill_moments(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> tuple[Mask, Mask]:
     """Which fills came at their candle's open, and which at its close."""
     rows, quotes = fills["candle"], fills["quote"]
     at_close = has_reason(fills, *_AT_THE_CLOSE, *(_AT_THE_DECISION if record.broker.fill == "close" else ()))
@@ -88,10 +89,10 @@ class Dealings(NamedTuple):
     positions: Floats  # after it
     quotes: Floats  # before slippage
     costs: Floats  # its fee and slippage
-    at_open: NDArray[np.bool_]
+    at_open: Mask
 
-    def only(self, kept: NDArray[np.bool_]) -> "Dealings":
-        return Dealings(self.opens, self.closes, *(column[kept] for column in self[2:]))
+    def only(self, kept: Mask) -> "Dealings":
+        return self._replace(**{name: getattr(self, name)[kept] for name in self._fields[2:]})
 
 
 def dealings_of(record: "Record") -> list[Dealings]:

@@ -41,7 +41,7 @@ def _by_name(*groups: Group) -> dict[str, Group | None]:
 
 
 def _account_return(stats: Any) -> float:
-    return stats["total_return"] if stats._record.basis == "equity" else trading.account_return(stats._record)  # type: ignore[no-any-return]
+    return stats["total_return"] if stats._record.basis == "equity" else trading.account_return(stats._record)
 
 
 _CURVE: tuple[Group, ...] = (

@@ -78,7 +78,7 @@ class _StressTest:
         chosen = "" if table is None else f"the winner of {counted(len(table), 'trial')}, {describe(self._point)}"
         findings = {"as run": Finding(plain(chosen), self._own, runs=1)}
         found = Stress(type(result.strategy).__name__, result, table, findings, np.empty(0), math.nan, False)
-        if not (self._own.total_return > 0 and self._own.sharpe > 0):  # there is nothing to survive
+        if math.isnan(self._own.sharpe):  # it never traded, or its returns do not vary
             return found
         repricer = Repricer(result)
         late, (thinned, left_out, trades) = repricer.late(), repricer.without_best_trades()
@@ -105,7 +105,7 @@ class _StressTest:
         """`kept` is the share of the Sharpe ratio that must be left."""
         own = self._own
         is_ahead = outcome.edge_t > 0 or own.edge_t <= 0
-        survives = outcome.total_return > 0 and outcome.sharpe > own.sharpe * kept and is_ahead
+        survives = own.has_gained and outcome.has_gained and outcome.sharpe > own.sharpe * kept and is_ahead
         return Finding(detail, outcome, bool(survives), 1)
 
     def _worst(self, attempts: Mapping[str, Callable[[], Result]], otherwise: str) -> Finding:
@@ -146,7 +146,7 @@ class _StressTest:
             detail += f"; like them without detail or splits, the real history has a Sharpe of {number(real)}"
         if len(sharpes) < count:
             detail += f"; it could not run on {count - len(sharpes):,} more"
-        survives: bool | None = chance <= _SIGNIFICANT and not result.stats.edge.is_holding
+        survives: bool | None = chance <= _SIGNIFICANT and self._own.has_gained and not result.stats.edge.is_holding
         if 1 / (len(sharpes) + 1) > _SIGNIFICANT:
             detail, survives = f"{detail}; it takes 19 to tell", None
         return Finding(detail, Outcome.of(dict(figures.median()), math.nan), survives, len(sharpes)), sharpes, chance

@@ -66,6 +66,8 @@ class Stress:
         tried = {test: found.survives for test, found in self.findings.items() if found.survives is not None}
         if self.probable_lookahead or not tried:
             return ""
+        if not self.findings["as run"].outcome.has_gained:
+            return "There is no gain that could survive."
         if failed := "; ".join(test for test, survives in tried.items() if not survives):
             return f"It survives {sum(tried.values())} of {len(tried)} tests, and fails: {failed}."
         return "It survives every test."

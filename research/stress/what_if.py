@@ -23,6 +23,10 @@ class Outcome(NamedTuple):
     max_drawdown: float
     edge_t: float
 
+    @property
+    def has_gained(self) -> bool:
+        return self.total_return > 0 and self.sharpe > 0
+
     @classmethod
     def of(cls, figures: Mapping[str, float], edge_t: float) -> "Outcome":
         return cls(figures["total_return"], figures["sharpe"], figures["max_drawdown"], edge_t)

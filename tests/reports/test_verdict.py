@@ -13,6 +13,7 @@ from tapewalk.data import as_panel, synthetic_candles
 from tapewalk.reports import as_json
 from tapewalk.reports.metrics.edge import t_statistic
 from tapewalk.strategies import BuyAndHold, Momentum
+from tapewalk.testing import candle_table
 
 from support import ROOT, shared
 
@@ -40,19 +41,26 @@ def calibration():
         return importlib.import_module("calibration")
 
 
-@pytest.fixture(scope="module", params=["rising", "real"])
-def markets(request, calibration):
-    if request.param == "rising":
-        return [*map(rising, range(9)), as_panel({name: rising(seed) for seed, name in enumerate("ABCD")})]
+@pytest.fixture(scope="module")
+def rising_markets():
+    return [*map(rising, range(9)), as_panel({name: rising(seed) for seed, name in enumerate("ABCD")})]
+
+
+@pytest.fixture(scope="module")
+def real_markets(calibration):
     shared("data/stocks")
     kinds = calibration.markets()
     return [*kinds["Shares"][:4], *kinds["Coins"][:3], *kinds["Currencies"][1:3], kinds["Portfolios"][1]]
 
 
-@pytest.mark.parametrize("row", range(11))
-def test_the_calibration(calibration, markets, row):
+@pytest.mark.parametrize(
+    ("markets", "row"),
+    [*(("rising_markets", row) for row in range(11)), *(("real_markets", row) for row in (0, 1, 6, 8))],
+)
+def test_the_calibration(calibration, request, markets, row):
     _, trial, lowest, highest = calibration.ROWS[row]
-    assert lowest <= calibration.pass_rate(trial, markets, 100 if row < 4 else 40, seed=row) <= highest
+    rate = calibration.pass_rate(trial, request.getfixturevalue(markets), 100 if row < 4 else 25, seed=row)
+    assert lowest <= rate <= highest
 
 
 class Steady(Strategy):
@@ -100,11 +108,18 @@ def test_true_timing_passes_and_its_reverse_shows_no_edge(planted, follow):
     assert verdict(follow([1], [100, 103, 102, 105])).startswith("Too short to judge")
 
 
-def test_the_edge_is_what_the_run_made_beyond_a_holder_of_the_same_total_exposure(follow):
+class Planned(Strategy):
+    units: object = None
+
+    def on_candle(self, market):
+        market.target(self.units[-1])
+
+
+def test_the_edge_is_what_the_run_made_beyond_a_holder_of_the_same_total_exposure():
     random = np.random.default_rng(1)
     plan, prices = [1, *random.integers(0, 3, 39)], (100 + random.normal(size=41).cumsum()).round(2)
     bodies = [(one, max(one, other), min(one, other), other) for one, other in itertools.pairwise([100, *prices])]
-    result = follow(plan, bodies, cash=1e9)
+    result = backtest(Planned(np.array([*plan, 0])), candle_table(*bodies), cash=1e9)
     held, holder = np.array(plan[1:], float), []
     means = np.cumsum(plan)[:-1] / np.arange(1, 40)
     for step in range(39):

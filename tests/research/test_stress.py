@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tapewalk import Range, SettingError, Strategy, backtest, stress, sweep
+from tapewalk import Range, SettingError, Strategy, TapewalkWarning, backtest, stress, sweep
 from tapewalk.cli.stress import stress as stress_command
 from tapewalk.data import as_panel, synthetic_candles
 from tapewalk.engine.feed import Feed
@@ -103,9 +103,18 @@ def test_the_market_s_own_gain_does_not_survive_shuffling(noise):
     assert "no costs were set" in repr(found)
 
 
-def test_a_losing_run_has_nothing_to_survive(noise):
-    found = stress(Signal(np.full(1000, -10.0)), noise)
-    assert (len(found.table), found.verdict) == (1, "No edge shown. It lost money.")
+def test_a_losing_run_survives_nothing_and_an_idle_one_is_not_tested(noise):
+    lost, idle = (stress(Signal(np.full(1000, units)), noise, shuffles=19) for units in (-10.0, 0.0))
+    assert (len(lost.table), lost.table["survives"].any()) == (7, False)
+    assert lost.verdict == "No edge shown. It lost money. There is no gain that could survive."
+    assert (len(idle.table), idle.verdict) == (1, "Never traded. There is nothing to judge.")
+
+
+def test_a_ruined_run(noise):
+    with pytest.warns(TapewalkWarning, match="ruined"):
+        found = stress(Signal(np.full(1000, -3000.0)), noise, shuffles=19, leverage=1e6)
+    assert found.verdict.startswith("Ruined.")
+    assert not found.table["survives"].any()
 
 
 def test_the_whole_sweep_runs_again_on_each_history(noise):
