@@ -75,6 +75,8 @@ def against_holding(edge: Edge, record: "Record", bar: float) -> str:
     if edge.is_holding:
         return "It kept the same exposure throughout, so there is no timing or selection to judge."
     skill = "Its timing and selection" if len(record.assets) > 1 else "Its timing"
+    if edge.first_fill - record.first_decision > len(record.times) / 20:
+        skill = f"From its first fill, {skill.lower()}"
     amount = f"{percent(abs(edge.added), 2 if abs(edge.added) < 0.1 else 0)} a year"
     if abs(edge.added) < 0.0005:
         amount = f"{abs(edge.added) * 100:.2g}% a year"

@@ -34,10 +34,11 @@ class Edge(NamedTuple):
     added: float  # by timing and selection
     market: float  # what holding made
     is_holding: bool
+    first_fill: int  # the row after which the two are compared
     market_path: Floats  # the holder's returns, summed over equal periods
 
 
-def measure_edge(assets: Collection[Dealings], bases: Floats, years: float) -> Edge:
+def measure_edge(assets: Collection[Dealings], bases: Floats, periods_per_year: float) -> Edge:
     """Holding is keeping either a share of equity or a number of units: whichever the run follows more closely."""
     sums = np.zeros((3, min(max(len(bases) - 1, 1), _MOST_PERIODS)))
     first = min((int(asset.rows[0]) for asset in assets if len(asset.rows)), default=0)
@@ -49,8 +50,8 @@ def measure_edge(assets: Collection[Dealings], bases: Floats, years: float) -> E
     added = (own - market)[begin:]
     is_holding = bool(added.std() <= max(_SAME * own[begin:].std(), NEGLIGIBLE))
     score = 0.0 if is_holding else t_statistic(added)
-    per_year = 1 / years if years > 0 else math.nan
-    return Edge(score, float(added.sum()) * per_year, float(market.sum()) * per_year, is_holding, market)
+    per_year = periods_per_year / max(len(bases) - 1 - first, 1)
+    return Edge(score, float(added.sum()) * per_year, float(market.sum()) * per_year, is_holding, first, market)
 
 
 def t_statistic(values: Floats) -> float:

@@ -159,7 +159,7 @@ class Statistics(Mapping[str, float]):
     def edge(self) -> Edge:
         """What timing and selection `added` a year to the `market`'s own return, and the `t`-statistic of that."""
         record = self._run("edges over holding")
-        return measure_edge(dealings_of(record), return_bases(record), self.track.calendar.years)
+        return measure_edge(dealings_of(record), return_bases(record), self.track.calendar.periods_per_year)
 
     @property
     def drawdown(self) -> "pd.Series[float]":

@@ -68,7 +68,7 @@ class Repricer:
         change = np.divide(change, bases, out=np.zeros(len(bases)), where=bases > 0)
         returns = track.returns + change[len(change) - len(track.returns) :]
         figures = main_figures(returns, 1.0, track.calendar, track.risk_free, returns)
-        return Outcome.of(figures, measure_edge(assets, self._bases, track.calendar.years).t)
+        return Outcome.of(figures, measure_edge(assets, self._bases, track.calendar.periods_per_year).t)
 
 
 def _delayed(asset: Dealings) -> Dealings:

@@ -111,7 +111,7 @@ def test_the_edge_and_the_market_add_up_to_a_foreign_run_s_returns(prices, signa
     rate = synthetic_candles(800, interval="1d", seed=5, price=1.2)["close"]
     result = backtest(Signal(signal), prices, currency="EUR", fx={"EUR": rate}, fee=0.001, **contract)
     edge, after = result.stats.edge, result.returns[result.fills["time"][0] :][1:]
-    assert edge.added + edge.market == approx(after.sum() / (799 / 365.25))
+    assert edge.added + edge.market == approx(after.mean() * 365)
 
 
 def test_the_benchmark_does_not_buy_in_a_halt():

@@ -126,8 +126,13 @@ def test_the_edge_is_what_the_run_made_beyond_a_holder_of_the_same_total_exposur
         holder.append(means[step] + ((held - means)[:step] / (38 - np.arange(step))).sum())
     assert sum(holder) == approx(held.sum() - (held - means)[-1])
     added = (held - holder) * np.diff(prices)[1:] / 1e9
-    assert result.stats.edge.added == approx(added.sum() / (40 / 365.25), rel=0.05)
+    assert result.stats.edge.added == approx(added.mean() * 365, rel=0.05)
     assert result.stats.edge.t == approx(t_statistic(added), rel=0.05)
+
+
+def test_the_verdict_says_so_if_the_comparison_begins_late(planted):
+    units = (planted["close"].diff() > 0) * (np.arange(len(planted)) > 3000) * 1.0
+    assert "From its first fill, its timing made" in verdict(backtest(Planned(units), planted))
 
 
 def test_runs_of_good_and_bad_candles_lower_the_t_statistic():
