@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib
 import importlib.util
+import re
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -57,7 +58,19 @@ class CodeHash:
         self._packages = set(packages)
         self._hash = hashlib.sha256()
         self._seen: dict[int, Any] = {}
+        self._formula_words: dict[str, None] = {}
         self._add(value, 0)
+        # A formula, such as statsmodels' "y ~ np.log(x)", names globals that no code refers to.
+        self.in_formulas = [
+            (
+                function,
+                {word: function.__globals__[word] for word in self._formula_words if word in function.__globals__},
+            )
+            for function in self.definitions
+            if isinstance(function, types.FunctionType)
+            and not self._formula_words.keys().isdisjoint(function.__globals__)
+        ]
+        self._add([names for _, names in self.in_formulas], 0)
         self._note([file_digest(file) for file in self.files])
         self.digest = self._hash.hexdigest()[:32]
 
@@ -69,6 +82,9 @@ class CodeHash:
 
     def _add(self, value: Any, depth: int) -> None:
         kind = type(value)
+        for text in value if kind in (list, tuple) else [value]:
+            if type(text) is str and "~" in text:
+                self._formula_words |= dict.fromkeys(re.findall(r"[A-Za-z_]\w*(?=[.(])", text))
         if kind in _SIMPLE:
             return self._note(value)
         if kind in (list, tuple) and _SIMPLE.issuperset(map(type, value)):

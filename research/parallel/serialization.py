@@ -91,7 +91,10 @@ class JobCodec:
     def loads(self, message: bytes) -> Any:
         unpickler = _Finding(io.BytesIO(message))
         unpickler.known = self._known
-        return unpickler.load()
+        try:
+            return unpickler.load()
+        except Exception as error:  # a model may pickle, and yet not load
+            raise CannotShipError(f"the strategy cannot be sent between processes: {error}") from error
 
 
 class _Naming(_Pickler):
@@ -116,7 +119,7 @@ def packed(job: Job, code: Any) -> Iterator[tuple[str, JobCodec, bytes]]:
     known = [feed, feed.frame, feed.times, *code_hash.definitions]
     codec = JobCodec(job, known, [name for name in modules if name != "__main__" and is_users(name)])
     sources = {file: linecache.getlines(file) for file in code_hash.files if file}
-    content = codec.dumps((job, code_hash.definitions, code_hash.imported, sources), whole=True)
+    content = codec.dumps((job, code_hash.definitions, code_hash.imported, code_hash.in_formulas, sources), whole=True)
     token = f"tapewalk-{uuid.uuid4().hex}"
     _open_jobs[token] = codec  # a worker that is a thread of this process uses the original
     try:
@@ -140,10 +143,12 @@ def _codec(token: str) -> JobCodec:
     with _arriving:
         if token not in _open_jobs:
             try:
-                job, definitions, imported, sources = pickle.loads(_unopened[token])
+                job, definitions, imported, in_formulas, sources = pickle.loads(_unopened[token])
             except Exception as error:
                 raise CannotShipError(f"a worker cannot load the strategy: {type(error).__name__}: {error}") from None
             sys.modules.update(imported)
+            for function, names in in_formulas:
+                function.__globals__.update(names)
             for file, lines in sources.items():  # so that an error quotes the user's line
                 linecache.cache[file] = (0, None, lines, file)
             feed = job.feed

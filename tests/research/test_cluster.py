@@ -80,7 +80,7 @@ def jobs_on(client):
     def held():
         from tapewalk.research.parallel import serialization
 
-        return len(serialization._parcels) + len(serialization._unopened)
+        return len(serialization._open_jobs) + len(serialization._unopened)
 
     return sum(client.run(held).values())
 

@@ -35,7 +35,7 @@ def trained(library, x, y):
     if library == "statsmodels.api":
         return module.OLS(y, x).fit()
     if library == "statsmodels.formula.api":
-        return module.ols("y ~ lag1 + lag2", x.assign(y=y)).fit()
+        return module.ols("y ~ lag1 + np.abs(lag2)", x.assign(y=y)).fit()
     if library == "keras":
         module.utils.set_random_seed(0)
         model = module.Sequential([module.Input((3,)), module.layers.Dense(1)])
@@ -79,11 +79,18 @@ def test_a_model_works_in_a_backtest_a_sweep_and_a_walk_forward_test(library):
     assert (walked.position > 0).tolist() == holdings(CANDLES[:500], 500, 700) + holdings(CANDLES[200:700], 700, 900)
 
 
-def test_models_come_back_from_other_processes():
-    settings = {"train": 500, "test": 200, "compiled": False, "resume": False}
-    here = walk_forward(Predicts("lightgbm"), CANDLES, workers=1, **settings)
-    there = walk_forward(Predicts("lightgbm"), CANDLES, workers=1, pool="processes", **settings)
-    assert here.equity.equals(there.equity)
+class Formula(Predicts):
+    def fit(self, candles):
+        import statsmodels.formula.api as smf
+
+        self.model = smf.ols("y ~ np.abs(lag1) + lag2", features(candles).assign(y=labels(candles))).fit()
+
+
+@pytest.mark.parametrize("strategy", [Predicts("lightgbm"), Formula()], ids=["LightGBM", "a formula"])
+def test_models_are_fitted_in_other_processes(strategy):
+    settings = {"grid": {"level": [0, 0.01]}, "train": 500, "test": 200, **QUIET}
+    here = walk_forward(strategy, CANDLES, **settings)
+    assert here.equity.equals(walk_forward(strategy, CANDLES, pool="processes", **settings).equity)
 
 
 class Native:
