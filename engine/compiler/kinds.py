@@ -227,7 +227,7 @@ def _time_key(value: Any, cls: type) -> Key | None:
     if cls in DURATIONS:
         return Key(cls, cls, getattr(value, "unit", "us")) if abs(value.days) < 100_000 else None
     # Python's own times compare and add by the clock on the wall, which is right only where the offset is fixed.
-    is_known = cls is pd.Timestamp or isinstance(value.tzinfo, dt.timezone | NONE)
+    is_known = cls is pd.Timestamp or (isinstance(value.tzinfo, dt.timezone | NONE) and not value.fold)
     if is_known and _EARLIEST.year < value.year < _LATEST.year:
         return Key(cls, cls, (Zone(value.tzinfo), getattr(value, "unit", "us")))
     return None

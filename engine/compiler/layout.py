@@ -52,7 +52,10 @@ def text_record(text: str) -> bytes:
 
 
 def word_of(value: Any, key: Key) -> int:
-    """A scalar as one word. Times are in nanoseconds, since 1970 in UTC or since midnight; a date is in days."""
+    """A scalar as one word. Times are in nanoseconds, since 1970 in UTC or since midnight; a date is in days.
+
+    The last bit of a time of day is its `fold`.
+    """
     family = key.family
     if family in FLOATS:
         return int(_INTEGER.unpack(_FLOAT.pack(value))[0])
@@ -63,7 +66,7 @@ def word_of(value: Any, key: Key) -> int:
     if family is dt.datetime:
         value = value.replace(tzinfo=None) - (value.utcoffset() or dt.timedelta()) - EPOCH
     elif family is dt.time:
-        value = dt.datetime.combine(EPOCH, value) - EPOCH
+        return int(1000 * ((dt.datetime.combine(EPOCH, value) - EPOCH) // _MICROSECOND) + value.fold)
     elif family is dt.date:
         return int((value - EPOCH.date()).days)
     return int(1000 * (value // _MICROSECOND) if isinstance(value, dt.timedelta) else value)
@@ -89,4 +92,4 @@ def scalar_of(word: int, key: Key) -> Any:
     if family is dt.datetime:
         zone = key.detail[0].value
         return EPOCH + span if zone is None else (EPOCH.replace(tzinfo=dt.UTC) + span).astimezone(zone)
-    return (EPOCH + span).time() if family is dt.time else span
+    return (EPOCH + span).time().replace(fold=word & 1) if family is dt.time else span

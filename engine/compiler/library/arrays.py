@@ -207,13 +207,14 @@ def _part(array: Any, rows: Any, columns: Any) -> Any:
     return view(array.dtype, data, owner, writeable, height, stride)
 
 
+@rule(_part, ANY, (*_INDEX, ARRAY, list), (*_INDEX, ARRAY, list))
+def _chosen_part(array: Any, rows: Any, columns: Any) -> Any:
+    return python(operator.getitem, array, (rows, columns))
+
+
 @rule(operator.getitem, ARRAY, tuple)
 def _item_of_table(array: Any, key: Any, /) -> Any:
-    if array.ndim != 2 or len(key) != 2:
-        refuse()
-    if is_a(key[0], (ARRAY, list)) or is_a(key[1], (ARRAY, list)):
-        return python(operator.getitem, array, key)
-    return _part(array, key[0], key[1])
+    return _part(array, key[0], key[1]) if array.ndim == len(key) == 2 else refuse()
 
 
 @rule(operator.getitem, ARRAY, (ARRAY, list))
@@ -268,21 +269,29 @@ def converted(array: Any, dtype: Any) -> Any:
     return fill(empty(array.shape, dtype), array)
 
 
-@rule(operator.setitem, ARRAY, (*_INDEX, tuple), (*NUMBERS, ARRAY))
+def _assign(target: Any, value: Any) -> None:
+    fill(_will_write(target), converted(value, value.dtype) if isinstance(value, ARRAY) else value)
+
+
+@rule(operator.setitem, ARRAY, _INDEX, (*NUMBERS, ARRAY))
 def _set_item(array: Any, index: Any, value: Any, /) -> None:
-    if isinstance(index, tuple) and not (
-        array.ndim == len(index) == 2 and is_a(index[0], _INDEX) and is_a(index[1], _INDEX)
-    ):
-        refuse()
-    row = _will_write(array)
-    if isinstance(index, tuple) and not isinstance(index[0], slice):
-        row, index = array[index[0]], index[1]
-    elif isinstance(index, tuple) and not isinstance(index[1], slice):
-        row, index = array[:, index[1]], index[0]
-    if row.ndim == 2 or isinstance(index, slice):
-        fill(row[index], converted(value, value.dtype) if isinstance(value, ARRAY) else value)
+    if array.ndim == 2 or isinstance(index, slice):
+        _assign(array[index], value)
     else:
-        set_at(row, place_in(len(row), index), value)
+        set_at(_will_write(array), place_in(len(array), index), value)
+
+
+@rule(None, ANY, _INDEX, _INDEX, (*NUMBERS, ARRAY))
+def _set_part(array: Any, rows: Any, columns: Any, value: Any) -> None:
+    if isinstance(rows, slice):
+        _assign(array[rows, columns], value)
+    else:
+        array[rows][columns] = value
+
+
+@rule(operator.setitem, ARRAY, tuple)
+def _set_item_of_table(array: Any, key: Any, value: Any, /) -> None:
+    _set_part(array, key[0], key[1], value) if array.ndim == len(key) == 2 else refuse()
 
 
 @rule(operator.setitem, ARRAY, ARRAY, NUMBERS)
@@ -391,11 +400,18 @@ def _layer(emitter: Any, cube: Value, index: Value, /) -> Any:
     return emitter.call(view, emitter.constant(dtype), data, words[OWNER], words[WRITEABLE], *words[COLUMNS:])
 
 
+@rule(None, ANY, INTEGERS)
+def _peeled(cube: Any, first: Any, key: Any) -> Any:
+    return cube[first], key[1:] if len(key) > 2 else key[1]
+
+
 @rule(operator.getitem, Cube, tuple)
 def _item_of_cube(cube: Any, key: Any, /) -> Any:
-    return cube[key[0]][key[1:] if len(key) > 2 else key[1]] if is_a(key[0], INTEGERS) else refuse()
+    layer, rest = _peeled(cube, key[0], key)
+    return layer[rest]
 
 
-@rule(operator.setitem, Cube, tuple, NUMBERS)
+@rule(operator.setitem, Cube, tuple)
 def _set_item_of_cube(cube: Any, key: Any, value: Any, /) -> None:
-    (cube[key[0]] if is_a(key[0], INTEGERS) else refuse())[key[1:] if len(key) > 2 else key[1]] = value
+    layer, rest = _peeled(cube, key[0], key)
+    layer[rest] = value

@@ -60,12 +60,15 @@ def _is(emitter: Any, one: Value, other: Value, /) -> Any:
     shared = {kind.key for kind in one.kinds} & {kind.key for kind in other.kinds}
     if not shared or (one.family in _SINGLETONS and other.family in _SINGLETONS):
         return emitter.constant(bool(shared))
-    if any(key.family not in (*_SINGLETONS, *_BY_ADDRESS) for key in shared):
+    code, unknown = emitter.code, [key for key in shared if key.family not in (*_SINGLETONS, *_BY_ADDRESS)]
+    if len(unknown) == len(shared):
         emitter.refuse_operation()
-    code = emitter.code
     same = code.op(f"icmp eq i64 {one.tag}, {other.tag}")
+    for key in unknown:
+        both = code.op(f"and i1 {same}, {code.op(f'icmp eq i64 {one.tag}, {emitter.inference.tag(key)}')}")
+        emitter.fail_if(both, "`is` compares numbers, text or tuples")
     if any(key.family in _BY_ADDRESS for key in shared):
-        same = code.op(f"and i1 {same}, {code.op(f'icmp eq i64 {one.word}, {other.word}')}")
+        same = code.op(f"and i1 {same}, {code.op(f'icmp eq i64 {emitter.box(one).word}, {emitter.box(other).word}')}")
     if any(key.family is Market for key in shared):  # Python has two objects for a lone asset
         emitter.call("__same__", emitter.flag(same))
     return emitter.flag(same)

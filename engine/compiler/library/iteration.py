@@ -69,7 +69,7 @@ def each(emitter: Any, items: Value) -> Any:
     return emitter.call(_over_range if items.family is range else _forward, items)
 
 
-@rule(reversed, SEQUENCES)
+@rule(reversed)
 def _reversed(items: Any, /) -> Any:
     items = boxed(items)
     return _by_place(items, _version(items), len(items) - 1, -1)
@@ -114,13 +114,13 @@ def _zipped(first: Any, second: Any, version: int, strict: bool) -> Iterator[Any
         fail("zip raises")
 
 
-@rule(zip, ANY, SEQUENCES)
+@rule(zip)
 def _zip(first: Any, second: Any, /, *, strict: bool = False) -> Any:
     second = boxed(second)
     return _zipped(each(first), second, _version(second), strict)
 
 
-@rule(zip, ANY, SEQUENCES, SEQUENCES)
+@rule(zip)
 def _zip_three(first: Any, second: Any, third: Any, /, *, strict: bool = False) -> Any:
     return ((pair[0], pair[1], item) for pair, item in zip(zip(first, second, strict=strict), third, strict=strict))
 

@@ -230,7 +230,7 @@ def _type(emitter: Any, value: Value, /) -> Any:
     return emitter.constant(_class_of(emitter, value))
 
 
-@emits(isinstance, EACH, lazy=True)
+@emits(isinstance, EACH, EACH, lazy=True)
 def _isinstance(emitter: Any, value: Value, classes: Value, /) -> Any:
     def flattened(given: Any) -> list[Any]:
         parts = (

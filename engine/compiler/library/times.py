@@ -162,7 +162,12 @@ def _date(moment: Any, /) -> Any:
 
 @rule("time", MOMENTS)
 def _time(moment: Any, /) -> Any:
-    return wrap(dt.time, _on_the_wall(moment) % _DAY // 1000 * 1000)
+    fixed, changes = _offsets_of(moment)
+    wall, is_repeated = _on_the_wall(moment), False
+    if fixed is None:
+        before = _offset_at(changes, word(moment) - _DAY)
+        is_repeated = wall - before < word(moment) and _offset_at(changes, wall - before) == before
+    return wrap(dt.time, wall % _DAY // 1000 * 1000 + is_repeated)
 
 
 @rule(".value", (pd.Timestamp, pd.Timedelta))
@@ -197,6 +202,8 @@ def _replace(emitter: Any, moment: Value, /, **changes: Value) -> Any:
 
 @rule(dt.datetime.combine, dt.date, dt.time)
 def _combine(date: Any, time: Any, /) -> Any:
+    if word(time) & 1:
+        fail("a time of the hour that clocks repeat")
     return like_result(dt.datetime.combine, date, time, word(date) * _DAY + word(time))
 
 
@@ -210,9 +217,13 @@ def _timestamp(moment: Any, /) -> Any:
     return float(word(moment) // _SECOND) if word(moment) % _SECOND == 0 else python(pd.Timestamp.timestamp, moment)
 
 
+def _ordered(value: Any) -> Any:
+    return word(value) & ~1 if isinstance(value, dt.time) else word(value)
+
+
 def _compare(compare: Any, one: Any, other: Any) -> Any:
     like_result(operator.lt, one, other, 0)  # which raises if only one has a zone
-    return compare(word(one), word(other))
+    return compare(_ordered(one), _ordered(other))
 
 
 def _add(function: Any, one: Any, other: Any) -> Any:
@@ -221,7 +232,8 @@ def _add(function: Any, one: Any, other: Any) -> Any:
 
 for _families in (MOMENTS, DURATIONS, dt.date, dt.time):
     for_each(COMPARISONS, _compare, _families, _families)
-for_each([operator.add, operator.sub], _add, (*MOMENTS, *DURATIONS), DURATIONS)
+for_each([operator.add, operator.sub], _add, (pd.Timestamp, *DURATIONS), DURATIONS)
+for_each([operator.add, operator.sub], _add, dt.datetime, dt.timedelta)
 for_each([operator.add], _add, DURATIONS, MOMENTS)
 for_each([operator.sub], _add, MOMENTS, MOMENTS)
 for_each([operator.mul], _add, DURATIONS, int)
