@@ -23,13 +23,19 @@ def _row_of(state: State, back: Any) -> int:
     return state.now + 1 + operator.index(back)
 
 
+def with_blanks(values: np.ndarray, count: int) -> np.ndarray:
+    """Some rows, after those that stand for the time before the first candle."""
+    blanks = np.full((count, *values.shape[1:]), _BLANKS.get(values.dtype.kind, math.nan))
+    return read_only(np.ascontiguousarray(np.concatenate((blanks, values))))
+
+
 def _read(values: np.ndarray, state: State, rows: Any) -> Any:
     """A row or a window, with blanks for what precedes the first candle."""
     blank = _BLANKS.get(values.dtype.kind, math.nan)
     if not isinstance(rows, slice):
         row = _row_of(state, rows)
         if values.ndim > 1:
-            return values[row] if row >= 0 else read_only(np.full(values.shape[1:], blank))
+            return values[row] if row >= 0 else with_blanks(values[:0], 1)[0]
         return values.item(row) if row >= 0 else blank
     if rows.step is not None:
         raise StrategyError("a window of a series takes no step; slice the window instead: x[-20:][::2]")
@@ -37,8 +43,7 @@ def _read(values: np.ndarray, state: State, rows: Any) -> Any:
     last = state.now + 1 if rows.stop is None else _row_of(state, rows.stop)
     if first >= 0:
         return values[first : max(last, first)]
-    blanks = np.full((max(min(last, 0) - first, 0), *values.shape[1:]), blank)
-    return read_only(np.ascontiguousarray(np.concatenate((blanks, values[: max(last, 0)]))))
+    return with_blanks(values[: max(last, 0)], max(min(last, 0) - first, 0))
 
 
 class Series:

@@ -6,12 +6,9 @@ Most runs need few of them, and compiling them all would double the wait for a f
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
 from tapewalk.jit.backend import native, on_load
 
 F = TypeVar("F", bound=Callable[..., None])
-TABLE = np.zeros(1, np.int64)
 
 
 def deferred(function: F) -> F:

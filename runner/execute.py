@@ -48,7 +48,8 @@ def expect_many_runs(cls: type) -> None:
 def _should_compile(segments: Sequence[Segment], feed: Feed, compiled: bool | None) -> bool:
     """Whether to compile the hooks. A class's first run is quicker without, if it is small."""
     cls, is_large = type(segments[0].fitted), feed.length * len(feed.names) > backend.SMALL
-    pays = compiled or (compiled is None and (is_large or len(segments) > 1 or cls in _SEEN))
+    is_open = compiled is None and not getattr(cls, "_is_plain", False)  # a built-in that is known not to compile
+    pays = compiled or (is_open and (is_large or len(segments) > 1 or cls in _SEEN))
     expect_many_runs(cls)
     is_possible = bool(pays or is_large) and backend.compile_from_now_on()
     if compiled and not is_possible:

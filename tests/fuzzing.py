@@ -162,13 +162,13 @@ class Writer(dict):
 
     def source(self, is_portfolio):
         choose = self.random.choice
-        text = TEMPLATE + (ON_FILL if self.random.random() < 0.25 else "")
+        text = TEMPLATE + (ON_FILL if self.random.random() < 0.15 else "")
         return text.format(
             size=choose(["1", "0.5", "np.float64(2)"]),
             warmup=choose([0, 6, 6]),
             is_portfolio=is_portfolio,
             asset=choose(['.assets["A"]', ".assets[market.index % 2]"]) if is_portfolio else "",
-            on_candle=self.block(self.random.randint(2, 5), 8),
+            on_candle=self.block(self.random.randint(1, 3), 8),
             on_fill=self.block(1, 8),
         )
 

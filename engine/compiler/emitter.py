@@ -27,6 +27,7 @@ class Emitter(abc.ABC):
         self.refusals: list[str] = []
         self.allocates = False
         self._texts: dict[str, str] = {}
+        self._constants: dict[int, Value] = {}  # by id; each keeps its object alive
 
     @property
     @abc.abstractmethod
@@ -100,6 +101,8 @@ class Emitter(abc.ABC):
 
     def constant(self, value: Any, where: tuple[int, ...] = ()) -> Value:
         """For what `is_constant` allows."""
+        if known := self._constants.get(id(value)):
+            return known
         key = key_of(value)
         if key.family in RECORDS:
             parts = [self.constant(member(value, place), (*where, place)) for place in slot_names(key)]
@@ -107,7 +110,8 @@ class Emitter(abc.ABC):
         if key.family not in IMMUTABLE:
             self.refuse(f"it uses a constant {key.cls.__name__}")
         word = self._text(value) if key.family is str else str(word_of(value, key))
-        return Value((self.inference.kind(key),), str(self.inference.tag(key)), word, value)
+        self._constants[id(value)] = Value((self.inference.kind(key),), str(self.inference.tag(key)), word, value)
+        return self._constants[id(value)]
 
     def _text(self, text: str) -> str:
         if text not in self._texts:

@@ -14,6 +14,11 @@ from tapewalk.engine.compiler.kinds import UNSET
 from tapewalk.engine.compiler.values import Unreachable, Value
 
 
+def is_ours(function: Any) -> bool:
+    """Whether it belongs to the compiler's library."""
+    return str(function.__module__).startswith("tapewalk.engine.compiler.")
+
+
 @dataclass
 class Variable:
     """A local that loops or nested functions change, and so lies on the stack; or a shared one that never changes."""
@@ -45,6 +50,7 @@ class Frame(abc.ABC):
     def __init__(self, emitter: Any, closure: Closure, arguments: dict[str, Value], site: int) -> None:
         self.emitter, self.closure, self.site = emitter, closure, site
         self.flow, self.place = flow_of(closure.code), 0
+        self.is_ours = is_ours(closure.home)
         self.arguments, self.locals = arguments, dict(arguments)
         self.shared = dict(closure.shared)
         self.stack: list[Value] = []

@@ -20,6 +20,7 @@ from tapewalk.engine.compiler.program import Program
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.jit.backend import CompilerFailure
+from tapewalk.jit.native.cache import without_garbage_collection
 
 _KEPT_CLASSES, _KEPT_PER_CLASS = 256, 16
 _PROGRAMS: collections.OrderedDict[type, list[Program]] = collections.OrderedDict()
@@ -170,7 +171,7 @@ def _find(strategy: Strategy, run: Run) -> CompiledHooks | None:
 def hooks_for(strategy: Strategy, run: Run) -> CompiledHooks:
     """Ready to play. Raises Stopped if they do not compile."""
     if (hooks := _find(strategy, run)) is None:
-        with global_compiler_lock:
+        with global_compiler_lock, without_garbage_collection():
             hooks = _find(strategy, run) or _compile(strategy, run)  # another thread may have been at it
     if hooks.program.fallback_reason:
         raise Stopped(hooks.program.fallback_reason)

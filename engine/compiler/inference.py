@@ -116,6 +116,8 @@ class Inference:
 
     def kind(self, key: Key, site: Any = None) -> Kind:
         """The kind of the values that one site makes. Those without slots, and a class's objects, are all of one."""
+        if key in self._kinds:
+            return self._kinds[key]
         is_shared = key.family is Instance or not (slot_names(key) or key.family is Table)
         if (name := key if is_shared else (key, site)) not in self._kinds:
             self._kinds[name] = kind = Kind(key)

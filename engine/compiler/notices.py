@@ -6,18 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tapewalk.common.files import installed_folders
-from tapewalk.engine.compiler.frames import Closure
+from tapewalk.engine.compiler.frames import Closure, is_ours
 from tapewalk.engine.compiler.kinds import title_of
 from tapewalk.engine.compiler.values import Value
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _OPERATORS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">=", "is_": "`is`", "contains": "`in`"}
 _OPERATORS |= {"and_": "&", "or_": "|", "invert": "~", "getitem": "indexing", "setitem": "assigning an item"}
-
-
-def is_ours(function: Any) -> bool:
-    """Whether it belongs to the compiler's library."""
-    return str(function.__module__).startswith("tapewalk.engine.compiler.")
 
 
 def describe(function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> str:

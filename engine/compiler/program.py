@@ -20,7 +20,7 @@ from tapewalk.engine.core.fast_path import fill_and_continue, skip_quiet_candle
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.market import last_reported_fill, market_of
 from tapewalk.engine.strategy import Strategy, overrides
-from tapewalk.jit.native.routines import WholeLibrary
+from tapewalk.jit.native.routines import LinkedLibrary, WholeLibrary
 
 _MOST_PASSES = 60
 _NUMBERS = itertools.count()
@@ -44,6 +44,10 @@ def _is_unchanged(now: Any, frozen: Any) -> bool:
     if isinstance(now, tuple):
         return len(now) == len(frozen) and all(map(_is_unchanged, now, frozen))
     return key_of(now) == key_of(frozen) and repr(now) == repr(frozen)
+
+
+class _HooksLibrary(WholeLibrary):
+    _optimize_functions = LinkedLibrary._optimize_functions  # one optimisation of the whole is enough
 
 
 class Program:
@@ -131,7 +135,7 @@ class Program:
         module = binding.parse_assembly("\n".join([*parts, python_calls.ASK_PYTHON, REGIONS]))
         module.triple = binding.get_process_triple()
         module.verify()
-        self._library = library = WholeLibrary(context.codegen(), f"hooks_{self._number}")
+        self._library = library = _HooksLibrary(context.codegen(), f"hooks_{self._number}")
         library.add_llvm_module(module)
         for adapter in adapters:
             library.add_linking_library(adapter.library)

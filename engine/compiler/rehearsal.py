@@ -48,8 +48,7 @@ def _bits(values: np.ndarray) -> Any:
 
 def _outcome(hooks: CompiledHooks, run: Run) -> dict[str, Any]:
     state, seen = run.state, {}
-    log = getattr(state, "log", None) or state.journal
-    logs = [getattr(log, name) for name, kind in log._fields_ if hasattr(kind, "item")]
+    logs = [getattr(state.log, name) for name, kind in state.log._fields_ if hasattr(kind, "item")]
     return {
         "state": [
             _picture(value, slot, seen)

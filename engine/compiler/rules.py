@@ -16,7 +16,7 @@ ANY: Pattern = None
 EACH: Pattern = object  # any, but the rule sees one kind at a time
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     patterns: tuple[tuple[type, ...] | None, ...]  # for the first arguments
     body: Callable[..., Any]

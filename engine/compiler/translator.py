@@ -1,6 +1,7 @@
 """Calls: of the user's functions, which are written out in place, and of the operations in the list of rules."""
 
 import enum
+import functools
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from tapewalk.engine.compiler import python_calls
 from tapewalk.engine.compiler.assembly import FROZEN, PARAMETERS, Function
 from tapewalk.engine.compiler.bytecode import flow_of
 from tapewalk.engine.compiler.emitter import Emitter
-from tapewalk.engine.compiler.frames import Closure, Frame, Variable
+from tapewalk.engine.compiler.frames import Closure, Frame, Variable, is_ours
 from tapewalk.engine.compiler.inference import Inference, Slot
 from tapewalk.engine.compiler.kinds import (
     IMMUTABLE,
@@ -29,7 +30,7 @@ from tapewalk.engine.compiler.kinds import (
 from tapewalk.engine.compiler.layout import ROOTS
 from tapewalk.engine.compiler.library import ALL_RULES, objects, ta_lib
 from tapewalk.engine.compiler.library import text as texts
-from tapewalk.engine.compiler.notices import describe, is_ours, place_in_source
+from tapewalk.engine.compiler.notices import describe, place_in_source
 from tapewalk.engine.compiler.opcodes import Interpreter
 from tapewalk.engine.compiler.rules import FOLDED, PURE, PURE_METHODS, Rule
 from tapewalk.engine.compiler.values import LazyText, Unreachable, Value
@@ -64,7 +65,8 @@ class Translator(Emitter):
         self.clock = clock  # the key of the candles' times
         self.market_names: set[str] = set()
         self.writes_arrays = False
-        self._sites, self._calls, self._doing = sites, 0, ""
+        self._sites, self._calls = sites, 0
+        self._doing: Callable[[], str] = str  # words for the user's operation that is being written
         self._turns: dict[Function, str] = {}
 
     @property
@@ -73,7 +75,7 @@ class Translator(Emitter):
 
     @property
     def _is_in_library(self) -> bool:
-        return bool(self.frames) and is_ours(self.frames[-1].closure.home)
+        return bool(self.frames) and self.frames[-1].is_ours
 
     def located(self, reason: str) -> str:
         return place_in_source([(frame.closure, frame.line) for frame in self.frames], reason)
@@ -87,7 +89,7 @@ class Translator(Emitter):
     def outside(self, name: Any, read: Callable[[], Any]) -> Value:
         """A value from outside the strategy. A constant is frozen into the code; anything else is loaded like `self`."""
         value = read()
-        if is_constant(value):
+        if id(value) in self._constants or is_constant(value):
             if not self._is_in_library:
                 self.frozen[name] = read, value
             return self.constant(value)
@@ -114,7 +116,7 @@ class Translator(Emitter):
         if isinstance(function, Value):
             return self.split(function, partial(self._call_value, arguments, keywords))
         if not self._is_in_library:
-            self._doing = describe(function, arguments, keywords)
+            self._doing = partial(describe, function, arguments, keywords)
         if isinstance(function, str) or function in ALL_RULES or function in PURE or function in FOLDED:
             return self._apply(function, ALL_RULES.get(function, []), list(arguments), keywords, 0)
         if ta_lib.is_function(function):
@@ -139,20 +141,21 @@ class Translator(Emitter):
             self.refuse(f"it calls a {title_of(function.key)}")
         return self.call(function.constant, *arguments, **keywords)
 
-    def _apply(self, function: Any, rules: list[Rule], arguments: list[Value], keywords: Any, place: int) -> Value:
+    def _apply(self, function: Any, rules: list[Rule], arguments: list[Value], keywords: Any, start: int) -> Value:
         """Narrow the rules down one argument at a time, branching on the kinds of those that any rule looks at."""
-        if place < len(arguments):
-            if not (any(rule.looks_at(place) for rule in rules) or (place == 0 and isinstance(function, str))):
-                return self._apply(function, rules, arguments, keywords, place + 1)
+        for place in range(start, len(arguments)):
+            if (family := arguments[place].family) is not None:
+                rules = [rule for rule in rules if place >= len(rule.patterns) or rule.takes(place, family)]
+            elif any(rule.looks_at(place) for rule in rules) or (place == 0 and isinstance(function, str)):
+                doing = self._doing
 
-            def case(value: Value) -> Value:
-                left = [rule for rule in rules if rule.takes(place, value.kind.family)]
-                return self._apply(
-                    function, left, [*arguments[:place], value, *arguments[place + 1 :]], keywords, place + 1
-                )
+                def case(value: Value, place: int = place, rules: list[Rule] = rules, doing: Any = doing) -> Value:
+                    self._doing = doing
+                    return self._apply(
+                        function, rules, [*arguments[:place], value, *arguments[place + 1 :]], keywords, place
+                    )
 
-            doing = self._doing
-            return self.split(arguments[place], lambda value: self._while_doing(doing, case, value))
+                return self.split(arguments[place], case)
         values = [*arguments, *keywords.values()]
         if function in FOLDED and all(each.is_constant and each.family not in RECORDS for each in values):
             if (folded := python_calls.fold(self, function, arguments, keywords)) is not None:
@@ -168,10 +171,6 @@ class Translator(Emitter):
                 return self.inline(self._closure_of(rule.body), arguments, keywords)  # type: ignore[arg-type]
         return self._without_a_rule(function, arguments, keywords)
 
-    def _while_doing(self, doing: str, case: Callable[[Value], Value], value: Value) -> Value:
-        self._doing = doing
-        return case(value)
-
     def _formatted(self, value: Value) -> Value:
         return self.box(value) if isinstance(value.parts, LazyText) else value
 
@@ -181,11 +180,11 @@ class Translator(Emitter):
         if isinstance(function, str) and function in PURE_METHODS.get(arguments[0].kind.family, ()):
             return python_calls.emit_call(self, getattr(arguments[0].key.cls, function), arguments, keywords)
         if any(each.family is NONE for each in arguments):
-            self.fail(f"{self._doing} met None")
+            self.fail(f"{self._doing()} met None")
         self.refuse_operation()
 
     def refuse_operation(self) -> Any:
-        self.refuse(f"{self._doing} is not among what compiles")
+        self.refuse(f"{self._doing()} is not among what compiles")
 
     def _closure_of(self, function: FunctionType) -> Closure:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
@@ -259,8 +258,13 @@ class Translator(Emitter):
 
 
 def _binds(rule: Rule, arguments: list[Value], keywords: dict[str, Value]) -> bool:
+    return _takes(rule, len(arguments), tuple(keywords))
+
+
+@functools.lru_cache(maxsize=4096)
+def _takes(rule: Rule, count: int, keywords: tuple[str, ...]) -> bool:
     try:
-        rule.signature.bind(*[None] * (len(arguments) + rule.emits), **keywords)
+        rule.signature.bind(*[None] * (count + rule.emits), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True

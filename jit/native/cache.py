@@ -13,7 +13,7 @@ import pickle
 import re
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +24,22 @@ from tapewalk.common.files import cache_folder, sources_digest, write_whole
 from tapewalk.jit import backend
 
 
-class Pipeline(compiler.Compiler):  # type: ignore[misc]
-    """Numba's own, with Python's garbage collector paused: it would take a quarter of the time."""
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """While compiling, Python's collector would take a quarter of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
+
+class Pipeline(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
+        with without_garbage_collection():
             return super().compile_extra(function)
-        finally:
-            if was_enabled:
-                gc.enable()
 
 
 # No fastmath: NaN carries meaning everywhere. Division follows NumPy, so it gives infinity and never raises.

@@ -65,7 +65,7 @@ PURE |= {getattr(np.linalg, name) for name in ("norm", "solve", "inv", "pinv", "
 _INDICATORS = """sma ema wma atr bollinger donchian keltner supertrend adx cci macd rsi stochastic rolling_max rolling_min
     rolling_rank correlation returns rolling_sum stdev zscore crossings obv"""
 PURE |= {getattr(indicators, name) for name in _INDICATORS.split()}
-PURE_METHODS[ARRAY] = {*_STATISTICS.split(), "flatten", "item"}
+PURE_METHODS[ARRAY] = {*_STATISTICS.split(), "flatten"}
 
 
 class _UFunc(ctypes.Structure):
@@ -263,9 +263,23 @@ def _statistic(name: str, *others: Any) -> Any:
     return register
 
 
+def _whole_sum(values: Any) -> Any:
+    total = np.int64(0)
+    for place in range(len(values)):
+        total += at(values, place)
+    return total
+
+
+def _count_true(values: Any) -> int:
+    count = 0
+    for place in range(len(values)):
+        count += bool(at(values, place))
+    return count
+
+
 @_statistic("sum")
 def _sum(values: Any) -> Any:
-    return _reduce(np.add, values, 0.0, 0) if values.dtype == FLOAT else np.int64(sum(int(value) for value in values))
+    return _reduce(np.add, values, 0.0, 0) if values.dtype == FLOAT else _whole_sum(values)
 
 
 @_statistic("mean")
@@ -342,12 +356,12 @@ def _argmin(values: Any) -> Any:
 
 @_statistic("any")
 def _any(values: Any) -> Any:
-    return np.bool_(any(values))
+    return np.bool_(_count_true(values) > 0)
 
 
 @_statistic("all")
 def _all(values: Any) -> Any:
-    return np.bool_(all(values))
+    return np.bool_(_count_true(values) == len(values))
 
 
 _COUNT = type(np.count_nonzero([1]))  # NumPy's integer from 2.3 on
@@ -355,7 +369,7 @@ _COUNT = type(np.count_nonzero([1]))  # NumPy's integer from 2.3 on
 
 @_statistic("count_nonzero")
 def _count_nonzero(values: Any) -> Any:
-    return _COUNT(sum(bool(value) for value in values))
+    return _COUNT(_count_true(values))
 
 
 @_statistic("diff")
@@ -387,7 +401,7 @@ def _ranked(values: Any) -> Any:
 
 @_statistic("median")
 def _median(values: Any) -> Any:
-    if any(math.isnan(value) for value in values):
+    if math.isnan(_max(values)):
         return np.float64(math.nan)
     return _mean(_ranked(values)[(len(values) - 1) // 2 : len(values) // 2 + 1])
 
@@ -396,7 +410,7 @@ def _median(values: Any) -> Any:
 def _quantile(values: Any, share: Any) -> Any:
     if values.dtype != FLOAT or not is_a(share, FLOATS) or not 0 <= share <= 1:
         return python(np.quantile, values, share)
-    if any(math.isnan(value) for value in values):
+    if math.isnan(_max(values)):
         return np.float64(math.nan)
     ranked, place = _ranked(values), (len(values) - 1) * share
     below, above, part = at(ranked, int(place)), at(ranked, min(int(place) + 1, len(ranked) - 1)), place - int(place)

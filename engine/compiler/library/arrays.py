@@ -22,13 +22,11 @@ from tapewalk.engine.compiler.layout import (
 )
 from tapewalk.engine.compiler.library.containers import place_in, span_of
 from tapewalk.engine.compiler.library.primitives import (
-    allocate,
     boxed,
     fail,
     is_a,
     may_hold,
     peek,
-    poke,
     python,
     refuse,
 )
@@ -100,31 +98,34 @@ def _will_write(emitter: Any, array: Value) -> Any:
     return array
 
 
-def _block(count: int, size: int) -> int:
-    if count < 0:
-        fail("a negative size")
-    block = allocate((BLOCK_MARGIN + count * size) // WORD + 1)
-    poke(block, 0, count * size)
-    return int(block)
+@primitive()
+def _block(emitter: Any, count: Value, size: Value) -> Any:
+    code = emitter.code
+    emitter.fail_if(code.op(f"icmp ugt i64 {count.word}, {1 << 40}"), "an array of a negative or a huge size")
+    taken = code.op(f"mul i64 {count.word}, {size.word}")
+    block = emitter.allocate(code.op(f"add i64 {code.op(f'lshr i64 {taken}, 3')}, {BLOCK_MARGIN // WORD + 1}"))
+    code.store(taken, code.pointer(block), 0, HEAP)
+    return emitter.record([emitter.make(int, code.op(f"add i64 {block}, {BLOCK_MARGIN}")), emitter.make(int, block)])
 
 
-@rule(None, (*INTEGERS, tuple))
+@rule(None, tuple)
 def empty(shape: Any, dtype: Any) -> Any:
-    size = item_size(dtype)
-    if not isinstance(shape, tuple) or len(shape) == 1:
-        rows = operator.index(shape[0] if isinstance(shape, tuple) else shape)
-        block = _block(rows, size)
-        return view(dtype, block + BLOCK_MARGIN, block, 1, rows, size)
     if len(shape) != 2:
-        refuse()
-    rows, columns = operator.index(shape[0]), operator.index(shape[1])
-    block = _block(rows * columns if rows >= 0 and columns >= 0 else -1, size)
-    return view(dtype, block + BLOCK_MARGIN, block, 1, rows, max(columns, 1) * size, columns, size)
+        return empty(shape[0], dtype) if len(shape) == 1 else refuse()
+    rows, columns, size = operator.index(shape[0]), operator.index(shape[1]), item_size(dtype)
+    data, block = _block(rows * columns if rows >= 0 and columns >= 0 else -1, size)
+    return view(dtype, data, block, 1, rows, max(columns, 1) * size, columns, size)
 
 
-@rule(".dtype", ARRAY)
-def _dtype(array: Any, /) -> Any:
-    return dtype_of(array)
+@emits(empty, INTEGERS)
+def _empty_vector(emitter: Any, rows: Value, dtype: Value) -> Any:
+    size = emitter.constant(dtype.constant.itemsize)
+    return emitter.call(view, dtype, *emitter.call(_block, rows, size).parts, emitter.constant(1), rows, size)
+
+
+@emits(".dtype", ARRAY)
+def _dtype(emitter: Any, array: Value, /) -> Any:
+    return emitter.constant(array.key.detail[0])
 
 
 @emits(".ndim", ARRAY)
@@ -159,17 +160,36 @@ def _transposed(array: Any, /) -> Any:
     )
 
 
-def _address(array: Any, place: int) -> Any:
-    return peek(array, DATA) + place * peek(array, STRIDE)
+@primitive()
+def _address(emitter: Any, array: Value, place: Value) -> Any:
+    """Of a row that is known to exist."""
+    code, record = emitter.code, emitter.code.pointer(array.word)
+    offset = code.op(f"mul nsw i64 {place.word}, {code.load(record, STRIDE, HEAP)}")
+    return emitter.make(int, code.op(f"add i64 {code.load(record, DATA, HEAP)}, {offset}"))
 
 
-def at(array: Any, place: int) -> Any:
-    """An element of one dimension, unchecked."""
-    return _element(array, _address(array, place))
+def rows_of(array: Any, start: int, count: int) -> Any:
+    """A view of rows that are known to exist."""
+    data, owner, writeable, stride = (
+        _address(array, start),
+        peek(array, OWNER),
+        peek(array, WRITEABLE),
+        peek(array, STRIDE),
+    )
+    if array.ndim == 1:
+        return view(array.dtype, data, owner, writeable, count, stride)
+    return view(array.dtype, data, owner, writeable, count, stride, peek(array, COLUMNS), peek(array, COLUMN_STRIDE))
 
 
-def set_at(array: Any, place: int, number: Any) -> None:
-    put(array.dtype, _address(array, place), number)
+@primitive()
+def at(emitter: Any, array: Value, place: Value) -> Any:
+    """An element of one dimension that is known to exist."""
+    return emitter.call(_element, array, emitter.call(_address, array, place))
+
+
+@primitive()
+def set_at(emitter: Any, array: Value, place: Value, number: Value) -> Any:
+    return emitter.call(put, emitter.constant(array.key.detail[0]), emitter.call(_address, array, place), number)
 
 
 @rule(None, _INDEX)

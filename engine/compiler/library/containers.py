@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from tapewalk.engine.compiler.assembly import HEAP
+from tapewalk.engine.compiler.emitter import OUT_OF_MEMORY
 from tapewalk.engine.compiler.inference import ITEMS
 from tapewalk.engine.compiler.kinds import INTEGERS, Cube, Key, Patterns
-from tapewalk.engine.compiler.layout import BASE, FIRST, LENGTH, LIMIT, LIST_WORDS, MAXLEN, SLOT, VERSION
+from tapewalk.engine.compiler.layout import BASE, FIRST, LENGTH, LIMIT, LIST_WORDS, MAXLEN, SLOT, VERSION, WORD
 from tapewalk.engine.compiler.library.primitives import (
     allocate,
     changes,
     fail,
     is_a,
+    is_known,
     keep,
     load,
     move,
@@ -22,9 +25,8 @@ from tapewalk.engine.compiler.library.primitives import (
     poke,
     store,
     word,
-    wrap,
 )
-from tapewalk.engine.compiler.rules import ANY, Operation, emits, rule
+from tapewalk.engine.compiler.rules import ANY, Operation, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 
 LISTS = (list, deque)
@@ -32,16 +34,23 @@ INDEX = (bool, *INTEGERS)
 matches = Operation("a comparison of items")  # as `in` compares: by identity, or else by ==
 
 
-def _new(cls: type, room: int, maxlen: int) -> Any:
-    record = allocate(LIST_WORDS + 2 * room)
-    first = record + LIST_WORDS * (SLOT // 2)
-    poke(record, LENGTH, 0)
-    poke(record, VERSION, 0)
-    poke(record, FIRST, first)
-    poke(record, BASE, first)
-    poke(record, LIMIT, first + room * SLOT)
-    poke(record, MAXLEN, maxlen)
-    return wrap(cls, record)
+@primitive()
+def _new(emitter: Any, cls: Value, room: Value, maxlen: Value) -> Any:
+    code = emitter.code
+    code.leave_if(code.op(f"icmp ugt i64 {room.word}, {1 << 40}"), code.exit(OUT_OF_MEMORY))
+    record = emitter.allocate(code.op(f"add i64 {code.op(f'shl i64 {room.word}, 1')}, {LIST_WORDS}"))
+    first = code.op(f"add i64 {record}, {LIST_WORDS * WORD}")
+    limit = code.op(f"add i64 {first}, {code.op(f'mul i64 {room.word}, {SLOT}')}")
+    for place, value in (
+        (LENGTH, "0"),
+        (VERSION, "0"),
+        (FIRST, first),
+        (BASE, first),
+        (LIMIT, limit),
+        (MAXLEN, maxlen.word),
+    ):
+        code.store(value, code.pointer(record), place, HEAP)
+    return emitter.make(cls.constant, record)
 
 
 def new_list(room: int) -> Any:
@@ -54,14 +63,17 @@ def _make_room(record: int) -> int:
     first, base, size = peek(record, FIRST), peek(record, BASE), peek(record, LENGTH) * SLOT
     if first - base <= size // 2:
         room = 2 * size + 8 * SLOT
-        base = keep(record, allocate(room // (SLOT // 2)))
+        base = keep(record, allocate(room // WORD))
         poke(record, BASE, base)
         poke(record, LIMIT, base + room)
     return int(poke(record, FIRST, move(base, first, size)))
 
 
-def _address(items: Any, place: int) -> Any:
-    return peek(items, FIRST) + place * SLOT
+@primitive()
+def _address(emitter: Any, items: Value, place: Value) -> Any:
+    code = emitter.code
+    first = code.load(code.pointer(items.word), FIRST, HEAP)
+    return emitter.make(int, code.op(f"add i64 {first}, {code.op(f'mul nsw i64 {place.word}, {SLOT}')}"))
 
 
 def _resize(items: Any, change: int) -> None:
@@ -84,12 +96,14 @@ def _drop(items: Any, start: int, count: int) -> None:
     _resize(items, -count)
 
 
-def place_in(length: int, index: Any) -> int:
-    place = operator.index(index)
-    place = place + length if place < 0 else place
-    if not 0 <= place < length:
-        fail("an index is out of range")
-    return place
+@primitive()
+def place_in(emitter: Any, length: Value, index: Value) -> Any:
+    """Where an index, which may count from the end, points."""
+    code, given = emitter.code, emitter.call(operator.index, index).word
+    wrap_round = code.op(f"and i64 {code.op(f'ashr i64 {given}, 63')}, {length.word}")
+    place = code.op(f"add i64 {given}, {wrap_round}")
+    emitter.fail_if(code.op(f"icmp uge i64 {place}, {length.word}"), "an index is out of range")
+    return emitter.make(int, place)
 
 
 def _bound(given: Any, default: int, length: int, step: int) -> int:
@@ -100,6 +114,8 @@ def _bound(given: Any, default: int, length: int, step: int) -> int:
 
 
 def _count(start: int, stop: int, step: int) -> int:
+    if is_known(step) and step == 1:
+        return max(stop - start, 0)
     return max((stop - start + step + (1 if step < 0 else -1)) // step, 0)
 
 
@@ -110,9 +126,9 @@ def span_of(rows: slice, length: int) -> tuple[int, int, int]:
     return start, step, _count(start, _bound(rows.stop, -1 if step < 0 else length, length, step), step)
 
 
-@rule(len, (*LISTS, dict, set, np.ndarray, Cube, Patterns))
-def _length(items: Any, /) -> Any:
-    return peek(items, LENGTH)
+@emits(len, (*LISTS, dict, set, str, np.ndarray, Cube, Patterns))
+def _length(emitter: Any, items: Value, /) -> Any:
+    return emitter.make(int, emitter.code.load(emitter.code.pointer(items.word), LENGTH, HEAP))
 
 
 @rule(bool, (*LISTS, dict, set, tuple, range, str))

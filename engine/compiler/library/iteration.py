@@ -27,11 +27,11 @@ def _in_range(number: int, stop: int, step: int) -> Iterator[int]:
         number += step
 
 
-@rule(None, EACH)
-def _version(items: Any) -> Any:
-    if not is_a(items, SEQUENCES):
-        fail("a loop over what is no sequence")
-    return peek(items, VERSION) if isinstance(items, deque) else 0
+@primitive(EACH)
+def _version(emitter: Any, items: Value) -> Any:
+    if items.family not in SEQUENCES:
+        emitter.fail("a loop over what is no sequence")
+    return emitter.call(peek, items, emitter.constant(VERSION)) if items.family is deque else emitter.constant(0)
 
 
 def _by_place(items: Any, version: int, place: int, step: int) -> Iterator[Any]:
@@ -45,10 +45,6 @@ def _by_place(items: Any, version: int, place: int, step: int) -> Iterator[Any]:
 def _forward(items: Any) -> Any:
     items = boxed(items)
     return _by_place(items, _version(items), 0, 1)
-
-
-def _over_range(numbers: range) -> Any:
-    return _in_range(numbers.start, numbers.stop, numbers.step)
 
 
 @primitive()
@@ -66,7 +62,7 @@ def each(emitter: Any, items: Value) -> Any:
         return emitter.call("keys" if dict in families else "__iter__", emitter.of_kind(kind, items.word))
     if families.isdisjoint(SEQUENCES):
         emitter.refuse_operation()
-    return emitter.call(_over_range if items.family is range else _forward, items)
+    return emitter.call(_in_range, *emitter.parts(items)) if items.family is range else emitter.call(_forward, items)
 
 
 @rule(reversed)
@@ -212,6 +208,16 @@ def _extreme(is_better: Any, items: Any, key: Any, default: Any) -> Any:
         if best_score is ABSENT or is_better(score, present(best_score)):
             best, best_score = item, score
     return present(best)
+
+
+@emits(min, int, int)
+def _smaller_integer(emitter: Any, one: Value, other: Value, /) -> Any:
+    return emitter.make(int, emitter.declare("i64", "llvm.smin.i64", f"i64 {one.word}", f"i64 {other.word}"))
+
+
+@emits(max, int, int)
+def _larger_integer(emitter: Any, one: Value, other: Value, /) -> Any:
+    return emitter.make(int, emitter.declare("i64", "llvm.smax.i64", f"i64 {one.word}", f"i64 {other.word}"))
 
 
 @rule(min)

@@ -130,6 +130,12 @@ def _divmod(emitter: Any, one: Value, other: Value, /) -> Any:
     if _are_numpys_flags(one, other):
         emitter.refuse_operation()
     top, bottom = one.word, other.word
+    if type(other.constant) is int and other.constant > 0 and other.constant.bit_count() == 1:
+        words = (
+            code.op(f"ashr i64 {top}, {other.constant.bit_length() - 1}"),
+            code.op(f"and i64 {top}, {other.constant - 1}"),
+        )
+        return emitter.record([emitter.make(_result(int, one), each) for each in words])
     emitter.fail_if(code.op(f"icmp eq i64 {bottom}, 0"), "division by zero")
     overflows = code.op(f"and i1 {code.op(f'icmp eq i64 {bottom}, -1')}, {code.op(f'icmp eq i64 {top}, {-(2**63)}')}")
     emitter.fail_if(overflows, "an integer beyond 64 bits")
@@ -143,14 +149,12 @@ def _divmod(emitter: Any, one: Value, other: Value, /) -> Any:
     return emitter.record([emitter.make(_result(int, one, other), each) for each in words])
 
 
-@rule(operator.floordiv, NUMBERS, NUMBERS)
-def _floor_divide(one: Any, other: Any, /) -> Any:
-    return divmod(one, other)[0]
+def _part_of_divmod(place: int, emitter: Any, one: Value, other: Value, /) -> Any:
+    return emitter.field(_divmod(emitter, one, other), place)
 
 
-@rule(operator.mod, NUMBERS, NUMBERS)
-def _remainder(one: Any, other: Any, /) -> Any:
-    return divmod(one, other)[1]
+for _place, _operator in enumerate((operator.floordiv, operator.mod)):
+    emits(_operator, NUMBERS, NUMBERS)(partial(_part_of_divmod, _place))
 
 
 def emit_c_function(emitter: Any, name: str, *numbers: Value) -> Value:

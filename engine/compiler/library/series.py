@@ -4,18 +4,16 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 from tapewalk.engine.compiler.assembly import FROZEN
 from tapewalk.engine.compiler.inference import BY_NAME, BY_PLACE, ITEMS, ROWS
 from tapewalk.engine.compiler.kinds import INTEGERS
-from tapewalk.engine.compiler.layout import SLOT, WRITEABLE
-from tapewalk.engine.compiler.library.arrays import dtype_of, emit_element, item_size, view
+from tapewalk.engine.compiler.layout import SLOT
+from tapewalk.engine.compiler.library.arrays import dtype_of, emit_element, item_size, rows_of, view
 from tapewalk.engine.compiler.library.market import present_row
-from tapewalk.engine.compiler.library.primitives import fail, field, is_known, poke, present, refuse, word
+from tapewalk.engine.compiler.library.primitives import fail, field, is_known, present, python, refuse, word
 from tapewalk.engine.compiler.rules import ANY, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
-from tapewalk.engine.series import Series, Table
+from tapewalk.engine.series import Series, Table, with_blanks
 
 _FROM_THE_FRONT = "a series is read from the front"
 
@@ -44,31 +42,19 @@ def _row_of(back: Any) -> int:
     return int(present_row() + 1 + operator.index(back) if back < 0 else fail(_FROM_THE_FRONT))
 
 
-def _blanks(shape: Any, like: Any) -> Any:
-    return np.full(shape, False if like.dtype == bool else math.nan)
-
-
-def _read_only(values: Any) -> Any:
-    poke(values, WRITEABLE, 0)
-    return values
-
-
 def _read(values: Any, rows: Any) -> Any:
     if not isinstance(rows, slice):
         row = _row_of(rows)
         if values.ndim == 1:
             return values[row].item() if row >= 0 else False if values.dtype == bool else math.nan
-        return values[row] if row >= 0 else _read_only(_blanks(values.shape[1], values))
+        return values[row] if row >= 0 else python(with_blanks, values[:0], 1)[0]
     if rows.step is not None:
         fail("a window of a series takes no step")
     first = 0 if rows.start is None else _row_of(rows.start)
     last = present_row() + 1 if rows.stop is None else _row_of(rows.stop)
-    if first >= 0:
-        return values[first : max(last, first)]
-    missing, known = max(min(last, 0) - first, 0), max(last, 0)
-    window = _blanks(missing + known if values.ndim == 1 else (missing + known, values.shape[1]), values)
-    window[missing:] = values[:known]
-    return _read_only(window)
+    if first < 0:  # which only the first candles need
+        return python(with_blanks, rows_of(values, 0, max(last, 0)), max(min(last, 0) - first, 0))
+    return rows_of(values, first, max(last - first, 0))
 
 
 @rule(operator.getitem, Series, slice)

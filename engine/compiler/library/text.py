@@ -84,11 +84,6 @@ def _order(compare: Any, one: str, other: str) -> Any:
 for_each([operator.lt, operator.le, operator.gt, operator.ge], _order, str, str)
 
 
-@rule(len, str)
-def _length(text: str, /) -> Any:
-    return peek(text, LENGTH)
-
-
 def _by_python(function: Any, one: Any, other: Any) -> Any:
     return python(function, one, other)
 

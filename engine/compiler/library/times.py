@@ -24,7 +24,7 @@ _DAYS, _CLOCKS = (*MOMENTS, dt.date), (*MOMENTS, dt.time)
 _MAKERS = {pd.Timestamp, pd.Timedelta, dt.datetime, dt.date, dt.time, dt.timedelta}
 FOLDED |= _MAKERS
 PURE |= _MAKERS | {dt.datetime.combine, dt.datetime.strptime, dt.date.fromordinal, dt.date.fromisoformat}
-_METHODS = "floor ceil round replace tz_convert tz_localize day_name month_name to_pydatetime"
+_METHODS = "floor ceil round replace tz_convert tz_localize day_name month_name"
 PURE_METHODS[pd.Timestamp] = set(_METHODS.split())
 PURE_METHODS |= {cls: {"replace"} for cls in (dt.datetime, dt.date, dt.time)}
 for _name in ("isoformat", "strftime"):
