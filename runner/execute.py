@@ -33,6 +33,7 @@ class Segment:
     compiled_until: int = 0  # with that reason: the row up to which its compiled hooks got
     printed_until: int = 0  # the row up to which its hooks' output has been written
     state: set[Path] = field(default_factory=set)  # arrays that proved to be state, though as long as the candles
+    undo: list[Callable[[], None]] = field(default_factory=list)  # of its hooks' changes to globals and the like
     is_closed_out: bool = False  # its hooks kept state, which the next segment starts without, so that one starts flat
 
 
@@ -71,12 +72,12 @@ def play(
                 _play_segment(run, segment, prepared, compiles, insists=bool(compiled))
                 if fresh is not None:
                     _hand_over(run, segment, prepared, fresh)
-        except _Again:
-            continue
-        except backend.CompilerFailure:
-            compiles = _should_compile(segments, feed, compiled)
-            continue
-        return run, prepared
+            return run, prepared
+        except (_Again, backend.CompilerFailure):
+            compiles = compiles and _should_compile(segments, feed, compiled)
+            for segment in reversed(segments):
+                while segment.undo:
+                    segment.undo.pop()()
 
 
 def _hand_over(run: Run, segment: Segment, prepared: Prepared, fresh: Strategy) -> None:
@@ -134,6 +135,8 @@ def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: C
     try:
         hooks = hooks_for(prepared.strategy, run)
         if checked := rehearsal.rows_to_check(hooks, run, prepared.warmup, until):
+            hooks.save()
+            segment.undo.append(hooks.roll_back)
             rehearsal.check(hooks, run, prepared.warmup, checked, partial(play_plain, checked))
             if run.state.now >= until:
                 return not segment.fallback_reason
@@ -143,11 +146,13 @@ def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: C
             raise _Again from None
         segment.fallback_reason, segment.compiled_until = str(stopped), 0
         return False
+    segment.undo.append(hooks.roll_back)
     try:
         hooks.play(prepared.warmup, until)
     except Stopped as stopped:
         # A hook has stopped halfway. The next time, Python takes over just before that candle.
-        segment.fallback_reason, segment.compiled_until = str(stopped), run.state.now
+        segment.compiled_until = 0 if segment.fallback_reason else run.state.now
+        segment.fallback_reason = str(stopped)
         raise _Again from None
     hooks.write_output(segment.printed_until)
     segment.printed_until = max(until, segment.printed_until)

@@ -12,10 +12,12 @@ import pandas as pd
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
+from numba.cpython.listobj import ListInstance
+from numba.np.arrayobj import populate_array
 
 from tapewalk.engine.compiler.assembly import HEADER
 from tapewalk.engine.compiler.kinds import FLOATS, NONE, NUMBERS, Key
-from tapewalk.engine.compiler.layout import END, LENGTH, TEXT_WORDS, WORD
+from tapewalk.engine.compiler.layout import DATA, END, LENGTH, TEXT_WORDS, WORD
 from tapewalk.engine.compiler.library.numbers import exact_double
 from tapewalk.engine.compiler.library.primitives import peek
 from tapewalk.engine.compiler.library.text import copy_text
@@ -32,6 +34,7 @@ from tapewalk.jit.native.structs import numba_type
 _STATE, _MARKET = numba_type(State), FacadeType("Market")
 _WORD, _WORDS = cgutils.intp_t, types.CPointer(types.int64)
 _SCALARS = {types.int64: int, types.float64: float, types.boolean: bool}
+_COLUMN = types.float64[::1]
 _NUMBERS = itertools.count()
 
 
@@ -87,6 +90,11 @@ def _from_words(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> 
         return cgutils.make_anonymous_struct(
             builder, [builder.inttoptr(next(words), cgutils.voidptr_t) for _ in range(2)]
         )
+    if kind == _COLUMN:
+        array, size = context.make_array(kind)(context, builder), _WORD(WORD)
+        data = builder.inttoptr(next(words), array.data.type)
+        populate_array(array, data, [next(words)], [size], size, meminfo=None)
+        return array._getvalue()
     if kind == types.unicode_type:
         function = context.typing_context.resolve_value_type(text_at)
         signature = function.get_call_type(context.typing_context, (types.int64, types.int64), {})
@@ -121,8 +129,6 @@ def _to_words(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
 
 def _give_list(context: Any, builder: Any, kind: Any, value: Any, out: Any, room: Any) -> None:
     """Its length, then as many of its items as fit."""
-    from numba.cpython.listobj import ListInstance
-
     items, size = ListInstance(context, builder, kind, value), _WORD(_size(kind.dtype))
     builder.store(items.size, out)
     fits = builder.icmp_signed("<", builder.mul(items.size, size), room)
@@ -235,8 +241,8 @@ _HEADER = "%header"
 
 
 @functools.cache
-def _routine_of(function: Any) -> Routine:
-    return Routine(function, on_disk=True, forceinline=True)
+def _routine_of(function: Any, inline: bool = True) -> Routine:
+    return Routine(function, on_disk=True, forceinline=inline)
 
 
 def _state(emitter: Any) -> str:
@@ -248,6 +254,19 @@ def emit_function(emitter: Any, function: Any, *values: Value) -> Any:
     annotations = list(function.__annotations__.values())[1:]
     arguments = [_argument(emitter, value, annotation) for value, annotation in zip(values, annotations, strict=False)]
     return _emit_call(emitter, _routine_of(function), [(_STATE, [_state(emitter)]), *arguments])
+
+
+def emit_kernel(emitter: Any, kernel: Any, values: Sequence[Value], keywords: Mapping[str, Value]) -> Any:
+    """Call an indicator's kernel. Only the indicators do, with contiguous columns of floats."""
+    if keywords or not emitter.frames[-1].closure.home.__module__.startswith("tapewalk.indicators."):
+        emitter.refuse(f"it calls {kernel.__name__}")
+    arguments = [
+        (_COLUMN, [emitter.call(peek, value, emitter.constant(place)).word for place in (DATA, LENGTH)])
+        if value.family is np.ndarray
+        else _argument(emitter, value, int)
+        for value in values
+    ]
+    return _emit_call(emitter, _routine_of(kernel.__wrapped__, inline=False), arguments)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import collections
 import copy
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Stopped(Exception):
 
 
 class CompiledHooks:
-    """A program with one strategy's state in its memory. The strategy gets it back at `commit`, and not before."""
+    """A program with one strategy's state in its memory. The strategy gets it back at the end of `play`."""
 
     def __init__(self, program: Program, strategy: Strategy, run: Run, viewed_state: Any) -> None:
         """Raises Misfit if the program is not for this state. `viewed_state` is that of the strategy's series."""
@@ -45,7 +46,6 @@ class CompiledHooks:
         self._load()
         self._changing = self._changing_origins()
         self._undo: list[Callable[[], Any]] = []
-        self._is_untouched = True
         self._output: list[tuple[int, Callable[[], Any]]] = []
 
     def _load(self) -> None:
@@ -72,12 +72,17 @@ class CompiledHooks:
             if kind.family in (*CONTAINERS, Instance) and has_changes(kind)
         ]
 
+    def save(self) -> None:
+        """Note, for `roll_back`, how all stands that the hooks can change."""
+        self._undo = [_restorer(value, kind) for _, value, kind in self._changing]
+        if self.program.translator.writes_arrays:
+            arrays = [each for each in self._memory.outside if isinstance(each, np.ndarray) and each.flags.writeable]
+            self._undo += [partial(np.copyto, array, array.copy()) for array in arrays]
+
     def play(self, warmup: int, until: int) -> None:
         """After any exception, the strategy is as it was."""
         program, header = self.program, self._header
-        if program.translator.writes_arrays:
-            arrays = [each for each in self._memory.outside if isinstance(each, np.ndarray) and each.flags.writeable]
-            self._undo += [lambda array=array, old=array.copy(): np.copyto(array, old) for array in arrays]  # type: ignore[misc]
+        self.save()
         self._run.use_calendar(program.translator.market_names)
         callback = self._answer
         header[CALLBACK], header[EXIT] = id(callback), -1
@@ -118,9 +123,6 @@ class CompiledHooks:
                 block[1:3] = self._memory.encode(result, call.result, is_state=False)
 
     def _store(self) -> None:
-        if self._is_untouched:
-            self._undo += [_restorer(value, kind) for _, value, kind in self._changing]
-            self._is_untouched = False
         decoder = Decoder(self._memory, self.program.keys, self.program.kinds, in_place=True)
         for address, _, kind in self._changing:
             decoder.decode(self.program.inference.tags[kind.key], address)
@@ -140,7 +142,7 @@ def _restorer(value: Any, kind: Kind) -> Callable[[], Any]:
     if isinstance(value, frozenset):
         return lambda: None
     if kind.family is not Instance:
-        return lambda old=copy.copy(value): refill(value, old)  # type: ignore[misc]
+        return partial(refill, value, copy.copy(value))
     own = dict(getattr(value, "__dict__", {}))
     in_slots = {
         name: member(value, name)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from tapewalk.engine.market import Assets, Market
 from tapewalk.engine.series import Objects, Series, Table
+from tapewalk.jit.kernels import Kernel
 
 
 class Constant:
@@ -120,6 +121,7 @@ _CONSTANTS = (
         np.ufunc,
         type(np.sum),
         logging.Logger,
+        Kernel,
         Constant,
     ),
 )

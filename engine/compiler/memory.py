@@ -200,7 +200,7 @@ class Memory:
         elif _is_borrowed(array):
             raise Misfit("a view of its argument")
         else:
-            packed = array.copy("K")
+            packed = array if array.flags.forc else array.copy("K")
             owner = self._copy_in(packed.tobytes("A"), layout.BLOCK_MARGIN)
             self._write(owner, [packed.nbytes])
             data, strides = owner + layout.BLOCK_MARGIN, packed.strides

@@ -8,7 +8,7 @@ from functools import partial
 from types import FunctionType, GeneratorType
 from typing import Any
 
-from tapewalk.engine.compiler import python_calls
+from tapewalk.engine.compiler import engine_calls, python_calls
 from tapewalk.engine.compiler.assembly import FROZEN, PARAMETERS, Function
 from tapewalk.engine.compiler.bytecode import flow_of
 from tapewalk.engine.compiler.emitter import Emitter
@@ -34,6 +34,7 @@ from tapewalk.engine.compiler.notices import describe, place_in_source
 from tapewalk.engine.compiler.opcodes import Interpreter
 from tapewalk.engine.compiler.rules import FOLDED, PURE, PURE_METHODS, Rule
 from tapewalk.engine.compiler.values import LazyText, Unreachable, Value
+from tapewalk.jit.kernels import Kernel
 
 _MOST_CALLS = 20_000  # written out in one pass
 _DEEPEST_TUPLES = 5  # the library calls itself for tuples within tuples
@@ -119,10 +120,12 @@ class Translator(Emitter):
             self._doing = partial(describe, function, arguments, keywords)
         if isinstance(function, str) or function in ALL_RULES or function in PURE or function in FOLDED:
             return self._apply(function, ALL_RULES.get(function, []), list(arguments), keywords, 0)
+        if isinstance(function, Kernel):
+            return engine_calls.emit_kernel(self, function, arguments, keywords)
         if ta_lib.is_function(function):
             return ta_lib.emit_call(self, function, arguments, keywords)
         if isinstance(function, FunctionType) and not is_library(function):
-            return self.inline(self._closure_of(function), arguments, keywords)
+            return self.inline(self.closure_of(function), arguments, keywords)
         if isinstance(function, type):
             return objects.construct(self, function, arguments, keywords)
         self.refuse(f"it calls {getattr(function, '__name__', type(function).__name__)}")
@@ -168,7 +171,7 @@ class Translator(Emitter):
                 if rule.emits:
                     result: Value = rule.body(self, *arguments, **keywords)
                     return result
-                return self.inline(self._closure_of(rule.body), arguments, keywords)  # type: ignore[arg-type]
+                return self.inline(self.closure_of(rule.body), arguments, keywords)  # type: ignore[arg-type]
         return self._without_a_rule(function, arguments, keywords)
 
     def _formatted(self, value: Value) -> Value:
@@ -186,7 +189,7 @@ class Translator(Emitter):
     def refuse_operation(self) -> Any:
         self.refuse(f"{self._doing()} is not among what compiles")
 
-    def _closure_of(self, function: FunctionType) -> Closure:
+    def closure_of(self, function: FunctionType) -> Closure:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         shared = {name: Variable(fixed=self.outside(id(cell), partial(_contents, cell))) for name, cell in cells}
         return Closure(function.__code__, function, None, shared)

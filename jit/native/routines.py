@@ -110,7 +110,7 @@ class Routine(types.Callable, types.Opaque):  # type: ignore[misc]
         )
         self._known: dict[Any, Any] = {}
         if on_disk:
-            cached(self.dispatcher, function)
+            cached(self.dispatcher, function, "routine")
         super().__init__(f"function {function.__name__} at {id(self):#x}")
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:

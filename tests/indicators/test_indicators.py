@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numba.core.dispatcher import Dispatcher
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tapewalk import SettingError, indicators
+from tapewalk.jit.kernels import Kernel
 
 # Each takes high, low, close, volume and a period.
 CALLS = {
@@ -207,8 +207,8 @@ def test_each_kernel_is_compiled_for_one_signature():
         for variant in (inputs, locked, inputs[:, ::2], inputs.astype("f4"), inputs[:, :1], inputs.reshape(4, 20, 3)):
             run(name, variant, 3)
     modules = [module for name, module in sys.modules.items() if name.startswith("tapewalk.indicators.")]
-    kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
-    counts = {k.__name__: len(k.signatures) for k in kernels if not k.targetoptions.get("no_cpython_wrapper")}
+    kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
+    counts = {k.__name__: len(each.signatures) for k in kernels for each in k.dispatchers.values()}
     assert max(counts.values()) == 1, counts
 
 
@@ -222,4 +222,4 @@ def test_the_kernels_mean_the_same_as_plain_python(tmp_path):
     subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)
     with np.load(tmp_path / "plain.npz") as plain:
         for name in CALLS:
-            assert_allclose(run(name, candles(47), 4), plain[name], rtol=1e-9, err_msg=name)
+            np.testing.assert_array_equal(run(name, candles(47), 4), plain[name], err_msg=name)

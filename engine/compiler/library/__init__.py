@@ -16,6 +16,7 @@ for _name in (
     "mappings",
     "keywords",
     "ta_lib",
+    "own_indicators",
     "iteration",
     "sorting",
     "times",

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import tapewalk.indicators as indicators
 from tapewalk.engine.compiler.kinds import DTYPES, FLOATS, NUMBERS
 from tapewalk.engine.compiler.layout import BLOCK_MARGIN, DATA, STRIDE, WORD
 from tapewalk.engine.compiler.library.arrays import (
@@ -62,9 +61,6 @@ _BY_NUMPY = f"""{_STATISTICS} {_OF_ONE} amax amin ptp median percentile quantile
     array_equal isin zeros_like ones_like full_like eye trace degrees radians arctan2 around copy"""
 PURE |= {getattr(np, name) for name in _BY_NUMPY.split()} | {*_OF_TWO, operator.matmul}
 PURE |= {getattr(np.linalg, name) for name in ("norm", "solve", "inv", "pinv", "lstsq", "det")}
-_INDICATORS = """sma ema wma atr bollinger donchian keltner supertrend adx cci macd rsi stochastic rolling_max rolling_min
-    rolling_rank correlation returns rolling_sum stdev zscore crossings obv"""
-PURE |= {getattr(indicators, name) for name in _INDICATORS.split()}
 PURE_METHODS[ARRAY] = {*_STATISTICS.split(), "flatten"}
 
 

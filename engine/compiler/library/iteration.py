@@ -11,6 +11,7 @@ import numpy as np
 from tapewalk.engine.compiler.kinds import ABSENT, NONE, Cube
 from tapewalk.engine.compiler.layout import VERSION
 from tapewalk.engine.compiler.library.containers import LISTS, matches
+from tapewalk.engine.compiler.library.mappings import DICT_VIEWS
 from tapewalk.engine.compiler.library.primitives import boxed, fail, is_a, peek, present
 from tapewalk.engine.compiler.rules import ANY, EACH, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
@@ -131,8 +132,19 @@ def _filter(function: Any, items: Any, /) -> Any:
     return (item for item in items if (item if function is None else function(item)))
 
 
-@rule(next, GeneratorType)
-def _next(items: Any, default: Any = ABSENT, /) -> Any:
+@rule(iter)
+def _iterator(items: Any, /) -> Any:
+    return (item for item in items)
+
+
+@emits(next, GeneratorType)
+def _next(emitter: Any, items: Value, /, *default: Value) -> Any:
+    if items.parts.closure.home in DICT_VIEWS or len(default) > 1:
+        emitter.fail("next is given what is no iterator")
+    return emitter.call(_first, items, *default)
+
+
+def _first(items: Any, default: Any = ABSENT, /) -> Any:
     for item in items:
         return item
     return present(default)
@@ -165,7 +177,7 @@ def _in_tuple(emitter: Any, items: Value, wanted: Value, /) -> Any:
     return among(emitter.parts(items)) if items.key.detail <= 8 else emitter.call(_contains, items, wanted)
 
 
-@rule(operator.contains, (*LISTS, range))
+@rule(operator.contains, (*LISTS, range, GeneratorType))
 def _contains(items: Any, wanted: Any, /) -> Any:
     return any(matches(item, wanted) for item in items)
 
@@ -177,6 +189,8 @@ def _in_array(items: Any, wanted: Any, /) -> Any:
 
 @rule(sum)
 def _sum(items: Any, /, start: Any = 0) -> Any:
+    if is_a(start, str):
+        fail("sum does not add text")
     total, lost, is_pythons = start, 0.0, is_a(start, (int, float))
     for item in items:
         if (

@@ -307,3 +307,6 @@ for_each([operator.or_, operator.sub], _combine_sets, set, set)
 @rule(dict.fromkeys)
 def _from_keys(keys: Any, value: Any = None, /) -> Any:
     return {key: value for key in keys}  # noqa: C420
+
+
+DICT_VIEWS = (keys_of, _values, _items)  # compiled, they are generators

@@ -295,6 +295,11 @@ def _new_time(hour: int, minute: int, /) -> Any:
 
 def _new_duration(cls: type, emitter: Any, /, *arguments: Value, **counts: Value) -> Any:
     units = {"weeks": 7 * _DAY, "days": _DAY, "hours": _HOUR, "minutes": _MINUTE, "seconds": _SECOND}
+    for name, count in counts.items():
+        if count.family is None:
+            return emitter.split(
+                count, lambda each, name=name: _new_duration(cls, emitter, *arguments, **counts | {name: each})
+            )
     if arguments or not counts.keys() <= units.keys() or any(each.family is not int for each in counts.values()):
         return emitter.call(python, emitter.constant(cls), *arguments, **counts)
     total = emitter.constant(0)

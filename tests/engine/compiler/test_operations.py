@@ -472,6 +472,35 @@ GROUPS = [
         [0, 30, -1],
     ),
     (["dt.datetime.combine(a, b)"], DAYS, CLOCKS),
+    (["(next(iter(a), None), 1 in a.values(), 'a' in a.keys())", "next(a.values())", "sum(['a'], '')"], DICTS),
+    (
+        together(
+            named(
+                "indicators.",
+                "sma ema wma rsi rolling_max rolling_min returns rolling_sum stdev zscore bollinger",
+                "a, b",
+            )
+            + ["indicators.macd(a, b, 9, 2)", "indicators.correlation(a, a[::-1], b)", "indicators.obv(a, a)"],
+            7,
+        ),
+        [WALK[:40], WALK[:80:2], VECTORS[7], VECTORS[5]],
+        [3, np.int64(5), 0],
+    ),
+    (
+        together(
+            named("indicators.", "atr keltner supertrend adx cci stochastic", "a + 1, a - 1, a, 4")
+            + ["indicators.donchian(a, a, 3)", "indicators.mfi(a, a, a, a, 3)"],
+            8,
+        ),
+        [WALK[:40], VECTORS[7]],
+    ),
+    (["indicators.sma(a, 2)"], [LISTS[3], FEW[4], TABLES[0]]),
+    (
+        ["(a & b, a | b, a ^ b)", "(a + b, a - b, a * b, a / b, a // b, a % b)", *together(COMPARISONS)],
+        [2, True],
+        [FEW[4]],
+    ),
+    ([*together(COMPARISONS), "(a + b, a - b, a * b, a / b)"], [2, 0.5], [*Level]),
     (
         [
             "(a[-1] == 100, a[0] < 0, a[0] <= 0, a[0] > 0, a[0] >= 0, a[0] != 0, bool(a[1]), int(a[0]), float(a[0]), a[0] + 1, a[0] - 1, a[0] * 2, a[0] / 2, abs(a[0]), -a[0], len(a))"
