@@ -129,6 +129,8 @@ def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: C
         from tapewalk.engine.compiler import rehearsal
         from tapewalk.engine.compiler.hooks import Stopped, hooks_for
 
+    if backend.failure:  # since the run began
+        raise backend.CompilerFailure
     until = segment.compiled_until if segment.fallback_reason else segment.until
     if until <= run.state.now:
         return not segment.fallback_reason

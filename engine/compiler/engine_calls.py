@@ -27,6 +27,7 @@ from tapewalk.engine.core.native_helpers import text_at
 from tapewalk.engine.core.state import State
 from tapewalk.engine.market import Market
 from tapewalk.engine.series import Series
+from tapewalk.jit import backend
 from tapewalk.jit.native.classes import FacadeType, member
 from tapewalk.jit.native.routines import LinkedLibrary, Routine
 from tapewalk.jit.native.structs import numba_type
@@ -140,6 +141,7 @@ def _give_list(context: Any, builder: Any, kind: Any, value: Any, out: Any, room
 
 
 @functools.cache
+@backend.compiling()
 def _adapter_for(routine: Routine, arguments: tuple[Any, ...]) -> Adapter:
     """What is not inlined is called where it already lies, which spares optimising it again for each strategy."""
     result = routine.result_type(*arguments)

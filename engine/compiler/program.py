@@ -20,6 +20,7 @@ from tapewalk.engine.core.fast_path import fill_and_continue, skip_quiet_candle
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.market import last_reported_fill, market_of
 from tapewalk.engine.strategy import Strategy, overrides
+from tapewalk.jit.backend import CompilerFailure
 from tapewalk.jit.native.routines import LinkedLibrary, WholeLibrary
 
 _MOST_PASSES = 60
@@ -66,6 +67,8 @@ class Program:
         self.translator = Translator(self.inference, self.roots, self._sites, self._clock)
         try:
             self.fallback_reason = self._compile(strategy)
+        except CompilerFailure:
+            raise
         except TooLarge:
             self.fallback_reason = "its hooks and their helpers are too large"
         except Exception as error:  # Python can still run the hooks

@@ -17,9 +17,9 @@ from tapewalk.engine.compiler.values import Value
 from tapewalk.indicators.internal.apply import compute_several
 from tapewalk.indicators.internal.validation import multiple, whole
 
-_BY_KERNELS = """sma ema wma atr bollinger donchian keltner supertrend adx cci macd rsi stochastic rolling_max rolling_min
+_BY_KERNELS = """sma ema wma atr bollinger cci keltner supertrend adx macd rsi stochastic rolling_max rolling_min
     correlation returns rolling_sum stdev zscore obv mfi"""
-PURE |= {indicators.rolling_rank, indicators.crossings}
+PURE |= {indicators.donchian, indicators.rolling_rank, indicators.crossings}
 
 
 def _indicator(function: Any, emitter: Any, /, *arguments: Value, **keywords: Value) -> Any:
