@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, models, register_model
 
-from tapewalk.jit.native.routines import Method, Routine, primitive
+from tapewalk.jit.native.routines import BoundRoutine, Routine, primitive
 from tapewalk.jit.native.structs import numba_type
 
 _CLASSES: dict[str, type] = {}
@@ -54,7 +54,7 @@ class _FacadeAttributes(AttributeTemplate):  # type: ignore[misc]
         if name in _MEMBERS[owner.name]:
             return _MEMBERS[owner.name][name]
         function, is_method = member(owner.name, name)
-        return Method(function, owner) if is_method else function.result_type(owner)
+        return BoundRoutine(function, owner) if is_method else function.result_type(owner)
 
 
 @lower_getattr_generic(FacadeType)  # type: ignore[untyped-decorator]

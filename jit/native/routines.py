@@ -161,7 +161,7 @@ register_model(Routine)(models.OpaqueModel)
 lower_constant(Routine)(lambda context, *_: context.get_dummy_value())
 
 
-class Method(types.BoundFunction):  # type: ignore[misc]
+class BoundRoutine(types.BoundFunction):  # type: ignore[misc]
     """A routine whose first argument is the object it was looked up on."""
 
     def __init__(self, function: Routine, this: Any) -> None:
@@ -174,11 +174,11 @@ class Method(types.BoundFunction):  # type: ignore[misc]
     def get_impl_key(self, signature: Any) -> Any:
         return self.function.get_impl_key(signature)
 
-    def copy(self, this: Any) -> "Method":
-        return Method(self.function, this)
+    def copy(self, this: Any) -> "BoundRoutine":
+        return BoundRoutine(self.function, this)
 
 
-register_model(Method)(lambda manager, method: manager[method.this])
+register_model(BoundRoutine)(lambda manager, method: manager[method.this])
 
 
 def register(function: Any, body: Callable[..., Any], inline: bool | None, on_disk: bool) -> None:
