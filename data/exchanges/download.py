@@ -50,7 +50,7 @@ def download_candles(
     """
     length = parse_interval(interval)
     first, stop = _finished_span(start, end, length)
-    candles = _fetched(exchange, symbol, length, first, stop, progress)
+    candles = fetched_candles(exchange, symbol, length, first, stop, progress)
     if candles is None:
         raise DataError(
             f"{getattr(exchange, 'id', exchange)} has no {symbol} candles from {brief(first)} to {brief(stop)}"
@@ -114,7 +114,7 @@ def _extended(
         first = periods.starts[row + holes[0] if holes.size else -1]
     # Its last candle is always fetched too, to tell whether the file is of this market.
     spans = [(first, stop), (periods.starts[-1], periods.ends[-1])]
-    fetched = [_fetched(exchange, symbol, length, *own, progress) for own in spans if own[0] < own[1]]
+    fetched = [fetched_candles(exchange, symbol, length, *own, progress) for own in spans if own[0] < own[1]]
     new = [own for own in fetched if own is not None]
     if new and not any(own.index.isin(old.index).any() for own in new):
         _check_unconfirmed(old, pd.concat(new), symbol, advice)
@@ -159,11 +159,11 @@ def _finished_span(start: Moment, end: Moment | None, length: pd.Timedelta) -> t
     return first, stop
 
 
-def _fetched(
+def fetched_candles(
     exchange: Any, symbol: str, length: pd.Timedelta, first: pd.Timestamp, stop: pd.Timestamp, progress: bool
 ) -> pd.DataFrame | None:
+    """The finished candles of a span, from the cache where it has them."""
     start, end = int(first.timestamp() * 1000), int(stop.timestamp() * 1000)
-    part = (length if length % MONTH else DAY) // pd.Timedelta(1, "ms")
     title = f"{getattr(exchange, 'id', exchange)} {symbol} {format_interval(length)}"
     source = Exchange(exchange, symbol)
     cache = _Cache(title, source.settings)
@@ -171,20 +171,35 @@ def _fetched(
     if spans := cache.missing(start, end):
         with Progress(title, sum(stop - start for start, stop in spans), progress, as_share=True) as bar:
             for span in spans:
-                found += _fetch(source.pages(*span, part, bar.say), span[0], cache, bar.advance)
+                found += _fetch(source.pages(*span, part_of(length), bar.say), span[0], cache, bar.advance)
     rows = np.concatenate([np.zeros((0, _WIDTH)), *found])
     rows = rows[(rows[:, 0] >= start) & (rows[:, 0] < end)]
     if not len(rows):
         return None
+    candles, periods = candles_from(rows, length, title)
+    candles = candles[periods.ends <= _now()]
+    candles.attrs["name"] = symbol
+    return candles if len(candles) else None
+
+
+def part_of(length: pd.Timedelta) -> int:
+    """The milliseconds into which an exchange's own candles must fit, to make candles of this length."""
+    return (length if length % MONTH else DAY) // pd.Timedelta(1, "ms")
+
+
+def rows_of(page: Page) -> Floats:
+    return np.array([[*row, page.step] for row in page.rows], dtype=np.float64).reshape(-1, _WIDTH)
+
+
+def candles_from(rows: Floats, length: pd.Timedelta, title: str) -> tuple[pd.DataFrame, Periods]:
+    """Candles of a length, finished or not, from an exchange's rows."""
     times = pd.DatetimeIndex(rows[:, 0].astype(np.int64).view("M8[ms]"), tz="UTC", name="time").as_unit("us")
     try:
         candles = as_candles(pd.DataFrame(rows[:, 1:6], index=times, columns=list(FIELDS)))
     except DataError as error:
         raise DataError(f"{title}: {error}") from None
     periods = _periods(pd.DatetimeIndex(candles.index), length, pd.Timedelta(rows[0, 6], "ms"))
-    candles = combined(candles, periods)[periods.ends <= _now()]
-    candles.attrs["name"] = symbol
-    return candles if len(candles) else None
+    return combined(candles, periods), periods
 
 
 def _periods(times: pd.DatetimeIndex, length: pd.Timedelta, step: pd.Timedelta) -> Periods:
@@ -198,10 +213,10 @@ def _fetch(pages: Iterator[Page], start: int, cache: "_Cache", advance: Callable
     found: list[Floats] = []
     reached, saved = start, 0
     try:
-        for rows, until, step in pages:
-            found.append(np.array([[*row, step] for row in rows], dtype=np.float64).reshape(-1, _WIDTH))
-            advance(until - reached)
-            reached = until
+        for page in pages:
+            found.append(rows_of(page))
+            advance(page.reached - reached)
+            reached = page.reached
             if len(found) - saved == _PAGES_A_PIECE:
                 cache.write(start, reached, found[saved:])
                 start, saved = reached, len(found)
