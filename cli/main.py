@@ -10,6 +10,7 @@ import typer
 from tapewalk.cli.data import download, inspect
 from tapewalk.cli.demo import demo
 from tapewalk.cli.new import new, schema
+from tapewalk.cli.paper import paper
 from tapewalk.cli.run import check, run
 from tapewalk.cli.stress import stress
 from tapewalk.cli.sweep import sweep, walk_forward
@@ -25,7 +26,7 @@ app = typer.Typer(
 )
 
 
-for command in (demo, new, run, check, train, sweep, walk_forward, stress, inspect, download, schema):
+for command in (demo, new, run, check, train, sweep, walk_forward, stress, paper, inspect, download, schema):
     app.command()(command)
 
 
