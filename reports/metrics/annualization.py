@@ -12,8 +12,10 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import DAYS_A_YEAR, SECONDS_A_DAY, first_instants, per_day, ticks
 from tapewalk.common.validation import is_finite
 from tapewalk.errors import SettingError
+from tapewalk.jit.kernels import kernel
 
-_SATURDAY, _SUNDAY = 5, 6
+_THURSDAY, _SATURDAY, _SUNDAY = 3, 5, 6  # day 0, 1970-01-01, was a Thursday
+_WHOLE_WEEK = 0b1111111
 _ENOUGH_YEARS = 14 / DAYS_A_YEAR  # to tell a schedule
 
 
@@ -67,25 +69,24 @@ def _candles_a_year(stamps: Integers, day: int, dtype: Any) -> float:
     zone = getattr(dtype, "tz", None)
     local = zone is not None and zone is not UTC
     midnights = _local_midnights(dtype, first, last) if local else np.arange(first, last + 1) * day
-    counts = np.diff(np.searchsorted(stamps, midnights))
-    dates = np.flatnonzero(counts)
-    counts, gaps, weekdays = counts[dates], np.diff(dates), (dates + first + 3) % 7
+    counts, dates = np.empty((2, last - first), np.int64)
+    count, weekdays_seen, closed_weekends = _count_by_date(stamps, midnights, first, counts, dates)
+    counts, dates = counts[:count], dates[:count]
     ordered = np.sort(counts)
     usual = (int(ordered[(len(dates) - 1) // 2]) + int(ordered[len(dates) // 2])) / 2
-    if usual == 1 and len(gaps) and (slow := _slow_candles_a_year(np.sort(gaps))):
+    if usual == 1 and count > 1 and (slow := _slow_candles_a_year(np.sort(np.diff(dates)))):
         return slow
-    if len(dates) < 7:
+    if weekdays_seen == _WHOLE_WEEK and closed_weekends <= max(0.05 * count / 7, 1):
+        return usual * 365
+    if count >= 7 and weekdays_seen.bit_count() in (4, 5):
+        return usual * 252
+    gaps, weekdays = np.diff(dates), (dates + _THURSDAY) % 7
+    if count < 7:
         return _from_a_few_days(stamps, day, counts, gaps, weekdays)
-    seen = np.bincount(weekdays, minlength=7)
-    if seen.all():
-        closed_weekends = np.count_nonzero((weekdays[:-1] + gaps > _SUNDAY - 1) & (gaps > 1) & (gaps <= 4))
-        if closed_weekends <= max(0.05 * seen.max(), 1):
-            return usual * 365
-    else:
-        # The evening that opens a week and the day that ends it make one session between them.
-        sessions = (np.bincount(weekdays, counts, 7) / np.maximum(seen, 1)).sum() / usual
-        if 4 <= np.count_nonzero(seen) <= 5 or round(sessions) == 5:
-            return usual * 252
+    # The evening that opens a week and the day that ends it make one session between them.
+    sessions = (np.bincount(weekdays, counts, 7) / np.maximum(np.bincount(weekdays, minlength=7), 1)).sum() / usual
+    if weekdays_seen != _WHOLE_WEEK and round(sessions) == 5:
+        return usual * 252
     is_usual = gaps <= 7  # a longer hole is no part of the schedule
     return round(float(counts[1:][is_usual].sum() / max(gaps[is_usual].sum(), 1)) * DAYS_A_YEAR) or math.nan
 
@@ -124,6 +125,38 @@ def _local_midnights(dtype: pd.DatetimeTZDtype, first: int, last: int) -> Intege
     """When each date from `first` to `last` (days since 1970) begins in the zone of `dtype`."""
     dates = pd.DatetimeIndex(np.arange(first, last + 1).astype("datetime64[D]")).as_unit(dtype.unit)
     return np.maximum.accumulate(ticks(first_instants(dates, dtype.tz)))
+
+
+@kernel
+def _count_by_date(
+    stamps: Integers, midnights: Integers, first: int, counts: Integers, dates: Integers
+) -> tuple[int, int, int]:
+    """Fill in the dates that have candles, and their counts. `midnights` begin with that of the date `first`.
+
+    Returns how many dates there are, a bit for each weekday among them, and how many weekends the market closed for.
+    """
+    size = len(stamps)
+    begin = usual = found = weekdays = closed_weekends = 0
+    for place in range(len(counts)):
+        midnight, date = midnights[place + 1], first + place
+        if begin == size or stamps[begin] >= midnight:
+            continue
+        end = begin + usual  # most dates are like the one before
+        if not (begin < end < size and stamps[end - 1] < midnight <= stamps[end]):
+            end, beyond = begin + 1, size
+            while end < beyond:
+                middle = (end + beyond) >> 1
+                if stamps[middle] < midnight:
+                    end = middle + 1
+                else:
+                    beyond = middle
+        gap = date - dates[found - 1] if found else 1
+        if 1 < gap <= 4 and (date - gap + _THURSDAY) % 7 + gap > _SATURDAY:
+            closed_weekends += 1
+        weekdays |= 1 << (date + _THURSDAY) % 7
+        usual, begin = end - begin, end
+        counts[found], dates[found], found = usual, date, found + 1
+    return found, weekdays, closed_weekends
 
 
 def period_ends(times: pd.DatetimeIndex, frequency: str, days: Integers | None) -> tuple[pd.PeriodIndex, Integers]:
