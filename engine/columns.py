@@ -14,6 +14,7 @@ from tapewalk.common.times import per_second, ticks
 from tapewalk.common.validation import suggest
 from tapewalk.errors import LookAheadError, StrategyError
 
+_FLOAT = np.dtype(float)
 _NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "mixed-integer", "decimal", "empty")
 
 
@@ -23,7 +24,11 @@ def _sort_of(values: Any) -> str:
 
 def holds_objects(values: Any) -> bool:
     """Whether a Series or an array of one dimension holds anything but numbers and booleans."""
-    return values.dtype.kind not in "biuf" and _sort_of(getattr(values.dtype, "categories", values)) not in _NUMERIC
+    return (
+        values.dtype.kind not in "biuf"
+        and values.ndim == 1
+        and _sort_of(getattr(values.dtype, "categories", values)) not in _NUMERIC
+    )
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -33,7 +38,9 @@ def as_array(value: Any) -> np.ndarray:
     elif isinstance(value, np.ma.MaskedArray):
         array = np.ma.filled(value.astype(float), np.nan)
     else:
-        array = np.asarray(value)
+        array = value.to_numpy() if isinstance(value, pd.Series) else np.asarray(value)
+    if array.dtype == _FLOAT:
+        return array
     if array.dtype == object and (sort := _sort_of(array.ravel())) in _NUMERIC:
         with contextlib.suppress(TypeError, ValueError):
             array = np.where(pd.isna(array), *((False, array) if sort == "boolean" else (np.nan, array)))
@@ -56,8 +63,8 @@ def factorized(values: Any) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
         codes = np.fromiter((places.setdefault(key, len(places)) for key in keys), np.intp, len(values))
     else:
         codes = pd.factorize(values, use_na_sentinel=False)[0]
-    firsts = pd.Series(codes).drop_duplicates()
-    return codes, as_array(values.take(firsts.index[firsts.argsort()].to_numpy())).tolist(), None
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))  # codes are given in order of appearance
+    return codes, as_array(values.take(firsts)).tolist(), None
 
 
 class Columns:

@@ -124,7 +124,7 @@ class Objects(Series):
 
 def series_of(stored: Any, state: State) -> Series:
     """Of one dimension, or of more than two."""
-    if stored.ndim == 1 and holds_objects(stored):
+    if holds_objects(stored):
         return Objects(stored, state)
     return Series(as_array(stored), state)
 
@@ -141,7 +141,7 @@ class Table(Series):
         self._source, self._state = source, state
         self._columns: dict[Any, Series] = {}
 
-    def _column(self, key: int | str) -> Series:
+    def _column(self, key: Any) -> Series:
         if key not in self._columns:
             self._columns[key] = series_of(self._source.column(key), self._state)
         return self._columns[key]

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tapewalk.errors import warn
 
 F = TypeVar("F", bound=Callable[[], Any])
@@ -55,6 +57,9 @@ def load() -> bool:
             while _waiting:
                 _waiting.pop(0)()
             _is_loaded = True
+            # glibc hands freed memory back to the system, and taking it again makes a run of a million candles 1.7
+            # times as slow. Once it has seen a block this large freed, it keeps twice as much. It is never touched.
+            np.empty(31 << 20, np.uint8)
     return not failure
 
 

@@ -58,12 +58,12 @@ def sqrt(a: Lanes) -> Lanes:
 
 def larger(a: Lanes, b: Lanes) -> Lanes:
     """`b` if either is NaN. It takes plain floats too."""
-    return np.where(a > b, a, b)[()]
+    return np.asarray(np.where(a > b, a, b))[()]
 
 
 def smaller(a: Lanes, b: Lanes) -> Lanes:
     """`b` if either is NaN. It takes plain floats too."""
-    return np.where(a < b, a, b)[()]
+    return np.asarray(np.where(a < b, a, b))[()]
 
 
 def ratio_or_zero(a: Lanes, b: Lanes) -> Lanes:

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import datetime as dt
 import enum
+import functools
 import itertools
 import math
 import operator
@@ -61,7 +62,34 @@ class Signal:
     side: Side = Side.LONG
 
 
-NAMES = {each.__name__: each for each in (Side, Level, Pair, Lot, Signal, Strategy, deque, defaultdict)}
+class Base:
+    def __init__(self):
+        super().__init__()
+        self.items = []
+
+    def __len__(self):
+        return len(self.items)
+
+
+class Shelf(Base):
+    def __getitem__(self, place):
+        return self.items[place]
+
+    def __setitem__(self, place, value):
+        self.items.insert(place, value)
+
+    @functools.cached_property
+    def first(self):
+        return self[0]
+
+    @classmethod
+    def of(cls, value):
+        shelf = cls()
+        shelf[0] = value
+        return shelf
+
+
+NAMES = {each.__name__: each for each in (Shelf, Side, Level, Pair, Lot, Signal, Strategy, deque, defaultdict)}
 NAMES |= {"np": np, "pd": pd, "dt": dt, "math": math, "operator": operator, "statistics": statistics}
 NAMES |= {"indicators": indicators, "__name__": "snippets"}
 _FEED, _BROKER = Feed.of(candle_table(1)), Broker()

@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 """Random strategies from a grammar of what people write, run compiled and as Python.
 
 `python tests/fuzzing.py 5000` goes on until that many have compiled and run to their end.
@@ -11,7 +12,6 @@ import sys
 import warnings
 
 import numpy as np
-import pandas as pd
 
 from tapewalk import CompileError, StrategyError, backtest
 from tapewalk.data import synthetic_candles
@@ -67,8 +67,14 @@ GRAMMAR = {
         [each for each in {l} if each > {x}] ; ({l} + {l})[:6] ; [one * other for one, other in zip({l}, {w})] ;
         [place for _, place in sorted((each, place) for place, each in enumerate({l}))]""",
     ),
-    "t": ("market.time ; self.since ; self.frame.when[-1]", "({t} + pd.Timedelta(hours=7)) ; {t}.normalize() ; max({t}, {t})"),
-    "o": ("None ; self.side ; self.stop ; self.mode ; self.anything", "float({x}) ; {s} ; bool({b}) ; ({o} if {b} else {o})"),
+    "t": (
+        "market.time ; self.since ; self.frame.when[-1]",
+        "({t} + pd.Timedelta(hours=7)) ; {t}.normalize() ; max({t}, {t})",
+    ),
+    "o": (
+        "None ; self.side ; self.stop ; self.mode ; self.anything",
+        "float({x}) ; {s} ; bool({b}) ; ({o} if {b} else {o})",
+    ),
 }
 STATEMENTS = """value = {x} ; value += {x} ; self.total += {x} ; self.total = {x} ; self.count += 1 ; self.count = {n} ;
     self.flag = {b} ; self.side = {s} ; self.side = None ; self.stop = {x} ; self.stop = None ; self.anything = {o} ;
@@ -142,7 +148,9 @@ class Writer(dict):
     def __getitem__(self, sort):
         leaves, branches = map(_forms, GRAMMAR[sort])
         self.depth += 1
-        text = self.random.choice(branches if self.random.random() < 0.75**self.depth * 1.1 and self.depth < 4 else leaves).format_map(self)
+        text = self.random.choice(
+            branches if self.random.random() < 0.75**self.depth * 1.1 and self.depth < 4 else leaves
+        ).format_map(self)
         self.depth -= 1
         return f"({text})" if sort in "nb" else text
 
@@ -151,7 +159,10 @@ class Writer(dict):
         for _ in range(count):
             if indent < 16 and self.random.random() < 0.3:
                 head = self.random.choice(BLOCKS)
-                lines += [pad + head.format_map(self), self.block(self.random.randint(1, 2), indent + 4, in_loop or head[0] == "f")]
+                lines += [
+                    pad + head.format_map(self),
+                    self.block(self.random.randint(1, 2), indent + 4, in_loop or head[0] == "f"),
+                ]
                 if self.random.random() < 0.3:
                     lines += [pad + "else:", self.block(1, indent + 4, in_loop)]
             elif indent > 8 and self.random.random() < 0.08:
@@ -174,7 +185,9 @@ class Writer(dict):
 
 
 def _candles(seed):
-    candles = synthetic_candles(60, seed=seed, price=100, interval="1h", start="2024-11-02").tz_convert("America/New_York")
+    candles = synthetic_candles(60, seed=seed, price=100, interval="1h", start="2024-11-02").tz_convert(
+        "America/New_York"
+    )
     candles.iloc[30:37, :4] = 100.1  # ties
     return candles
 

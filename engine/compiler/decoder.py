@@ -70,7 +70,7 @@ class Decoder:
             return self._instance(key, address, origin)
         if family in LISTS:
             length, _, first, _, _, maxlen = read(address, layout.LIST_WORDS)
-            made = [] if family is list else collections.deque(maxlen=None if maxlen < 0 else maxlen)
+            made: Any = [] if family is list else collections.deque(maxlen=None if maxlen < 0 else maxlen)
             self._made[address] = made if target is None else target
             return refill(self._made[address], self._slots(first, length))
         _, _, first, used, _, _, *factory = read(address, layout.DICT_WORDS)

@@ -39,7 +39,7 @@ class Emitter(abc.ABC):
         """A reason, with the user's line."""
 
     @abc.abstractmethod
-    def call(self, function: Any, *arguments: Value, **keywords: Value) -> Value:
+    def call(self, function: Any, /, *arguments: Value, **keywords: Value) -> Value:
         """Call a value, or a function of Python's."""
 
     @abc.abstractmethod

@@ -74,7 +74,8 @@ class Frame(abc.ABC):
         self.emitter.frames.append(self)
         try:
             self._arriving[0] = [(self.emitter.code.block, self.locals, [])]
-            for self.place in self.flow.order:
+            for place in self.flow.order:
+                self.place = place
                 try:
                     if self.place in self._arriving:
                         self._arrive()
@@ -130,7 +131,8 @@ class Frame(abc.ABC):
         """Each way is an instruction, and the stack there."""
         if isinstance(condition, bool):
             return self.go_to(*(yes if condition else no))
-        for self.emitter.code.block, way in zip(self.emitter.code.fork(condition), (yes, no), strict=True):
+        for block, way in zip(self.emitter.code.fork(condition), (yes, no), strict=True):
+            self.emitter.code.block = block
             try:
                 self.go_to(*way)
             except Unreachable:

@@ -40,7 +40,7 @@ class CompiledHooks:
         """Raises Misfit if the program is not for this state. `viewed_state` is that of the strategy's series."""
         self.program, self._run, self._viewed_state = program, run, viewed_state
         self.values = [strategy, *(read() for read, _ in list(program.roots.values())[1:])]
-        self._header = (ctypes.c_int64 * (ROOTS + 2 * len(self.values)))()
+        self._header: Any = (ctypes.c_int64 * (ROOTS + 2 * len(self.values)))()
         self._size = max(program.least_words, _MANY_WORDS if program.translator.allocates else _FEW_WORDS)
         self._memory = Memory(self._header, self._size, program.inference.tags, run, viewed_state)
         self._load()
@@ -87,7 +87,9 @@ class CompiledHooks:
         callback = self._answer
         header[CALLBACK], header[EXIT] = id(callback), -1
         try:
-            self._run.play_compiled(ctypes.addressof(header), *program.addresses.values(), warmup, until)
+            self._run.play_compiled(
+                ctypes.addressof(header), program.addresses["on_candle"], program.addresses["on_fill"], warmup, until
+            )
             self._store()
         except BaseException as error:
             self.roll_back()
@@ -112,7 +114,7 @@ class CompiledHooks:
             self._changing = self._changing_origins()
         elif number != python_calls.NOTHING:
             call = self.program.translator.python_calls[number]
-            block = (ctypes.c_int64 * (3 + 2 * call.count)).from_address(request)
+            block: Any = (ctypes.c_int64 * (3 + 2 * call.count)).from_address(request)
             decoder = Decoder(self._memory, self.program.keys, self.program.kinds, in_place=False)
             result = python_calls.call_with(
                 call.function, list(map(decoder.decode, block[3::2], block[4::2])), call.keywords

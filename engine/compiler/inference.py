@@ -16,7 +16,12 @@ from tapewalk.errors import TapewalkError
 ITEMS, KEYS, VALUES, FACTORY = "items", "keys", "values", "factory"
 ROWS, BY_NAME, BY_PLACE = range(3)  # of a table, beside its columns' names
 _MOST_TEXTS = 16
-_SLOTS = {list: (ITEMS,), collections.deque: (ITEMS,), dict: (KEYS, VALUES, FACTORY), set: (KEYS, VALUES)}
+_SLOTS: dict[type, tuple[str, ...]] = {
+    list: (ITEMS,),
+    collections.deque: (ITEMS,),
+    dict: (KEYS, VALUES, FACTORY),
+    set: (KEYS, VALUES),
+}
 
 
 class Slot:

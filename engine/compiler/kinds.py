@@ -103,7 +103,7 @@ _LIBRARIES = (
     "polars",
     "numba",
 )
-_FIXED = {
+_FIXED: dict[type, Key] = {
     cls: Key(cls, cls)
     for cls in (NONE, bool, float, np.bool_, np.int32, np.int64, np.float64, str, dt.date, Market, Assets, *CONTAINERS)
 }
@@ -149,6 +149,8 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
 @functools.lru_cache(maxsize=1024)
 def is_plain_class(cls: type) -> bool:
     """Whether its objects are no more than their attributes."""
+    if issubclass(cls, Series | Constant | Kernel | enum.Enum):
+        return False
     own = [base for base in cls.__mro__ if base not in (object, abc.ABC, typing.Generic)]
     hooks = ("__getattr__", "__getattribute__", "__new__", "__del__")
     is_plain = all(not is_library(base) and vars(base).keys().isdisjoint(hooks) for base in own)
@@ -180,11 +182,13 @@ def array_key(dtype: Any, dimensions: int) -> Key:
 
 
 def key_of(value: Any) -> Key:
-    cls = type(value)
+    cls: Any = type(value)
     if cls in _FIXED:
         return _FIXED[cls]
     if cls is int and -(2**63) <= value < 2**63:
         return _INT
+    if is_plain_class(cls):
+        return Key(Instance, cls)
     return _detailed_key(value, cls) or Key(Foreign, cls)
 
 
@@ -220,7 +224,7 @@ def _detailed_key(value: Any, cls: type) -> Key | None:
         return Key(Method, Method, Same(value.__func__)) if isinstance(value.__func__, types.FunctionType) else None
     if cls in TIMES:
         return _time_key(value, cls)
-    return Key(Instance, cls) if is_plain_class(cls) else None
+    return None
 
 
 def _time_key(value: Any, cls: type) -> Key | None:

@@ -152,7 +152,8 @@ class Memory:
                 if kind.key.cls is np.ndarray
                 else 2 * len(slots) + 1
             )
-        address, words = self._allocate(size), []
+        address = self._allocate(size)
+        words: list[int] = []
         if is_state:
             self._addresses[id(value)], self.origins[address] = address, (value, kind, words)
         if family in LISTS:

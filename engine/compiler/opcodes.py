@@ -201,7 +201,10 @@ class Interpreter(Frame):
 
     def IS_OP(self, step: dis.Instruction) -> None:
         values = self._pop(2)
-        self._call(*((operator.is_, *values) if step.opname == "IS_OP" else (operator.contains, *values[::-1])))
+        if step.opname == "IS_OP":
+            self._call(operator.is_, *values)
+        else:
+            self._call(operator.contains, *values[::-1])
         if step.arg:
             self._call(operator.not_, self.stack.pop())
 
@@ -248,7 +251,11 @@ class Interpreter(Frame):
 
     def BUILD_LIST(self, step: dis.Instruction) -> None:
         items, is_list = self._pop(step.arg), step.opname == "BUILD_LIST"
-        self._call(containers.new_list, self.emitter.constant(len(items))) if is_list else self._call(set)
+        self._push(
+            self.emitter.call(containers.new_list, self.emitter.constant(len(items)))
+            if is_list
+            else self.emitter.call(set)
+        )
         for item in items:
             self.emitter.call("append" if is_list else "add", self.stack[-1], item)
         self.listed[self.stack[-1]] = items

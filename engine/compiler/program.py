@@ -52,7 +52,7 @@ class _HooksLibrary(WholeLibrary):
 
 
 class Program:
-    """Or, in `fallback_reason`, why there is none. Parameters and state are data; globals that are constants are not."""
+    """Or, in `fallback_reason`, why there is none. Parameters and state are data; constant globals are not."""
 
     def __init__(self, strategy: Strategy, feed: Feed) -> None:
         self.inference, self.fallback_reason = Inference(), ""
@@ -123,7 +123,7 @@ class Program:
                 is_crowded = code.op(f"icmp ugt i64 {kept}, {code.load('%header', CROWDED, HEADER)}")
                 python_calls.emit_request_if(emitter, is_crowded, python_calls.COLLECT)
             for step, loop in ((skip_quiet_candle, inner), (fill_and_continue, outer)) if hook == "on_candle" else ():
-                code.block, onward = code.fork(emitter.test(engine_calls.emit_function(emitter, step)))
+                code.block, onward = code.fork(str(emitter.test(engine_calls.emit_function(emitter, step))))
                 code.jump(loop)
                 code.block = onward
             code.do("ret i32 0")

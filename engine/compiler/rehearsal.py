@@ -47,7 +47,8 @@ def _bits(values: np.ndarray) -> Any:
 
 
 def _outcome(hooks: CompiledHooks, run: Run) -> dict[str, Any]:
-    state, seen = run.state, {}
+    state: Any = run.state
+    seen: dict[int, Any] = {}
     logs = [getattr(state.log, name) for name, kind in state.log._fields_ if hasattr(kind, "item")]
     return {
         "state": [

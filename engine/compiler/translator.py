@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, GeneratorType
-from typing import Any
+from typing import Any, NoReturn, cast
 
 from tapewalk.engine.compiler import engine_calls, python_calls
 from tapewalk.engine.compiler.assembly import FROZEN, PARAMETERS, Function
@@ -28,8 +28,9 @@ from tapewalk.engine.compiler.kinds import (
     title_of,
 )
 from tapewalk.engine.compiler.layout import ROOTS
-from tapewalk.engine.compiler.library import ALL_RULES, objects, ta_lib
+from tapewalk.engine.compiler.library import ALL_RULES, objects
 from tapewalk.engine.compiler.library import text as texts
+from tapewalk.engine.compiler.library.numpy import ta_lib
 from tapewalk.engine.compiler.notices import describe, place_in_source
 from tapewalk.engine.compiler.opcodes import Interpreter
 from tapewalk.engine.compiler.rules import FOLDED, PURE, PURE_METHODS, Rule
@@ -88,7 +89,7 @@ class Translator(Emitter):
         return self.call(getattr, owner, self.constant(name))
 
     def outside(self, name: Any, read: Callable[[], Any]) -> Value:
-        """A value from outside the strategy. A constant is frozen into the code; anything else is loaded like `self`."""
+        """A value from outside the strategy. A constant is frozen into the code; the rest is loaded like `self`."""
         value = read()
         if id(value) in self._constants or is_constant(value):
             if not self._is_in_library:
@@ -121,9 +122,9 @@ class Translator(Emitter):
         if isinstance(function, str) or function in ALL_RULES or function in PURE or function in FOLDED:
             return self._apply(function, ALL_RULES.get(function, []), list(arguments), keywords, 0)
         if isinstance(function, Kernel):
-            return engine_calls.emit_kernel(self, function, arguments, keywords)
+            return cast(Value, engine_calls.emit_kernel(self, function, arguments, keywords))
         if ta_lib.is_function(function):
-            return ta_lib.emit_call(self, function, arguments, keywords)
+            return cast(Value, ta_lib.emit_call(self, function, arguments, keywords))
         if isinstance(function, FunctionType) and not is_library(function):
             return self.inline(self.closure_of(function), arguments, keywords)
         if isinstance(function, type):
@@ -160,9 +161,9 @@ class Translator(Emitter):
 
                 return self.split(arguments[place], case)
         values = [*arguments, *keywords.values()]
-        if function in FOLDED and all(each.is_constant and each.family not in RECORDS for each in values):
-            if (folded := python_calls.fold(self, function, arguments, keywords)) is not None:
-                return folded
+        is_foldable = function in FOLDED and all(each.is_constant and each.family not in RECORDS for each in values)
+        if is_foldable and (folded := python_calls.fold(self, function, arguments, keywords)):
+            return folded
         for rule in rules:
             if len(arguments) >= len(rule.patterns) and _binds(rule, arguments, keywords):
                 if not rule.takes_lazy_text:
@@ -186,7 +187,7 @@ class Translator(Emitter):
             self.fail(f"{self._doing()} met None")
         self.refuse_operation()
 
-    def refuse_operation(self) -> Any:
+    def refuse_operation(self) -> NoReturn:
         self.refuse(f"{self._doing()} is not among what compiles")
 
     def closure_of(self, function: FunctionType) -> Closure:

@@ -16,7 +16,8 @@ from tapewalk.data import synthetic_candles
 class Mine(Strategy):
     def prepare(self, candles):
         self.average, self.rsi = indicators.ema(candles.close, 20), indicators.rsi(candles.close, 14)
-        self.bands, self.atr = indicators.bollinger(candles.close, 20), indicators.atr(candles.high, candles.low, candles.close, 9)
+        self.bands = indicators.bollinger(candles.close, 20)
+        self.atr = indicators.atr(candles.high, candles.low, candles.close, 9)
 
     def on_candle(self, market):
         market.record("sum", self.average[-1] + self.rsi[-1] + self.bands.upper[-1] + self.atr[-1])

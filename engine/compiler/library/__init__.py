@@ -8,25 +8,10 @@ import importlib
 from tapewalk.engine.compiler.rules import RULES as ALL_RULES
 
 # The first rule that fits wins, so the general ones come last.
-for _name in (
-    "numbers",
-    "math_functions",
-    "text",
-    "containers",
-    "mappings",
-    "keywords",
-    "ta_lib",
-    "own_indicators",
-    "iteration",
-    "sorting",
-    "times",
-    "arrays",
-    "array_math",
-    "series",
-    "market",
-    "objects",
-    "comparisons",
-):
+_MODULES = """numbers math_functions text containers mappings keywords iteration sorting times numpy.arrays
+    numpy.arithmetic
+    numpy.statistics numpy.ta_lib numpy.indicators series market objects comparisons"""
+for _name in _MODULES.split():
     importlib.import_module(f"{__name__}.{_name}")
 
 __all__ = ["ALL_RULES"]

@@ -6,7 +6,7 @@ import enum
 import math
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,6 +51,7 @@ _NEVER_EQUAL = (
     (enum.Enum,),
     (Market,),
 )
+_function: Any
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
 
 
@@ -114,10 +115,10 @@ def _lists_equal(one: Any, other: Any, /) -> Any:
     return len(one) == len(other) and all(matches(left, right) for left, right in zip(one, other, strict=False))
 
 
-def _as_value(function: Any, emitter: Any, /, *operands: Value) -> Any:
+def _as_value(function: Any, emitter: Any, /, *operands: Any) -> Any:
     """A member of an IntEnum or a StrEnum acts as its value; of another enum, as itself."""
     plain = [
-        emitter.constant(each.constant.value)
+        emitter.constant(cast(enum.Enum, each.constant).value)
         if each.family is enum.Enum and isinstance(each.constant, int | str)
         else each
         for each in operands

@@ -78,7 +78,8 @@ def _bitwise(name: str, emitter: Any, one: Value, other: Value, /) -> Any:
 
 def _compare(name: str, emitter: Any, one: Value, other: Value, /) -> Any:
     if _has_float(one, other):
-        test = f"fcmp {'u' if name == 'ne' else 'o'}{name} double {exact_double(emitter, one)}, {exact_double(emitter, other)}"
+        left, right = exact_double(emitter, one), exact_double(emitter, other)
+        test = f"fcmp {'u' if name == 'ne' else 'o'}{name} double {left}, {right}"
     else:
         test = f"icmp {'' if name in ('eq', 'ne') else 's'}{name} i64 {one.word}, {other.word}"
     return emitter.flag(emitter.code.op(test), _result(bool, one, other))

@@ -258,8 +258,8 @@ def _callable(emitter: Any, value: Value, /) -> Any:
 
 @emits("_replace", tuple)
 def _replace(emitter: Any, record: Value, /, **changes: Value) -> Any:
-    fields = getattr(record.key.cls, "_fields", None)
-    if fields is None or not changes.keys() <= set(fields):
+    fields = getattr(record.key.cls, "_fields", ())
+    if not fields or not changes.keys() <= set(fields):
         emitter.fail("_replace is given an unknown field")
     return emitter.record(
         [changes.get(name, part) for name, part in zip(fields, emitter.parts(record), strict=True)], record.key

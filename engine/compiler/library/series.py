@@ -4,17 +4,20 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
+
 from tapewalk.engine.compiler.assembly import FROZEN
 from tapewalk.engine.compiler.inference import BY_NAME, BY_PLACE, ITEMS, ROWS
 from tapewalk.engine.compiler.kinds import INTEGERS
 from tapewalk.engine.compiler.layout import SLOT
-from tapewalk.engine.compiler.library.arrays import dtype_of, emit_element, item_size, rows_of, view
 from tapewalk.engine.compiler.library.market import present_row
+from tapewalk.engine.compiler.library.numpy.arrays import dtype_of, emit_element, item_size, rows_of, view
 from tapewalk.engine.compiler.library.primitives import fail, field, is_known, present, python, refuse, word
 from tapewalk.engine.compiler.rules import ANY, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 from tapewalk.engine.series import Series, Table, with_blanks
 
+_OBJECT = np.dtype(object)
 _FROM_THE_FRONT = "a series is read from the front"
 
 
@@ -60,7 +63,7 @@ def _read(values: Any, rows: Any) -> Any:
 @rule(operator.getitem, Series, slice)
 def _window(series: Any, rows: slice, /) -> Any:
     dtype = dtype_of(series)
-    return refuse() if dtype == object else _read(view(dtype, word(series), 0, 0, len(series), item_size(dtype)), rows)
+    return refuse() if dtype is _OBJECT else _read(view(dtype, word(series), 0, 0, len(series), item_size(dtype)), rows)
 
 
 @rule(len, (Series, Table))

@@ -1,4 +1,4 @@
-"""Sorting. A stable sort has one right answer if the keys have a total order; with NaN among them, Python gives its own."""
+"""Sorting. A stable sort has one right answer if the keys are in a total order; else Python gives its own."""
 
 import operator
 from typing import Any

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from tapewalk.engine.compiler import python_calls
+from tapewalk.engine.compiler.emitter import Emitter
 from tapewalk.engine.compiler.kinds import INTEGERS, Constant
 from tapewalk.engine.compiler.layout import HASH_MASK, LENGTH, TEXT_HASH, TEXT_WORDS, WORD
 from tapewalk.engine.compiler.library.primitives import (
@@ -131,7 +132,7 @@ def _parse_integer(text: str, /) -> Any:
     return total if text else python(int, text)
 
 
-def format_now(emitter: Any, text: LazyText) -> Any:
+def format_now(emitter: Emitter, text: LazyText) -> Value:
     """Python formats all but what keys of dicts are made of: joined text, and whole numbers."""
     if text.function is _joined:
         pieces = [emitter.make(int, emitter.box(each).word) for each in text.arguments]

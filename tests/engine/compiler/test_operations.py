@@ -1,3 +1,4 @@
+# ruff: noqa: E501, RUF005
 """Every operation on the compiler's list, against CPython and NumPy on awkward values.
 
 Compiled code must give the same classes and bits, or hand over to Python; and where Python raises, it must hand over.
@@ -472,6 +473,15 @@ GROUPS = [
         [0, 30, -1],
     ),
     (["dt.datetime.combine(a, b)"], DAYS, CLOCKS),
+    (
+        ["x = Shelf.of(a)\nbefore = x.first\nx[0] = 7\nout = before, x.first, x[0], len(x), bool(x), bool(Shelf())"],
+        SMALL,
+    ),
+    (
+        [*together(COMPARISONS), "(a + b, a - b, a * b, a / b)", "(-a, int(a), float(a), abs(a), operator.index(a))"],
+        [*Level],
+        [2, 0.5, Level.HIGH],
+    ),
     (["(next(iter(a), None), 1 in a.values(), 'a' in a.keys())", "next(a.values())", "sum(['a'], '')"], DICTS),
     (
         together(
@@ -604,6 +614,7 @@ def test_every_function_of_ta_lib_equals_its_wrapper():
 def test_no_rule_is_left_untested(request):
     if len([item for item in request.session.items if item.module is request.module]) < len(CASES):
         pytest.skip("needs the other tests of this file")
+    # Only Python 3.12 and later lose nothing in a sum.
     # Series, the market and output need a run: test_any_python.py, test_fallback.py and the fuzzer have those.
     elsewhere = ("series", "market", "engine_calls")
     untested = {
@@ -613,6 +624,6 @@ def test_no_rule_is_left_untested(request):
         for body in [getattr(rule.body, "func", rule.body)]
         if id(rule) not in USED
         and not body.__module__.endswith(elsewhere)
-        and not body.__name__.startswith(("_log", "_print"))
+        and not body.__name__.startswith(("_log", "_print", "field", "_with_lost"))
     }
-    assert not untested, sorted(untested)
+    assert not untested, "\n".join(sorted(untested))

@@ -1,4 +1,4 @@
-"""Tapewalk's indicators on windows. Compiled code calls their kernels, and Python for anything but one column of floats."""
+"""Tapewalk's indicators on windows. Compiled code calls their kernels on columns of floats, and else Python."""
 
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from tapewalk.arrays import read_only
 from tapewalk.engine.compiler import python_calls
 from tapewalk.engine.compiler.kinds import array_key
 from tapewalk.engine.compiler.layout import STRIDE, WORD, WRITEABLE
-from tapewalk.engine.compiler.library.arrays import FLOAT, empty, rows_of
+from tapewalk.engine.compiler.library.numpy.arrays import FLOAT, empty, rows_of
 from tapewalk.engine.compiler.library.primitives import fail, peek, poke
 from tapewalk.engine.compiler.rules import PURE, emits, rule
 from tapewalk.engine.compiler.values import Value

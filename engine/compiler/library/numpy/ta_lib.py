@@ -14,9 +14,9 @@ import numpy as np
 from tapewalk.engine.compiler import python_calls
 from tapewalk.engine.compiler.kinds import INTEGERS, NUMBERS, Key, Patterns
 from tapewalk.engine.compiler.layout import DATA, STRIDE, WORD
-from tapewalk.engine.compiler.library.arrays import FLOAT, at, empty, fill
 from tapewalk.engine.compiler.library.containers import place_in
 from tapewalk.engine.compiler.library.numbers import COMPARISONS
+from tapewalk.engine.compiler.library.numpy.arrays import FLOAT, at, empty, fill
 from tapewalk.engine.compiler.library.primitives import peek, peek_bytes, python, word, wrap
 from tapewalk.engine.compiler.rules import for_each, rule
 from tapewalk.engine.compiler.values import Value

@@ -1,0 +1,1 @@
+"""Arrays, and the libraries that work on them."""
