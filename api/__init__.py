@@ -38,6 +38,7 @@ __all__ = [
     "TapewalkWarning",
     "__version__",
     "backtest",
+    "paper_trade",
     "read_candles",
     "read_portfolio",
     "stress",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from tapewalk.data import read_candles, read_portfolio
     from tapewalk.engine.market import Fill, Market
     from tapewalk.engine.strategy import Strategy
+    from tapewalk.paper import paper_trade
     from tapewalk.research.optimize.sweep import Range, sweep
     from tapewalk.research.optimize.walk_forward import walk_forward
     from tapewalk.research.stress.stress import stress
@@ -62,13 +64,14 @@ else:
         "Result": "runner.result",
         "Strategy": "engine.strategy",
         "backtest": "runner.backtest",
+        "paper_trade": "paper",
         "read_candles": "data",
         "read_portfolio": "data",
         "stress": "research.stress.stress",
         "sweep": "research.optimize.sweep",
         "walk_forward": "research.optimize.walk_forward",
     }
-    _HOMES |= dict.fromkeys(("data", "indicators", "reports", "strategies", "testing"), "")
+    _HOMES |= dict.fromkeys(("data", "indicators", "paper", "reports", "strategies", "testing"), "")
     __getattr__ = lazy_names(__name__, _HOMES)
 
     def __dir__() -> list[str]:
