@@ -1,9 +1,10 @@
 """Files that something else keeps extending."""
 
+import contextlib
 import tempfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ from tapewalk.specs.data_section import DataSpec
 
 _OF_LINES = (".csv", ".tsv", ".txt", ".dat", ".jsonl", ".ndjson")
 _RECENT = 1000  # candles, which tell their interval
+_TAIL, _OVERLAP = 1 << 15, 50  # the bytes that are read again of a file that has only grown, and the candles
 
 
 class FileSource:
@@ -25,33 +27,60 @@ class FileSource:
     def __init__(self, section: DataSpec, name: str = "") -> None:
         self._section, self._name = section, name
         self._key = "path" if section.assets is None else "assets"
+        self._pattern = str(getattr(section, self._key))
         self._seen: list[tuple[Path, int, int]] = []
+        self._content = (0, 0)  # the size and the checksum of a lone file, as it was last read
         self._may_be_finer = section.interval is not None
 
     def read(self, last: pd.Timestamp | None) -> Reading:
-        pattern = str(getattr(self._section, self._key))
         try:
-            stats = {file: file.stat() for file in find_files(pattern)}
+            stats = {file: file.stat() for file in find_files(self._pattern)}
             seen = [(file, stat.st_mtime_ns, stat.st_size) for file, stat in stats.items()]
             if seen != self._seen:
                 written = {file: pd.Timestamp(time, tz="UTC").floor("us") for file, time, _ in seen}
-                self._reading, self._seen = self._read_copies(pattern, written), seen
+                self._reading, self._seen = self._read_anew(written, last), seen
         except OSError as error:
-            raise DataError(f"cannot read {pattern}: {error.strerror or error}") from None
+            raise DataError(f"cannot read {self._pattern}: {error.strerror or error}") from None
         return self._reading._replace(now=pd.Timestamp.now("UTC"))
 
-    def _read_copies(self, pattern: str, written: Mapping[Path, pd.Timestamp]) -> Reading:
-        """A copy cannot grow while it is read, and leaves out a line that is half written."""
+    def _read_anew(self, written: Mapping[Path, pd.Timestamp], last: pd.Timestamp | None) -> Reading:
+        contents = {file: _whole_lines(file) for file in written}
+        (file, content), (size, checksum) = next(iter(contents.items())), self._content
+        start = zlib.crc32(memoryview(content)[:size])
+        reading = None
+        if len(contents) == 1 and file.suffix.lower() in _OF_LINES and size > _TAIL and start == checksum:
+            tail = content[: content.find(b"\n") + 1] + content[content.find(b"\n", size - _TAIL) + 1 :]
+            with contextlib.suppress(DataError):
+                reading = self._continuing(self._read_copies({file: tail}, written), last)
+        reading = reading or self._read_copies(contents, written)
+        self._content = len(content), zlib.crc32(memoryview(content)[size:], start) if size <= len(content) else -1
+        return reading
+
+    def _continuing(self, tail: Reading, last: pd.Timestamp | None) -> Reading | None:
+        """The reading of a file's heading and last lines, if it gives the known candles just as the whole file did."""
+        closed = {}
+        for name, before in self._reading.closed.items():
+            known = before.iloc[-_OVERLAP:]
+            if name not in tail.closed or last is None or last < known.index[0]:
+                return None
+            closed[name] = tail.closed[name].iloc[tail.closed[name].index.searchsorted(known.index[0]) :]
+            if not closed[name].iloc[: len(known)].equals(known):
+                return None
+        return tail._replace(closed=closed) if closed else None
+
+    def _read_copies(self, contents: Mapping[Path, bytes], written: Mapping[Path, pd.Timestamp]) -> Reading:
+        """A copy cannot grow while it is read."""
         with tempfile.TemporaryDirectory(prefix="tapewalk-") as folder:
 
             def copy_of(path: Path) -> Path:
                 return Path(folder, *path.parts[1:])
 
-            for file in written:
+            for file, content in contents.items():
                 copy_of(file).parent.mkdir(parents=True, exist_ok=True)
-                copy_of(file).write_bytes(_whole_lines(file))
+                copy_of(file).write_bytes(content)
+            section = self._section.model_copy(update={self._key: str(copy_of(Path(self._pattern)))})
             try:
-                return self._read(self._section.model_copy(update={self._key: str(copy_of(Path(pattern)))}), written)
+                return self._read(section, written)
             except DataError as error:
                 raise DataError(str(error).replace(folder, "")) from None
 
@@ -89,10 +118,11 @@ class FileSource:
         return reaches
 
 
-def _whole_lines(file: Path) -> Any:
+def _whole_lines(file: Path) -> bytes:
+    """Without a last line that is half written."""
     content = file.read_bytes()
     end = content.rfind(b"\n") + 1 if file.suffix.lower() in _OF_LINES else 0
-    return memoryview(content)[: end + content.startswith(b"\xff\xfe")] if end else content  # UTF-16 has a byte more
+    return content[: end + content.startswith(b"\xff\xfe")] if end else content  # UTF-16 has a byte more
 
 
 def _has_closed(times: pd.DatetimeIndex, moment: pd.Timestamp, calendar: str | None) -> bool:
