@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tapewalk.arrays import Floats
-from tapewalk.engine.attributes import Path
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
@@ -44,7 +43,6 @@ class Replayer:
         """`checks` are the journal's, and `standing` its orders after the last close."""
         self.name, self.fitted, self.checks, self.standing = name, fitted, checks, standing
         self._played = 0  # candles, over all replays
-        self._state: set[Path] = set()
 
     def replay(self, tester: Backtester, feed: Feed) -> Replay:
         """Trade all of the feed from the start. Raises if that disagrees with the journal."""
@@ -69,7 +67,7 @@ class Replayer:
     def _play(self, tester: Backtester, feed: Feed, until: int, check: Check) -> tuple[Run, Result, list[str]]:
         self._played += (until - tester.first) * len(feed.names)
         compiled = False if tester.compiled is None and self._played <= backend.SMALL else tester.compiled
-        segment, output = Segment(self.fitted, until, state=self._state), io.StringIO()
+        segment, output = Segment(self.fitted, until), io.StringIO()
         try:
             with contextlib.redirect_stdout(output):
                 run, last = play([segment], feed, tester.broker, tester.first, compiled, check)
