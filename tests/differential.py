@@ -1,5 +1,6 @@
 """Running one piece of source both compiled and as CPython, and telling whether they agree to the last bit."""
 
+import bisect
 import collections
 import copy
 import dataclasses
@@ -91,6 +92,7 @@ class Shelf(Base):
 
 NAMES = {each.__name__: each for each in (Shelf, Side, Level, Pair, Lot, Signal, Strategy, deque, defaultdict)}
 NAMES |= {"np": np, "pd": pd, "dt": dt, "math": math, "operator": operator, "statistics": statistics}
+NAMES |= {"bisect": bisect, "dataclasses": dataclasses, "itertools": itertools}
 NAMES |= {"indicators": indicators, "__name__": "snippets"}
 _FEED, _BROKER = Feed.of(candle_table(1)), Broker()
 

@@ -43,7 +43,6 @@ _STATEMENTS = {
 }
 _STATEMENTS |= {
     "STORE_GLOBAL": "an assignment to a global",
-    "UNPACK_EX": "a starred assignment",
 }
 
 
@@ -281,6 +280,11 @@ class Interpreter(Frame):
     def UNPACK_SEQUENCE(self, step: dis.Instruction) -> None:
         unpacked = self.emitter.call(iteration.unpack, self.stack.pop(), self.emitter.constant(step.arg))
         self.stack += self.emitter.parts(unpacked)[::-1]
+
+    def UNPACK_EX(self, step: dis.Instruction) -> None:
+        counts = map(self.emitter.constant, divmod(step.argval, 256)[::-1])
+        first, starred, last = self.emitter.call(iteration.unpack_around_star, self.stack.pop(), *counts).parts
+        self.stack += [*first.parts, starred, *last.parts][::-1]
 
     def FORMAT_VALUE(self, step: dis.Instruction) -> None:
         spec = self._pop(1 if (step.arg or 0) & 4 else 0)

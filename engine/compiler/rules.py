@@ -85,6 +85,8 @@ def for_each(operations: Any, shared: Callable[..., Any], *patterns: Pattern) ->
     for operation in operations:
 
         def emit(emitter: Any, *arguments: Any, _operation: Any = operation) -> Any:
+            if len(arguments) != len(patterns):
+                emitter.refuse_operation()
             return emitter.call(shared, emitter.constant(_operation), *arguments)
 
         emits(operation, *patterns)(emit)

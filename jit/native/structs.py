@@ -1,6 +1,7 @@
 """Structs in compiled code: bare pointers, whose fields are tagged as overlapping no others."""
 
 import ctypes
+import mmap
 import operator
 from typing import Any
 
@@ -17,7 +18,7 @@ from numba.extending import (
 )
 
 from tapewalk.jit.native.routines import primitive
-from tapewalk.jit.structs import FIELDS, SCALARS, STRUCTS, clear, free, item_size, put, reallocate
+from tapewalk.jit.structs import FIELDS, SCALARS, STRUCTS, ask_for_large_pages, clear, free, item_size, put, reallocate
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -131,6 +132,17 @@ def call_c(builder: Any, name: str, result: Any, *values: Any) -> Any:
 @primitive(reallocate)
 def _reallocate(*_: Any) -> Any:
     return types.int64, lambda _, builder, *values: call_c(builder, "PyMem_RawRealloc", _INT64, *values)
+
+
+@primitive(ask_for_large_pages)
+def _advise(*_: Any) -> Any:
+    def generate(_: Any, builder: Any, address: Any, size: Any) -> None:
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            start = builder.and_(address, _INT64(-mmap.PAGESIZE))
+            length = builder.add(size, builder.sub(address, start))
+            call_c(builder, "madvise", ir.IntType(32), start, length, ir.IntType(32)(mmap.MADV_HUGEPAGE))
+
+    return types.none, generate
 
 
 @primitive(free)

@@ -131,7 +131,7 @@ def _as_value(function: Any, emitter: Any, /, *operands: Any) -> Any:
 for _function in (*COMPARISONS.keys() - {operator.ne}, operator.add, operator.sub, operator.mul, operator.truediv):
     emits(_function, enum.Enum, (*NUMBERS, str, enum.Enum))(partial(_as_value, _function))
     emits(_function, (*NUMBERS, str), enum.Enum)(partial(_as_value, _function))
-for _function in (operator.neg, operator.index, int, float, abs):
+for _function in (operator.index, abs):
     emits(_function, enum.Enum)(partial(_as_value, _function))
 
 

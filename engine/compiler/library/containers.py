@@ -239,6 +239,20 @@ def _repeat(items: Any, times: int, /) -> Any:
     return [items[place % len(items)] for place in range(len(items) * times)]
 
 
+@rule(operator.mul, int, list)
+def _repeated(times: int, items: Any, /) -> Any:
+    return items * times
+
+
+@rule(operator.setitem, list, slice)
+def _set_part(items: Any, rows: slice, more: Any, /) -> None:
+    values = list(more)
+    start, step, count = span_of(rows, len(items))
+    values += items[start + count :] if step == 1 else fail("assigning to a slice with a step")
+    del items[start:]
+    items.extend(values)
+
+
 @rule("copy", list)
 @rule(list, list)
 def _copy(items: Any, /) -> Any:

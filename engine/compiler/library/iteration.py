@@ -1,5 +1,6 @@
 """Loops, and the built-in functions that are loops. Whatever is iterated becomes a generator with one `yield`."""
 
+import itertools
 import operator
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from tapewalk.engine.compiler.rules import ANY, EACH, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 from tapewalk.engine.market import Assets
 
-SEQUENCES = (*LISTS, tuple, range, np.ndarray, Cube)
+SEQUENCES = (*LISTS, tuple, range, np.ndarray, Cube, Assets)
 # From 3.12 on, `sum` carries the rounding errors of Python's own floats along; later, those of integers among them too.
 _COMPENSATES, _COMPENSATES_INTEGERS = sum([1e16, 1.0, -1e16]) == 1, sum([1e16, 1, -1e16]) == 1
 
@@ -55,7 +56,7 @@ def each(emitter: Any, items: Value) -> Any:
         return items
     if not families:
         emitter.fail("a loop over None")
-    if families in ({dict}, {Assets}):  # None, and the like of defaultdict beside dict, hand over
+    if families in ({dict}, {Assets}):  # None, and a defaultdict beside a dict, hand over
         kind = next(kind for kind in items.kinds if kind.family is not NONE)
         emitter.fail_if(
             emitter.code.op(f"icmp ne i64 {items.tag}, {emitter.inference.tag(kind.key)}"), "a loop over None"
@@ -85,6 +86,51 @@ def unpack(emitter: Any, items: Value, count: Value) -> Any:
     return emitter.record(
         [emitter.call(operator.getitem, items, emitter.constant(place)) for place in range(count.constant)]
     )
+
+
+def _sliced(items: Any, start: int, stop: Any) -> Iterator[Any]:
+    if stop is not None and stop <= 0:
+        return
+    for place, item in enumerate(items):
+        if place >= start:
+            yield item
+        if stop is not None and place + 1 >= stop:
+            return
+
+
+@rule(itertools.islice)
+def _islice(items: Any, start: Any, stop: Any, /) -> Any:
+    first, last = 0 if start is None else operator.index(start), None if stop is None else operator.index(stop)
+    if first < 0 or (last is not None and last < first):
+        fail("islice is given a bound that is negative, or before its start")
+    return _sliced(each(items), first, last)
+
+
+@rule(itertools.islice)
+def _islice_to(items: Any, stop: Any, /) -> Any:
+    return itertools.islice(items, 0, stop)
+
+
+def _pairs(items: Any) -> Iterator[Any]:
+    before = ABSENT
+    for item in items:
+        if before is not ABSENT:
+            yield present(before), item
+        before = item
+
+
+@rule(itertools.pairwise)
+def _pairwise(items: Any, /) -> Any:
+    return _pairs(each(items))
+
+
+def unpack_around_star(items: Any, before: int, after: int) -> Any:
+    """The first ones, those for the star, and the last ones."""
+    listed = list(items)
+    if len(listed) < before + after:
+        fail("too few values to unpack")
+    end = len(listed) - after
+    return unpack(listed[:before], before), listed[before:end], unpack(listed[end:], after)
 
 
 def _numbered(items: Any, number: int) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import enum
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
+from types import GeneratorType
 from typing import Any
 
 import pandas as pd
@@ -47,7 +48,8 @@ from tapewalk.engine.compiler.library.primitives import (
     word,
     wrap,
 )
-from tapewalk.engine.compiler.rules import EACH, for_each, rule
+from tapewalk.engine.compiler.rules import EACH, emits, for_each, rule
+from tapewalk.engine.compiler.values import Value
 from tapewalk.engine.market import Market
 
 _ENTRY = ENTRY_WORDS * WORD
@@ -183,7 +185,7 @@ def _set(items: Any = (), /) -> Any:
 
 @rule("update", dict, EACH)
 def _update(table: Any, pairs: Any, /) -> None:
-    for key, value in pairs.items() if isinstance(pairs, dict) else pairs:
+    for key, value in pairs.items() if is_a(pairs, dict) else pairs:
         table[key] = value
 
 
@@ -310,3 +312,15 @@ def _from_keys(keys: Any, value: Any = None, /) -> Any:
 
 
 DICT_VIEWS = (keys_of, _values, _items)  # compiled, they are generators
+
+
+@emits(len, GeneratorType)
+def _length_of_view(emitter: Any, view: Value, /) -> Any:
+    if view.parts.closure.home not in DICT_VIEWS:
+        emitter.fail("a generator has no length")
+    return emitter.call(len, view.parts.closure.shared["table"].load(emitter))
+
+
+@rule(operator.or_, dict, dict)
+def _merged(one: Any, other: Any, /) -> Any:
+    return refuse() if isinstance(one, defaultdict) or isinstance(other, defaultdict) else {**one, **other}

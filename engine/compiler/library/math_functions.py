@@ -101,16 +101,16 @@ def _checked(function: Any, number: Any) -> Any:
 for_each([getattr(math, name) for name in _FROM_C], _checked, NUMBERS)
 
 
-@rule([pd.isna, pd.isnull], (NONE, str, *NUMBERS, *TIMES))
+@rule(pd.isna, (NONE, str, *NUMBERS, *TIMES))
 def _is_missing(value: Any, /) -> Any:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-@rule([pd.isna, pd.isnull], np.ndarray)
+@rule(pd.isna, np.ndarray)
 def _are_missing(values: Any, /) -> Any:
     return np.isnan(values)
 
 
-@rule([pd.notna, pd.notnull], (NONE, str, *NUMBERS, *TIMES, np.ndarray))
+@rule(pd.notna, (NONE, str, *NUMBERS, *TIMES, np.ndarray))
 def _is_there(value: Any, /) -> Any:
     return ~pd.isna(value) if isinstance(value, np.ndarray) else not pd.isna(value)

@@ -1,6 +1,7 @@
 """Attributes, and making objects: of users' plain classes, dataclasses, named tuples and enums."""
 
 import abc
+import dataclasses
 import enum
 import functools
 import inspect
@@ -9,7 +10,9 @@ import operator
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from tapewalk.engine.compiler.inference import holds_data
 from tapewalk.engine.compiler.kinds import (
@@ -99,7 +102,7 @@ def _of_instance(emitter: Any, owner: Value, name: str, missing: Missing) -> Any
 
 def _of_constant(emitter: Any, owner: Value, name: str, missing: Missing) -> Any:
     value = owner.constant
-    if isinstance(value, logging.Logger):
+    if isinstance(value, logging.Logger | np.ufunc):
         return _by_rule(emitter, owner, name)
     if name == "__name__" or (isinstance(value, enum.Enum) and name in ("name", "value")):
         return emitter.outside((id(value), name), partial(getattr, value, name, UNSET))
@@ -266,9 +269,28 @@ def _replace(emitter: Any, record: Value, /, **changes: Value) -> Any:
     )
 
 
+@emits(dataclasses.replace, Instance)
+def _replace_fields(emitter: Any, old: Value, /, **changes: Value) -> Any:
+    fields = getattr(old.key.cls, "__dataclass_fields__", {})
+    if (
+        not fields
+        or len(fields) != len(dataclasses.fields(old.key.cls))
+        or not all(each.init for each in fields.values())
+    ):  # type: ignore[arg-type]
+        emitter.refuse_operation()
+    kept = {name: emitter.attribute(old, name) for name in fields if name not in changes}
+    return construct(emitter, old.key.cls, [], changes | kept)
+
+
+def _member_with(members: Any, value: Any) -> Any:
+    return next(member for member in members if member.value == value)
+
+
 def construct(emitter: Any, cls: Any, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
     if issubclass(cls, BaseException):
         emitter.fail(f"it raises {cls.__name__}")
+    if issubclass(cls, enum.Enum) and len(arguments) == 1 and not keywords:
+        return cast(Value, emitter.call(_member_with, emitter.constant(tuple(cls)), *arguments))
     if is_named_tuple(cls):
         record: Value = emitter.record(
             _fields_given(emitter, cls, arguments, keywords), Key(tuple, cls, len(cls._fields))

@@ -1,11 +1,14 @@
 """Sorting. A stable sort has one right answer if the keys are in a total order; else Python gives its own."""
 
+import bisect
 import operator
 from typing import Any
 
+import numpy as np
+
 from tapewalk.engine.compiler.library.mappings import keys_of
 from tapewalk.engine.compiler.library.primitives import allocate, fail, peek, poke, python
-from tapewalk.engine.compiler.rules import rule
+from tapewalk.engine.compiler.rules import ANY, for_each, rule
 
 
 def _count_nans(key: Any) -> int:
@@ -63,3 +66,15 @@ def _sort(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
     items.clear()
     held = sorted(held, key=key, reverse=reverse)
     fail("a list changes while it is sorted") if items else items.extend(held)
+
+
+def _bisect(function: Any, items: Any, wanted: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        goes_left = wanted < items[middle] if function is bisect.bisect_right else not items[middle] < wanted
+        low, high = (low, middle) if goes_left else (middle + 1, high)
+    return low
+
+
+for_each([bisect.bisect_left, bisect.bisect_right], _bisect, (list, tuple, np.ndarray), ANY)

@@ -23,7 +23,7 @@ from tapewalk.engine.compiler.library.primitives import (
     python,
     word,
 )
-from tapewalk.engine.compiler.rules import ANY, PURE_METHODS, Operation, emits, for_each, rule
+from tapewalk.engine.compiler.rules import ANY, FOLDED, PURE_METHODS, Operation, emits, for_each, rule
 from tapewalk.engine.compiler.values import LazyText, Value
 
 LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error", "critical")}
@@ -210,6 +210,7 @@ def _log_to_root(level: int, emitter: Any, /, *values: Value) -> Any:
     return _log(level, emitter, emitter.constant(logging.root), *values)
 
 
+FOLDED.add(logging.getLogger)
 for _name, _level in LEVELS.items():
     emits(_name, Constant, lazy=True)(partial(_log, _level))
     emits(getattr(logging, _name), ANY, lazy=True)(partial(_log_to_root, _level))

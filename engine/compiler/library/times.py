@@ -310,3 +310,13 @@ def _new_duration(cls: type, emitter: Any, /, *arguments: Value, **counts: Value
 
 for _cls in DURATIONS:
     emits(_cls)(functools.partial(_new_duration, _cls))
+
+
+@rule(operator.neg, DURATIONS)
+def _negative(span: Any, /) -> Any:
+    return span * -1
+
+
+@rule(abs, DURATIONS)
+def _size(span: Any, /) -> Any:
+    return -span if word(span) < 0 else span

@@ -473,6 +473,21 @@ GROUPS = [
         [0, 30, -1],
     ),
     (["dt.datetime.combine(a, b)"], DAYS, CLOCKS),
+    (["(len(a.items()), a | {'a': 0}, dict(zip(a, range(9))))"], DICTS),
+    (
+        [
+            "(list(itertools.pairwise(a)), 2 * a, list(itertools.islice(a, 2)))",
+            "x, *y, z = a\nout = x, y, z",
+            "(bisect.bisect(a, 1.5), bisect.bisect_left(a, 1))",
+        ],
+        LISTS,
+    ),
+    (["list(itertools.islice(a, b, c))", *statements("a[b:c] = [7, 8]")], LISTS[:4], BOUND[:5], BOUND[:5]),
+    (["(-a, abs(a))"], SPANS),
+    (["(np.isnan(a), np.isinf(a), np.isfinite(a))", "np.invert(a)"], LISTS[1:6]),
+    (["(np.flip(a), np.maximum.accumulate(a), np.minimum.accumulate(a, axis=0))"], [*FEW, VECTORS[7], TABLES[0]]),
+    (["dataclasses.replace(a, units=2)", "dataclasses.replace(a)"], [Lot(1.0), Signal(2)]),
+    (["Side(a)", "Level(a)"], ["long", "none", 2, 2.0, None]),
     (
         ["x = Shelf.of(a)\nbefore = x.first\nx[0] = 7\nout = before, x.first, x[0], len(x), bool(x), bool(Shelf())"],
         SMALL,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.engine.compiler.kinds import DTYPES, FLOATS, NUMBERS
+from tapewalk.engine.compiler.kinds import DTYPES, FLOATS, NUMBERS, Constant
 from tapewalk.engine.compiler.layout import BLOCK_MARGIN, DATA, STRIDE, WORD
 from tapewalk.engine.compiler.library.math_functions import square_root
 from tapewalk.engine.compiler.library.numpy.arrays import (
@@ -24,6 +24,7 @@ from tapewalk.engine.compiler.library.numpy.arrays import (
     write_back,
 )
 from tapewalk.engine.compiler.library.primitives import allocate, fail, is_known, peek, python
+from tapewalk.engine.compiler.python_calls import emit_call
 from tapewalk.engine.compiler.rules import PURE, PURE_METHODS, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 
@@ -55,7 +56,7 @@ _BY_NUMPY = f"""{_STATISTICS} {_OF_ONE} amax amin ptp median percentile quantile
     nansum nanmean nanstd nanvar nanmax nanmin nanmedian nanpercentile nanquantile nanargmax nanargmin nan_to_num
     argpartition partition searchsorted unique append concatenate roll repeat tile stack vstack hstack column_stack
     outer matmul cov corrcoef correlate convolve polyfit polyval gradient interp linspace arange power isclose allclose
-    array_equal isin zeros_like ones_like full_like eye trace degrees radians arctan2 around copy"""
+    array_equal isin zeros_like ones_like full_like eye trace histogram degrees radians arctan2 around copy"""
 PURE |= {getattr(np, name) for name in _BY_NUMPY.split()} | {*_OF_TWO, operator.matmul}
 PURE |= {getattr(np.linalg, name) for name in ("norm", "solve", "inv", "pinv", "lstsq", "det")}
 PURE_METHODS[ARRAY] = {*_STATISTICS.split(), "flatten"}
@@ -263,3 +264,18 @@ def _append(values: Any, number: Any, /) -> Any:
     longer = empty(len(values) + 1, _common_dtype(values.dtype, dtype_of(number)))
     longer[:-1], longer[-1] = values, number
     return longer
+
+
+@rule(np.flip, ARRAY)
+def _flip(values: Any, /) -> Any:
+    return values[::-1] if values.ndim == 1 else values[::-1, ::-1]
+
+
+@emits("accumulate", Constant)
+def _running(emitter: Any, ufunc: Value, values: Value, /, **options: Value) -> Any:
+    if ufunc.constant not in _OF_TWO:
+        emitter.refuse_operation()
+    return emit_call(emitter, _ACCUMULATORS[ufunc.constant], [values], options)
+
+
+_ACCUMULATORS = {ufunc: ufunc.accumulate for ufunc in _OF_TWO}
