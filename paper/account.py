@@ -76,7 +76,11 @@ class PaperAccounts:
     @classmethod
     def started(cls, spec: Spec, journal: Journal, candles: pd.DataFrame, now: pd.Timestamp) -> "PaperAccounts":
         """Backtest and fit on the candles so far, and make the first decision at the last of them."""
-        self = cls(spec, journal, RowFormat.of(candles), len(candles) - 1)
+        assets = spec.source.assets
+        is_raw = any(
+            own.adjust is False for own in (spec.source, *(assets.values() if isinstance(assets, dict) else ()))
+        )
+        self = cls(spec, journal, RowFormat.of(candles, is_raw), len(candles) - 1)
         rows = self.form.rows(candles)
         tester = self._tester(rows)
         with contextlib.redirect_stdout(io.StringIO()):

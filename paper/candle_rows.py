@@ -8,10 +8,13 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.common.times import ticks
-from tapewalk.data.adjustments import CONTRACT_CLOSE
+from tapewalk.data.adjustments import CONTRACT_CLOSE, FACTOR, RESERVED, UNADJUSTED_CLOSE
 from tapewalk.data.portfolio import assets_of, panel_from
 from tapewalk.engine.feed import SOLE_ASSET
 from tapewalk.errors import DataError
+
+# Readers give raw prices these columns only once there has been a dividend or a split; until then they stand for:
+_ACTIONS = {FACTOR: np.nan, "dividend": 0.0, "split": 1.0}
 
 
 @dataclass
@@ -26,7 +29,7 @@ class RowFormat:
     texts: list[str] = field(default_factory=list)  # a cell of text is stored as its place here
 
     @classmethod
-    def of(cls, candles: pd.DataFrame) -> Self:
+    def of(cls, candles: pd.DataFrame, is_raw: bool) -> Self:
         is_portfolio = candles.columns.nlevels > 1
         names = candles.columns.get_level_values(0)
         if CONTRACT_CLOSE in names:
@@ -35,6 +38,8 @@ class RowFormat:
             str(name): {"O": "text", "b": "bool", "i": "int64"}.get(kind.kind, "float64")
             for name, kind in zip(names, candles.dtypes, strict=True)
         }
+        if is_raw and (UNADJUSTED_CLOSE in kinds or FACTOR in kinds):
+            kinds |= dict.fromkeys(_ACTIONS, "float64")
         assets = assets_of(candles) if is_portfolio else [SOLE_ASSET]
         return cls(kinds, assets, is_portfolio, str(pd.DatetimeIndex(candles.index).tz), candles.attrs.get("name"))
 
@@ -56,6 +61,9 @@ class RowFormat:
         rows = np.empty((len(candles), self.width), order="F")
         rows[:, 0] = ticks(pd.DatetimeIndex(candles.index).as_unit("us"))
         for name, kind in self.kinds.items():
+            if name not in candles and (name in RESERVED or (name in _ACTIONS and FACTOR in self.kinds)):
+                rows[:, self.columns(name)] = _ACTIONS.get(name, np.nan)
+                continue
             if name not in candles:
                 raise DataError(f"the source has lost the column {name!r}, which the journal's candles have")
             table: Any = candles[name]

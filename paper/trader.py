@@ -29,7 +29,7 @@ from tapewalk.specs.provenance import inputs_of
 from tapewalk.specs.spec import Spec
 
 OnDecision = Callable[[Decision], object]
-_WRITING_SHARE = 0.1  # of the time, at most, goes to the report
+_WRITING_SHARE = 0.25  # of the time, at most, goes to the report
 _RETRY = 5.0  # seconds between looks at a source that has failed
 
 

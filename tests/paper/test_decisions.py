@@ -171,7 +171,9 @@ def test_an_array_stays_state_when_the_candles_come_to_be_as_many(desk):
 def stock_hours(first, last):
     """Half-hour candles of New York's sessions."""
     days = pd.bdate_range(first, last).drop(pd.Timestamp("2024-11-28"), errors="ignore")
-    times = [day + pd.Timedelta(minutes=570 + 30 * n) for day in days for n in range(7 if day.day_of_year == 334 else 13)]
+    times = [
+        day + pd.Timedelta(minutes=570 + 30 * n) for day in days for n in range(7 if day.day_of_year == 334 else 13)
+    ]
     return CANDLES.iloc[: len(times)].set_axis(pd.DatetimeIndex(times).tz_localize("America/New_York"))
 
 
