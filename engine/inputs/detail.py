@@ -21,6 +21,7 @@ from tapewalk.errors import DataError, SettingError
 
 _ROUNDING = 1e-6
 _STRAY = 0.02  # of the price
+_OFF_QUOTE = 0.05  # of the candles
 _MEND = "give detail of the same market, zone, hours and adjustment, or make the candles from it with `resample`"
 Columns = Sequence[Floats]  # open, high, low, close
 Mask = NDArray[np.bool_]
@@ -158,16 +159,18 @@ def _check_quotes(
 ) -> Mask:
     """Which candles their quotes cover.
 
-    Candles may be of bids, mids or trades, and quotes move between trades. So quotes contradict a candle only if
-    none comes within a spread and a usual range of it, or one strays far.
+    Candles may be of bids, mids or trades; quotes move between trades, and some trades print away from them. So quotes
+    contradict the candles only if one strays far, or if they often come no nearer than a spread and a usual range.
     """
     high, low = candles[1], candles[2]
     slack = np.nanmedian(high - low) + _each(np.maximum, ask - bid, starts, ends) + _ROUNDING * np.abs(high)
     top, bottom = _each(np.maximum, bid, starts, ends), _each(np.minimum, ask, starts, ends)
     lowest, highest = _each(np.minimum, bid, starts, ends), _each(np.maximum, ask, starts, ends)
     far = slack + (high - low) + _STRAY * np.abs(high)
-    is_above = (lowest > high + slack + (high - low)) | (top > high + far)
-    is_below = (highest < low - slack - (high - low)) | (bottom < low - far)
+    is_above, is_below = top > high + far, bottom < low - far
+    all_above, all_below = lowest > high + slack, highest < low - slack
+    if np.count_nonzero(all_above | all_below) > _OFF_QUOTE * np.count_nonzero(starts < ends):
+        is_above, is_below = is_above | all_above, is_below | all_below
     if (is_above | is_below).any():
         row = int((is_above | is_below).argmax())
         quote = f"a bid of {top[row]:.10g}" if is_above[row] else f"an ask of {bottom[row]:.10g}"
@@ -175,5 +178,5 @@ def _check_quotes(
             f"it contradicts the candle of {times[row]}: it has {quote}, and the candle runs from {low[row]:.10g} to "
             f"{high[row]:.10g}; {_MEND}"
         )
-    is_whole: Mask = (top >= high - slack) & (bottom <= low + slack)
+    is_whole: Mask = (highest >= high - slack) & (lowest <= low + slack) & ~(all_above | all_below)
     return is_whole
