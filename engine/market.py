@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from tapewalk.common.validation import suggest
 from tapewalk.engine.calendar import Calendar
 from tapewalk.engine.core import order_book, order_entry, recorded_values
-from tapewalk.engine.core.codes import CANCELLED, EPSILON, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT
+from tapewalk.engine.core.codes import CANCELLED, EPSILON, NO_ORDER, REASONS, STATUSES, TAG_UNIT, TARGET, WEIGHT
 from tapewalk.engine.core.events.listings import is_member
 from tapewalk.engine.core.exits import own_stop
 from tapewalk.engine.core.fills import remainder
@@ -301,9 +301,8 @@ def market_of(state: State) -> Market:
 def last_reported_fill(state: State) -> Fill:
     row = state.log.fills[state.hooks.reported - 1]
     name = name_of(state, state.assets[row.asset])
-    return Fill(
-        row.order, name, row.units, row.price, row.fee, REASONS[row.reason], row.position, text_of(state, row.tag)
-    )
+    reason, tag = REASONS[row.reason % TAG_UNIT], text_of(state, row.reason // TAG_UNIT)
+    return Fill(max(row.order, NO_ORDER), name, row.units, row.price, row.fee, reason, row.position, tag)
 
 
 @routine

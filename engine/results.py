@@ -72,7 +72,7 @@ class Record:
 
     @cached_property
     def _orders(self) -> np.ndarray:
-        return order_rows(self._run)
+        return order_rows(self._run, self._log)
 
     @cached_property
     def _standing(self) -> np.ndarray:
@@ -208,7 +208,7 @@ class Record:
             order=np.maximum(rows["order"], NO_ORDER),
             reason=_texts(REASONS, rows["reason"]),
             position=rows["position"],
-            tag=_texts(log.texts, rows["tag"]),
+            tag=_texts(log.texts, log.tags),
         )
 
     @cached_property
@@ -226,10 +226,7 @@ class Record:
     @cached_property
     def orders(self) -> pd.DataFrame:
         """Every order and target, at the time of the candle that placed it, with its terms and its fate."""
-        rows, fills = self._orders, self._log.fills
-        ids, size = np.maximum(fills["order"], NO_ORDER), rows["id"].max(initial=0) + 1
-        filled = np.bincount(ids, fills["units"], size).astype(float)
-        filled[NO_ORDER] = np.nan
+        rows = self._orders
         return self._table(
             rows,
             id=rows["id"],
@@ -238,7 +235,7 @@ class Record:
             tag=_texts(self._log.texts, rows["tag"]),
             status=_texts(STATUSES, rows["status"]),
             reason=_texts([*_WHY, "cut to fit"], np.where(rows["was_cut"], len(_WHY), rows["status"])),
-            filled=filled[rows["id"]],
+            filled=rows["filled"],
         )
 
     @cached_property

@@ -3,7 +3,8 @@
 EPSILON = 1e-9  # prices, units and exposures this close, relatively, are equal
 DUST = 1e-12  # equity that is this small a share of cash is the rounding of zero
 NEVER = 2**62  # a candle, or a time, that no run reaches
-NO_ORDER, SILENT = 0, -1
+NO_ORDER, SILENT, FIRST_TARGET = 0, -1, -2
+TAG_UNIT = 256  # fills are many, so a row keeps its tag and its reason in one word
 MOST_ORDERS_A_CANDLE = 200_000
 
 # The kinds of order. An asset has one slot for either kind of target.

@@ -7,6 +7,7 @@ from tapewalk.engine.core.codes import (
     EXIT_LIMIT,
     EXIT_STOP,
     FILLED,
+    FIRST_TARGET,
     LIMIT,
     LIQUIDATION,
     MARKET,
@@ -16,6 +17,7 @@ from tapewalk.engine.core.codes import (
     POSITION_CLOSED,
     RUIN,
     SILENT,
+    TAG_UNIT,
     TAKE_PROFIT,
     TARGET,
     UNAFFORDABLE,
@@ -23,7 +25,15 @@ from tapewalk.engine.core.codes import (
     UNDER_MIN_VALUE,
     WEIGHT,
 )
-from tapewalk.engine.core.costs import charges_for, fill_price, lone_fee, order_fee, trade_cost, value_of
+from tapewalk.engine.core.costs import (
+    add_to_bill,
+    fill_price,
+    has_fee_bounds,
+    lone_fee,
+    order_fee,
+    trade_cost,
+    value_of,
+)
 from tapewalk.engine.core.exits import (
     apply_exits,
     drop_exits,
@@ -55,11 +65,14 @@ from tapewalk.jit.structs import append
 _HALVINGS = 60
 
 
-@routine
+@routine(inline=True)
 def liquidity(asset: Asset) -> float:
     """The units that this candle's volume still allows."""
-    if not asset.is_elaborate:
-        return math.inf
+    return _volume_left(asset) if rarely(asset.is_elaborate) else math.inf
+
+
+@routine(inline=False)
+def _volume_left(asset: Asset) -> float:
     if asset.costs.volume_share == 0:
         return 0.0 if asset.costs.impact > 0 and asset.row_volume == 0 else math.inf
     allowed = asset.costs.volume_share * asset.row_volume
@@ -71,15 +84,19 @@ def liquidity(asset: Asset) -> float:
 @routine(inline=True)
 def remainder(asset: Asset, order: Order) -> float:
     """The signed units that an order still wants: whole lots, beyond what closes the position."""
+    has_lots = rarely(asset.has_terms) and asset.lot > 0
     if order.kind >= TARGET:
-        wanted = order.units if asset.lot == 0 else position_in_lots(asset, order.units)
+        wanted = position_in_lots(asset, order.units) if has_lots else order.units
         return 0.0 if same(wanted, asset.position) else wanted - asset.position
-    if asset.lot == 0:
-        return order.side * order.units
+    return order.side * (_in_lots(asset, order) if has_lots else order.units)
+
+
+@routine(inline=False)
+def _in_lots(asset: Asset, order: Order) -> float:
     held = -order.side * asset.position
     if held > 0 and order.units >= held * (1 - EPSILON) and not same(whole_lots(asset, held), held):
-        return order.side * (held + whole_lots(asset, max(order.units - held, 0.0)))
-    return order.side * whole_lots(asset, order.units)
+        return held + whole_lots(asset, max(order.units - held, 0.0))
+    return whole_lots(asset, order.units)
 
 
 @routine(inline=False)
@@ -102,17 +119,16 @@ def _fill(state: State, asset: Asset, order_id: int, side: float, units: float, 
     """Fill some units of an order, and return the price."""
     order, before = state.orders[order_id], asset.position
     price = fill_price(asset, side, units, order.limit)
-    fill = book_fill(state, asset, side * units, price, order_fee(asset, order, units, price, maker))
-    if rarely(asset.costs.min_fee + asset.costs.max_fee_share > 0):
-        order.charges += charges_for(asset, units, price, maker, not order.has_filled)
-        order.value += value_of(asset, units, price)
+    fill = book_fill(state, asset, side * units, price, order_fee(state, asset, order, units, price, maker))
+    if has_fee_bounds(asset):
+        add_to_bill(state, order, units, price, maker)
     order.has_filled = True
-    fill.reason, fill.tag = order.kind, order.tag
+    fill.reason = order.kind + TAG_UNIT * order.tag
     if order.kind < TARGET:
         fill.order = order_id
         order.units = 0.0 if same(order.units, units) else order.units - units
-    elif order.silent:
-        fill.order = SILENT
+    else:
+        fill.order, fill.asked = SILENT if order.silent else FIRST_TARGET - order.candle, order.asked
     if remainder(asset, order) == 0 or (order.reduce_only and asset.position == 0):
         order.status = FILLED
     if rarely(order.sibling != NO_ORDER):
@@ -129,7 +145,7 @@ def trade_without_order(state: State, asset: Asset, units: float, reason: int, m
     price = fill_price(asset, side_of(units), abs(units), limit)
     fee = lone_fee(asset, abs(units), price, maker)
     fill = book_fill(state, asset, units, price, max(fee, 0.0) if reason == RUIN else fee)
-    fill.reason, fill.tag = reason, tag_of(asset.exits, reason)
+    fill.reason = reason + TAG_UNIT * tag_of(asset.exits, reason)
 
 
 @deferred
@@ -147,8 +163,9 @@ def close_position(state: State, asset: Asset, reason: int, maker: bool) -> None
 
 @routine(inline=True)
 def _is_too_small(asset: Asset, order: Order, units: float) -> bool:
-    least = asset.costs.min_value
-    return rarely(least > 0) and not order.has_filled and value_of(asset, units, asset.price) < least * (1 - EPSILON)
+    if not rarely(asset.has_terms) or order.has_filled:
+        return False
+    return value_of(asset, units, asset.price) < asset.costs.min_value * (1 - EPSILON)
 
 
 @routine(inline=True)
@@ -202,7 +219,7 @@ def _attach_followers(state: State, asset: Asset, entry_id: int, maker: bool) ->
     side, order_id = side_of(asset.position), state.orders[entry_id].follower
     while order_id != NO_ORDER and asset.position != 0:
         order = state.orders[order_id]
-        if order.side != side and is_unexpired(state, order) and not (order.is_reducer or order.is_entry):
+        if order.side != side and is_unexpired(state, order) and order.may_reduce:
             add_reducer(state, asset, order_id)
             if order.is_dormant:
                 order.is_dormant = False
@@ -218,7 +235,9 @@ def _attach_followers(state: State, asset: Asset, entry_id: int, maker: bool) ->
 @routine(inline=True)
 def _shortfall(state: State, asset: Asset, order: Order, side: float, units: float, maker: bool) -> float:
     """By how much a fill would take exposure past leverage times equity, after its own costs."""
-    needed = units * unit_load(state, asset) + state.rules.leverage * trade_cost(asset, order, side, units, maker)
+    needed = units * unit_load(state, asset) + state.rules.leverage * trade_cost(
+        state, asset, order, side, units, maker
+    )
     return needed - buying_power(state)
 
 
@@ -236,16 +255,16 @@ def _cut_order(state: State, order_id: int, side: float, units: float, maker: bo
     is_dust = low * unit_load(state, asset) <= EPSILON * state.account.used
     affordable = 0.0 if is_dust else whole_lots(asset, low)
     if order.kind < TARGET:
-        order.cut, order.units = 1 - affordable / order.units, affordable
+        order.was_cut, order.units = True, affordable
     else:
         position = asset.position + side * affordable
-        order.cut, order.units = 1 - (1 - order.cut) * position / order.units, position
+        asset.cut, order.units = 1 - (1 - asset.cut) * position / order.units, position
 
 
 @routine(inline=True)
 def _refusal(asset: Asset, order: Order, wanted: float) -> int:
     """Why an order may not add these signed units to the position, or 0."""
-    if rarely(asset.long_only) and wanted < 0:
+    if asset.long_only and wanted < 0:
         return NO_SHORTS
     return UNDER_MIN_VALUE if _is_too_small(asset, order, abs(wanted)) else 0
 
@@ -267,7 +286,7 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
     if wanted == 0 or order.reduce_only:
         order.status = FILLED if wanted == 0 else POSITION_CLOSED
         return False
-    if _refusal(asset, order, wanted):
+    if rarely(asset.has_terms) and _refusal(asset, order, wanted):
         reject(state, order, wanted, _refusal(asset, order, wanted))
         return False
     side, units = side_of(wanted), min(abs(wanted), liquidity(asset))

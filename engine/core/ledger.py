@@ -30,7 +30,11 @@ def unit_exposure(asset: Asset) -> float:
 @routine(inline=True)
 def unit_load(state: State, asset: Asset) -> float:
     """How much of leverage times equity one unit uses."""
-    return asset.margin * asset.rate * state.rules.leverage if rarely(asset.margin > 0) else unit_exposure(asset)
+    return (
+        asset.margin * asset.rate * state.rules.leverage
+        if rarely(asset.has_terms) and asset.margin > 0
+        else unit_exposure(asset)
+    )
 
 
 @routine

@@ -7,9 +7,9 @@ from tapewalk.jit.structs import Pointer, Vector, struct
 class FillRow:
     candle: int
     asset: int
-    order: int  # its id; NO_ORDER for a target or an exit, and SILENT for a fill that no hook is told of
-    reason: int
-    tag: int
+    order: int  # its id; NO_ORDER for an exit; SILENT if no hook is told; for a target, FIRST_TARGET less its candle
+    reason: int  # plus TAG_UNIT times its tag
+    asked: float  # a target's position or weight
     units: float
     price: float
     quote: float  # the price before slippage and the spread
@@ -30,12 +30,15 @@ class FillExtra:
 
 @struct
 class TargetRow:
+    """A target that ended unfilled, or filled in part. Of the others, the fills tell all."""
+
     candle: int
     asset: int
     tag: int
     status: int
     asked: float
     is_weight: bool
+    has_filled: bool
 
 
 @struct
@@ -93,7 +96,7 @@ class RunLog:
     fills: Vector[FillRow]
     fill_extras: Vector[FillExtra]
     ambiguous_fills: Vector[Word]  # the rows of the fills whose trade had met an ambiguous candle
-    targets: Vector[TargetRow]  # all but each asset's last
+    targets: Vector[TargetRow]
     rejections: Vector[RejectionRow]
     cuts: Vector[CutRow]
     levels: Vector[LevelRow]

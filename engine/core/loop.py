@@ -2,7 +2,7 @@
 
 import math
 
-from tapewalk.engine.core.codes import CONCLUDING, MATCHING, OPEN, REPORTING, SILENT, UNDER_A_LOT
+from tapewalk.engine.core.codes import CONCLUDING, MATCHING, NEVER, OPEN, REPORTING, SILENT, UNDER_A_LOT
 from tapewalk.engine.core.events.deposits import withdraw
 from tapewalk.engine.core.events.financing import accrue_interest
 from tapewalk.engine.core.events.instruments import convert_currencies, open_instruments, roll_contracts
@@ -13,7 +13,7 @@ from tapewalk.engine.core.fills import reject, remainder
 from tapewalk.engine.core.ledger import deposit, mark_at_close, record_equity, revalue, value_now
 from tapewalk.engine.core.margin import ruin
 from tapewalk.engine.core.matching.bands import may_trigger, watch_again, watch_all
-from tapewalk.engine.core.matching.candle import match_candle, match_close, match_with_events
+from tapewalk.engine.core.matching.candle import match_candle, match_close, match_with_events, opening_time
 from tapewalk.engine.core.matching.open_close import AT_THE_DECISION, hold_auction
 from tapewalk.engine.core.order_book import rest
 from tapewalk.engine.core.state import State
@@ -30,11 +30,18 @@ REACHED, ON_FILL, ON_CANDLE = range(3)
 @deferred
 def _play_with_events(state: State) -> None:
     events = state.events
-    if events.accrues and state.now > state.first:
+    if events.accrues and state.now > state.first and (state.exposed or events.pays_on_cash or state.account.cash < 0):
         accrue_interest(state)
     if events.changes_instruments:
         open_instruments(state)
-    match_with_events(state)
+    if state.exposed or state.account.cash < 0:
+        watch_again(state)
+    if events.has_detail or (
+        events.is_funded and events.next_funding < opening_time(state) + state.clock.candle_nanoseconds
+    ):
+        match_with_events(state)
+    elif may_trigger(state, state.now):
+        match_candle(state)
     if events.rates.exists and state.log.ruined_at < 0:
         convert_currencies(state)
         state.checks_margin |= state.rules.maintenance_margin > 0
@@ -115,13 +122,17 @@ def begin(state: State) -> None:
     state.portfolio.number, state.portfolio.position = -1, math.nan
     for number in range(state.assets.count):
         asset = state.assets[number]
-        append(state.orders)
+        target = append(state.orders)
+        target.asset, target.deadline, target.limit = number, NEVER, math.nan
         asset.number, asset.entry_index, asset.real_shares = number, -1, 1.0
         asset.multiplier, asset.rate = asset.multiplier or 1.0, asset.rate or 1.0
         asset.scale = asset.multiplier * asset.rate
         asset.floor, asset.ceiling = -math.inf, math.inf
         asset.entry_price = asset.exits.logged_stop = asset.exits.logged_take_profit = math.nan
         drop_exits(asset.exits)
+        costs = asset.costs
+        terms = asset.lot + asset.margin + costs.min_fee + costs.max_fee_share + costs.min_value
+        asset.has_terms = terms > 0 or asset.is_elaborate or asset.long_only
     state.admitted = state.orders.count
 
 
@@ -176,4 +187,5 @@ def release(state: State) -> None:
         free(address)
     for address in (log.rejections.address, log.cuts.address, log.levels.address, log.recorded.address):
         free(address)
-    free(state.labels.address)
+    for address in (state.labels.address, state.bills.address, state.sizing.address):
+        free(address)

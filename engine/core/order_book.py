@@ -113,7 +113,7 @@ def cancel_siblings(state: State, order_id: int) -> None:
 def add_reducer(state: State, asset: Asset, order_id: int) -> None:
     """Note that an order is against the position, so that it can end with it."""
     order = state.orders[order_id]
-    order.is_reducer, order.fits_position = True, order.units <= abs(asset.position) * (1 + EPSILON)
+    order.may_reduce, order.fits_position = False, order.units <= abs(asset.position) * (1 + EPSILON)
     order.next_reducer, asset.newest_reducer = asset.newest_reducer, order_id
 
 
@@ -124,7 +124,6 @@ def cancel_reducers(state: State, asset: Asset, closed: float, by_exit: bool) ->
         order = state.orders[asset.newest_reducer]
         if order.reduce_only or (by_exit and (order.fits_position or order.units <= abs(closed) * (1 + EPSILON))):
             cancel(state, asset.newest_reducer, POSITION_CLOSED)
-        order.is_reducer = False
         asset.newest_reducer = order.next_reducer
     target = state.orders[asset.number]
     if by_exit and target.units * closed > 0 and abs(target.units) < abs(closed):

@@ -26,7 +26,7 @@ from tapewalk.engine.core.state import Asset, Exits, Order, State
 from tapewalk.errors import OrderError, StrategyError
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
-from tapewalk.jit.structs import append, clear
+from tapewalk.jit.structs import append
 
 Terms = tuple[float, float, float, int, bool]  # limit, stop, expires, oco, at_close
 Options = tuple[bool, bool, int]  # reduce_only, cut_to_fit, tag
@@ -198,8 +198,8 @@ def place(
     order.reduce_only, order.cut_to_fit, order.tag = reduce_only, cut_to_fit, tag
     order.deadline = asset.seen + int(min(expires, NEVER)) if expires > 0 else NEVER
     order.status = EMPTY if units == 0 else BY_OCO if other_status == FILLED else OPEN
-    if _names_any(exits):
-        order.is_entry = True
+    order.may_reduce = not _names_any(exits)
+    if not order.may_reduce:
         _give_exits(state, order, exits, tag)
     if other != NO_ORDER:
         order.sibling = state.orders[other].sibling or other
@@ -212,14 +212,14 @@ def place(
 
 @routine(inline=True)
 def is_worth_logging(target: Order) -> bool:
-    """Not an empty slot, nor a target that was met as it stood."""
-    return target.has_filled or target.status not in (NONE, FILLED)
+    return target.status > FILLED or target.status == OPEN
 
 
-@routine(inline=True)
+@routine(inline=False)
 def _log_target(state: State, target: Order) -> None:
     row = append(state.log.targets)
     row.candle, row.asset, row.tag, row.asked = target.candle, target.asset, target.tag, target.asked
+    row.has_filled = target.has_filled and not target.silent
     row.status, row.is_weight = REPLACED if target.status == OPEN else target.status, target.kind == WEIGHT
 
 
@@ -231,15 +231,15 @@ def set_target(state: State, asset: Asset, kind: int, amount: float, tolerance: 
     if not 0 <= tolerance < math.inf:
         refuse(OrderError, "tolerance must be a finite share of equity, 0 or more, not {}", tolerance)
     order = state.orders[sole(asset).number]
-    if is_worth_logging(order):
+    if rarely(is_worth_logging(order)):
         _log_target(state, order)
-    clear(order)
-    order.asset, order.kind, order.status, order.deadline = asset.number, kind, OPEN, NEVER
-    order.asked, order.tag, order.limit = amount, tag, math.nan
+    order.exits = order.follower = order.bill = 0
+    order.has_filled = order.silent = False
+    order.kind, order.status, order.asked, order.tag = kind, OPEN, amount, tag
     if kind == TARGET:
         order.units = amount
     else:
-        order.tolerance = tolerance
+        order.units, asset.tolerance, asset.cut = 0.0, tolerance, 0.0
     _take_turn(state, order)
     asset.unsettled = True
 

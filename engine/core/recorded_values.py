@@ -55,7 +55,9 @@ def _tag_number(state: State, tag: str | None) -> int:
 
 def tag_number(state: State, tag: str | None) -> int:
     """0 for no tag."""
-    if not (tag is None or isinstance(tag, str)):
+    if tag is None:
+        return 0
+    if not isinstance(tag, str):
         raise OrderError(f"a tag must be text, not {tag!r}")
     return _tag_number(state, tag)
 

@@ -3,7 +3,7 @@
 Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). NaN stands for a price that is not set.
 """
 
-from tapewalk.engine.core.codes import EPSILON, NEVER, REASONS  # noqa: F401
+from tapewalk.engine.core.codes import NEVER  # noqa: F401
 from tapewalk.engine.core.logs import Label, RunLog
 from tapewalk.jit.structs import Pointer, Vector, struct
 
@@ -23,36 +23,41 @@ class Exits:
 
 
 @struct
+class Bill:
+    """An order's fills so far, where its fee has bounds."""
+
+    charges: float  # before `min_fee` and `max_fee_share`
+    value: float
+
+
+@struct
 class Order:
     asset: int
     kind: int
     status: int
     placed: int  # its turn among all orders and targets
     candle: int  # when it was placed
-    deadline: int  # it expires once its asset has had this many candles
-    side: float
     asked: float  # units, a position or a weight
     units: float  # still to fill; for a target, the position wanted
-    tolerance: float
-    cut: float  # the share of it that the account could not afford
     limit: float
-    stop: float
-    charges: float  # of its fills so far, before `min_fee` and `max_fee_share`
-    value: float  # of those fills
     exits: int  # its place in `State.exits`, counted from 1
     tag: int
     sibling: int  # the next in its ring of orders that cancel each other
-    older: int  # the next in its asset's list of orders that may be open
     follower: int  # its asset's next order, if that was placed in the same candle
-    next_reducer: int  # in its asset's list of orders against the position
     has_filled: bool  # at least in part
     silent: bool  # no hook asked for it, and none is told of its fills
     reduce_only: bool
     cut_to_fit: bool
-    is_entry: bool  # it came with exits of its own
+    was_cut: bool
+    may_reduce: bool  # an entry placed before it can make it an order against the position
     is_dormant: bool  # reduce-only, and waiting for an entry
-    is_reducer: bool  # it is in the list of orders against the position
-    fits_position: bool  # it was no larger than the position when it joined that list
+    fits_position: bool  # it was no larger than the position when it was placed against it
+    deadline: int  # it expires once its asset has had this many candles
+    side: float
+    stop: float
+    bill: int  # its place in `State.bills`, counted from 1
+    older: int  # the next in its asset's list of orders that may be open
+    next_reducer: int  # in its asset's list of orders against the position
 
 
 @struct
@@ -72,15 +77,15 @@ class Book:
 class PositionExits:
     """The exits of an open position."""
 
-    stop_loss: float
-    take_profit: float
-    trail_pct: float
-    peak: float  # the best price that the trailing stop has seen
-    leaving: int  # the reason of a stop that has been hit, while the volume cap holds part of the position back
     is_set: bool
     is_logged: bool  # the last row of the log has a level
     unproven: bool  # a take-profit came with a limit entry inside this candle
     late_entry: bool  # there was a limit entry inside this candle
+    leaving: int  # the reason of a stop that has been hit, while the volume cap holds part of the position back
+    stop_loss: float
+    take_profit: float
+    trail_pct: float
+    peak: float  # the best price that the trailing stop has seen
     logged_stop: float
     logged_take_profit: float
     stop_tag: int
@@ -90,10 +95,10 @@ class PositionExits:
 
 @struct
 class PriceColumns:
+    close: Pointer[float]  # NaN where the asset has no candle
     open: Pointer[float]
     high: Pointer[float]
     low: Pointer[float]
-    close: Pointer[float]  # NaN where the asset has no candle
 
 
 @struct
@@ -150,40 +155,45 @@ class FundingSchedule:
 
 @struct
 class Asset:
+    """The fields that every decision or fill reads come first, so that they share few lines of the cache."""
+
     position: float
     scale: float  # the account's money for one point of one unit: the multiplier times the currency's rate
     price: float  # what the position is valued at right now
     seen: int  # its candles so far
     offset: float  # a back-adjusted future's real price, less `price`
-    margin: float  # for one contract; 0 if leverage applies
     watched: bool
     unsettled: bool  # a market order or a target may be waiting
     tradable: bool  # at the moment that is being matched
     is_contract: bool
     is_elaborate: bool  # its fills depend on quotes, detail or volume
+    has_terms: bool  # it is elaborate, or has lots, a margin, limits to its orders, or costs that are not linear
     held_back: bool  # in the present auction, an earlier order of this asset is still to fill
     is_ambiguous: bool  # its trade has met an ambiguous candle since its last fill
-    long_only: bool
     floor: float  # a candle that stays between floor and ceiling cannot trigger anything
     ceiling: float
     entries: int  # in all its books
     market_entries: int
     exit_entries: int
     number: int  # its place by name, and the id of its target; -1 for a portfolio's market, which is no asset
-    column: int  # its place as the user passed it
-    lot: float
-    real_shares: float  # in one unit of adjusted prices
-    rate: float  # the account's money for one of its currency
-    multiplier: float
     entry_price: float
     entry_index: int
+    newest_reducer: int
+    tolerance: float  # of its target weight
+    cut: float  # the share of that weight that the account could not afford
+    rate: float  # the account's money for one of its currency
+    multiplier: float
+    real_shares: float  # in one unit of adjusted prices
+    costs: Costs
+    candles: Tape
+    exits: PositionExits
+    margin: float  # for one contract; 0 if leverage applies
+    long_only: bool
+    column: int  # its place as the user passed it
+    lot: float
     newest_order: int  # of those that may be open
     last_order: int
-    newest_reducer: int
     dormant_orders: int  # no fewer than are open
-    costs: Costs
-    exits: PositionExits
-    candles: Tape
     volume: Pointer[float]  # as hooks see it
     name: Pointer[int]  # 32-bit code points
     name_length: int
@@ -224,11 +234,25 @@ class Timetable:
 
     values: Pointer[float]
     exists: bool
+    constant: float  # for a yearly rate that has no table
+
+
+@struct
+class SizingRow:
+    """A weight that is being sized."""
+
+    order: int
+    units_per_equity: float
+    position: float
+    buy_cost: float  # for a unit; NaN unless its costs are linear
+    sell_cost: float
+    fixed_cost: float
 
 
 @struct
 class Events:
     accrues: bool  # interest, on cash or on shorts
+    pays_on_cash: bool
     is_funded: bool
     changes_instruments: bool  # any table from `rates` to `dividends` exists
     has_detail: bool
@@ -244,6 +268,7 @@ class Events:
     flows: Timetable  # written: what each asset paid in or out, apart from its fills
     members: Pointer[int]  # a bit for each asset and candle
     has_universe: bool
+    next_funding: int  # in nanoseconds
     fills_before: int  # this candle
 
 
@@ -275,7 +300,8 @@ class Clock:
     ticks: Pointer[int]  # UTC
     local: Pointer[int]  # in the data's zone
     ticks_a_second: int
-    candle_nanoseconds: int  # how long a candle lasts, in runs with funding
+    nanoseconds_a_tick: int  # this and the next are set in runs with events
+    candle_nanoseconds: int
     days: Pointer[int]  # each candle's trading date; this and the next two have a row for each calendar
     candles_left: Pointer[int]
     endings: Pointer[int]
@@ -310,14 +336,13 @@ class State:
     books: Vector[Book]
     orders: Vector[Order]  # indexed by id; the first are the assets' targets
     exits: Vector[Exits]
+    bills: Vector[Bill]
     labels: Vector[Label]  # numbered from 1
     admitted: int  # orders that have been put in their books
     placed: int
     placed_before: int  # the candle `placed_at`
     placed_at: int
+    sizing: Vector[SizingRow]
     queue: Vector[BookEntry]
     due: Vector[BookEntry]
     portfolio: Asset  # stands in for an asset in the market of a portfolio
-
-
-State.journal = property(lambda state: state.log)  # type: ignore[attr-defined]

@@ -24,6 +24,7 @@ from tapewalk.jit.structs import point
 
 _COSTS = frozenset(name for name in PER_ASSET if hasattr(Costs, name))
 _OF_THE_ASSET = frozenset({"lot", "tick", "multiplier", "margin"})
+_RATES = frozenset({"interest", "cash_rate"})
 _DATED = frozenset({"interest", "cash_rate", "deposits", "funding", "currency", "fx"})
 
 
@@ -46,18 +47,18 @@ class RunSetup:
         if "fee" in given or "maker_fee" in given:
             fees, makers = (broker.by_asset(name, feed.names) for name in ("fee", "maker_fee"))
             self.by_asset["maker_fee"] = [fee if own is None else own for fee, own in zip(fees, makers, strict=True)]
+        rates = (name in self.tables or given.get(name) for name in _RATES)
+        self._accrues = any(rates) or any(self.by_asset.get("borrow_rate", ()))
         self._check_margins()
         self._check_volumes()
 
     def _place_dated_settings(self) -> None:
         feed, broker, first = self.feed, self.broker, self.first
-        for name in ("interest", "cash_rate"):
+        for name in sorted(_RATES):
             rate = getattr(broker, name)
             if isinstance(rate, pd.Series):
                 rates = rates_on_candles(name, rate.set_axis(written_times(rate)), feed.times[first:])
                 self.tables[name] = np.append(np.zeros(first), rates)
-            elif rate:
-                self.tables[name] = np.full(feed.length, float(rate))
         if broker.deposits is not None:
             self.tables["deposits"] = deposit_amounts(broker.deposits, feed, first)
         if broker.funding is not None:
@@ -124,7 +125,7 @@ class RunSetup:
         if feed.quotes is not None or feed.extras.details:
             self._write_quotes_and_detail(in_order)
         has_events = self.tables or self.funding or feed.extras.details or feed.extras.members is not None
-        return self._write_events(state, in_order) if has_events or any(self.by_asset.get("borrow_rate", ())) else None
+        return self._write_events(state, in_order) if has_events or self._accrues else None
 
     def _write_candles(self, state: State, assets: Sequence[Asset]) -> None:
         feed, delisting = self.feed, NEVER
@@ -169,9 +170,12 @@ class RunSetup:
         feed, events, tables = self.feed, state.events, dict(self.tables)
         state.rules.has_events = True
         state.clock.candle_nanoseconds = feed.interval // pd.Timedelta(1, "ns")
-        events.accrues = "interest" in tables or "cash_rate" in tables or any(self.by_asset.get("borrow_rate", ()))
+        state.clock.nanoseconds_a_tick, events.next_funding = 10**9 // feed.ticks_a_second, -NEVER
+        events.accrues, events.pays_on_cash = self._accrues, "cash_rate" in tables or bool(self.broker.cash_rate)
+        for name in _RATES - tables.keys():
+            getattr(events, name).constant = getattr(self.broker, name)
         events.is_funded, events.has_detail = bool(self.funding), bool(feed.extras.details)
-        events.changes_instruments = bool(tables.keys() - {"interest", "cash_rate", "deposits", "rolls"})
+        events.changes_instruments = bool(tables.keys() - _RATES - {"deposits", "rolls"})
         if events.accrues or self.funding or "rates" in tables or "dividends" in tables:
             tables["flows"] = np.zeros((len(assets), feed.length))
         for name, values in tables.items():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapewalk.engine.core.codes import NEVER
+from tapewalk.engine.core.codes import NEVER, TAG_UNIT
 from tapewalk.engine.core.recorded_values import text_of
 from tapewalk.engine.run import Run
 from tapewalk.jit.structs import as_records
@@ -17,6 +17,9 @@ class CopiedLog:
             renumbered(run, as_records(rows))
             for rows in (log.fills, log.rejections, log.cuts, log.levels, log.recorded)
         )
+        self.tags = np.zeros(len(self.fills), np.int64)
+        if state.labels.count:
+            self.tags, self.fills["reason"] = np.divmod(self.fills["reason"], TAG_UNIT)
         self.extras = as_records(log.fill_extras)  # empty in a run without events
         self.ambiguous_fills = as_records(log.ambiguous_fills)["value"]
         self.texts = [text_of(state, number) for number in range(state.labels.count + 1)]

@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from tapewalk.engine.core.codes import AT_CLOSE, FILLED, LIMIT, MARKET, OPEN, STOP, TARGET, WEIGHT
+from tapewalk.engine.core.codes import (
+    AT_CLOSE,
+    FILLED,
+    FIRST_TARGET,
+    LIMIT,
+    MARKET,
+    NO_ORDER,
+    OPEN,
+    STOP,
+    TARGET,
+    WEIGHT,
+)
 from tapewalk.engine.core.exits import own_stop, tag_of
 from tapewalk.engine.core.fills import remainder
 from tapewalk.engine.core.ledger import unit_load
 from tapewalk.engine.core.order_book import fate_of
 from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
-from tapewalk.engine.core.sizing import SMALLEST_CUT, size_weights
+from tapewalk.engine.core.sizing import size_weights
 from tapewalk.engine.core.state import State
 from tapewalk.engine.run import Run
-from tapewalk.engine.tables.logs import renumbered
+from tapewalk.engine.tables.logs import CopiedLog, renumbered
 from tapewalk.jit.structs import append, as_records
 
 KINDS = ("market", "at_close", "limit", "stop", "target", "target_weight", "stop_limit")
@@ -23,29 +34,64 @@ _NUMBERS = ("units", "weight", "limit", "stop", "stop_loss", "stop_loss_pct", "t
 TERMS = (*_NUMBERS, "trail_pct")
 _ORDER = [
     *((name, np.int64) for name in ("candle", "asset", "id", "kind", "tag", "status")),
-    *((name, float) for name in TERMS),
+    *((name, float) for name in (*TERMS, "filled")),
     *((name, bool) for name in ("reduce_only", "was_cut")),
 ]
 _STANDING = [("asset", np.int64), ("units", float), ("limit", float), ("stop", float), ("tag", np.int64)]
 
 
-def order_rows(run: Run) -> np.ndarray:
+def order_rows(run: Run, log: CopiedLog) -> np.ndarray:
     """Orders and targets by candle, the targets last."""
-    state, count = run.state, run.state.assets.count
-    orders, targets = as_records(state.orders), as_records(state.log.targets)
-    slots = [number for number in range(count) if is_worth_logging(state.orders[number])]
-    own, last = orders[count:], orders[slots]
-    rows = np.zeros(len(own) + len(targets) + len(last), _ORDER)
+    state, fills = run.state, log.fills
+    orders = renumbered(run, as_records(state.orders))[state.assets.count :]
+    own = _rows_like(orders)
+    _describe_orders(state, own, orders)
+    own["filled"] = np.bincount(np.maximum(fills["order"], NO_ORDER), fills["units"], state.orders.count)[own["id"]]
+    rows = np.concatenate([own, _target_rows(run, log)])
+    return rows[np.argsort(rows["candle"], kind="stable")]
+
+
+def _rows_like(logged: Any) -> np.ndarray:
+    rows = np.zeros(len(logged["candle"]), _ORDER)
     for name in TERMS:
         rows[name] = np.nan
     for name in ("candle", "asset", "tag", "status"):
-        rows[name] = np.concatenate([own[name], targets[name], last[name]])
-    _describe_orders(state, rows[: len(own)], own)
-    aimed, asked = rows[len(own) :], np.append(targets["asked"], last["asked"])
-    is_weight = np.append(targets["is_weight"], last["kind"] == WEIGHT)
-    aimed["kind"] = np.where(is_weight, WEIGHT, TARGET)
-    aimed["units"], aimed["weight"] = np.where(is_weight, np.nan, asked), np.where(is_weight, asked, np.nan)
-    return renumbered(run, rows[np.argsort(rows["candle"], kind="stable")])
+        rows[name] = logged[name]
+    return rows
+
+
+def _targets_like(logged: Any, is_weight: np.ndarray) -> np.ndarray:
+    rows = _rows_like(logged)
+    rows["kind"] = np.where(is_weight, WEIGHT, TARGET)
+    rows["units"], rows["weight"] = (
+        np.where(is_weight, np.nan, logged["asked"]),
+        np.where(is_weight, logged["asked"], np.nan),
+    )
+    return rows
+
+
+def _target_rows(run: Run, log: CopiedLog) -> np.ndarray:
+    """Those that ended unfilled, those that stand, and those that the fills tell of. One that was met is no order."""
+    state, count = run.state, run.state.assets.count
+    ended = renumbered(run, as_records(state.log.targets))
+    slots = [number for number in range(count) if is_worth_logging(state.orders[number])]
+    last = renumbered(run, as_records(state.orders)[slots])
+    unfilled = np.concatenate([_targets_like(ended, ended["is_weight"]), _targets_like(last, last["kind"] == WEIGHT)])
+
+    of_targets = np.flatnonzero(log.fills["order"] <= FIRST_TARGET)
+    fills = log.fills[of_targets]
+    placed = FIRST_TARGET - fills["order"] - run.first
+    keys, first, groups = np.unique(placed * count + fills["asset"], return_index=True, return_inverse=True)
+    terms = {"candle": placed[first], "asset": fills["asset"][first], "asked": fills["asked"][first]}
+    traded = _targets_like(
+        terms | {"tag": log.tags[of_targets[first]], "status": FILLED}, fills["reason"][first] == WEIGHT
+    )
+    traded["filled"] = np.bincount(groups, fills["units"], len(keys))
+
+    has_filled = np.append(ended["has_filled"], last["has_filled"] & ~last["silent"])
+    in_part = unfilled[has_filled]
+    traded["status"][keys.searchsorted(in_part["candle"] * count + in_part["asset"])] = in_part["status"]
+    return np.concatenate([unfilled[~has_filled], traded])
 
 
 def _describe_orders(state: State, rows: np.ndarray, orders: np.ndarray) -> None:
@@ -56,7 +102,7 @@ def _describe_orders(state: State, rows: np.ndarray, orders: np.ndarray) -> None
     has_limit, has_stop = ~np.isnan(orders["limit"]), ~np.isnan(orders["stop"])
     kinds = [has_limit & has_stop, has_stop, has_limit, orders["kind"] == AT_CLOSE]
     rows["kind"] = np.select(kinds, [_STOP_LIMIT, STOP, LIMIT, AT_CLOSE], MARKET)
-    rows["was_cut"] = (orders["cut"] > SMALLEST_CUT) & (orders["status"] == FILLED)
+    rows["was_cut"] = orders["was_cut"] & (orders["status"] == FILLED)
     for row in np.flatnonzero(orders["status"] == OPEN).tolist():
         rows["status"][row] = fate_of(state, state.orders[row + state.assets.count])
     with_exits = np.flatnonzero(orders["exits"])
@@ -93,7 +139,7 @@ def _target_trades(state: State) -> dict[int, float]:
     """By asset number, the units that its open target would trade at the last close. The state stays as it was."""
     targets = {number: state.orders[number] for number in range(state.assets.count)}
     targets = {number: target for number, target in targets.items() if target.status == OPEN}
-    kept = {number: (target.units, target.tolerance, target.cut) for number, target in targets.items()}
+    kept = {number: (target.units, state.assets[number].tolerance) for number, target in targets.items()}
     state.due.count, state.account.used, rejections = 0, 0.0, state.log.rejections.count
     for number in range(state.assets.count):
         asset = state.assets[number]
@@ -106,6 +152,6 @@ def _target_trades(state: State) -> dict[int, float]:
         asset = state.assets[number]
         if target.status == OPEN and (asset.seen > 0 or target.kind == TARGET):
             trades[number] = max(remainder(asset, target), -asset.position if asset.long_only else -math.inf)
-        target.status, (target.units, target.tolerance, target.cut) = OPEN, kept[number]
+        target.status, (target.units, asset.tolerance) = OPEN, kept[number]
     state.log.rejections.count = rejections
     return trades

@@ -17,7 +17,7 @@ def _charge(state: State, asset: Asset, amount: float) -> None:
 
 @routine
 def _last_rate(state: State, rates: Timetable) -> float:
-    return rates.values[state.now - 1] if rates.exists else 0.0
+    return rates.values[state.now - 1] if rates.exists else rates.constant
 
 
 @deferred

@@ -156,16 +156,20 @@ def _pay_funding_at(state: State, until: int, at_open: bool) -> None:
         pay_funding(state, asset, until, asset.price if math.isnan(price) else price)
 
 
+@routine(inline=True)
+def opening_time(state: State) -> int:
+    return state.clock.ticks[state.now] * state.clock.nanoseconds_a_tick
+
+
 @deferred
 def match_with_events(state: State) -> None:
     """`match_candle`, with detail and funding.
 
     Funding in a candle's first half falls on the position after the open, and in its second on that before the close.
     """
-    opening = state.clock.ticks[state.now] * (1_000_000_000 // state.clock.ticks_a_second)
-    length, has_detail = state.clock.candle_nanoseconds, False
+    opening, length, has_detail = opening_time(state), state.clock.candle_nanoseconds, False
     _pay_funding_at(state, opening, True)
-    if state.exposed or state.account.cash < 0:
+    if state.events.is_funded and state.exposed:
         watch_again(state)
     for number in range(state.assets.count if state.events.has_detail else 0):
         asset = state.assets[number]
@@ -184,5 +188,9 @@ def match_with_events(state: State) -> None:
         match_inside(state, True, False)
         state.checks_margin |= has_detail and state.exposed
     _pay_funding_at(state, opening + length - 1, False)
-    for number in range(state.assets.count if has_detail else 0):
-        state.assets[number].is_paused = False
+    state.events.next_funding = NEVER
+    for number in range(state.assets.count):
+        asset = state.assets[number]
+        asset.is_paused = False
+        if asset.funding.exists:
+            state.events.next_funding = min(state.events.next_funding, asset.funding.nanoseconds[asset.funding.paid])

@@ -67,9 +67,9 @@ def _call_books(state: State, asset: Asset, moment: int) -> None:
 
 
 @routine(inline=True)
-def _call_orders(state: State, moment: int) -> bool:
-    """Fill `state.due`, in the order of placing. Says whether any is a weight."""
-    weights, state.due.count = False, 0
+def _call_orders(state: State, moment: int) -> tuple[int, bool]:
+    """Fill `state.due`, in the order of placing. Says how many are weights, and whether any asset has exits."""
+    weights, exits, state.due.count = 0, False, 0
     for number in range(state.assets.count):
         asset, target = state.assets[number], state.orders[number]
         asset.held_back = False
@@ -77,14 +77,15 @@ def _call_orders(state: State, moment: int) -> bool:
             continue
         if target.status == OPEN and moment != AT_THE_CLOSE:
             _make_due(state, number)
-            weights |= target.kind == WEIGHT
+            weights += target.kind == WEIGHT
+        exits |= has_exits(asset)
         if asset.entries > 0:
             _call_books(state, asset, moment)
     for turn in range(1, state.due.count):
         if state.due[turn].priority < state.due[turn - 1].priority:
             _sort_due(state)
             break
-    return weights
+    return weights, exits
 
 
 @routine(inline=False)
@@ -107,7 +108,7 @@ def _reduce_at_market(state: State, is_sized: bool) -> None:
             _reduce(state, order_id)
         if order.kind < TARGET:
             asset.held_back |= order.status == OPEN
-        elif order.status in (OPEN, FILLED):
+        elif order.status <= FILLED:
             # A target that is met is done, and does not undo an exit at this open; unless an earlier order is due.
             order.status = FILLED if remainder(asset, order) == 0 and not asset.held_back else OPEN
 
@@ -135,18 +136,19 @@ def _settle_in_turn(state: State, moment: int) -> None:
     """Reducing market orders, exits, other reducing orders, adding orders; each as placed."""
     if rarely(state.rules.is_isolated):
         liquidate_isolated(state)
-    weights = _call_orders(state, moment)
-    _reduce_at_market(state, moment == AT_THE_CLOSE)  # no weight is due there
+    weights, exits = _call_orders(state, moment)
+    if weights < state.due.count:
+        _reduce_at_market(state, moment == AT_THE_CLOSE)  # no weight is due there
     if weights:
         size_weights(state)
         _reduce_at_market(state, True)
     fills = state.log.fills.count
     if moment == AT_THE_OPEN:
-        for number in range(state.assets.count):
+        for number in range(state.assets.count if exits else 0):
             asset = state.assets[number]
             if has_exits(asset) and asset.tradable and asset.position != 0:
                 close_if_past_exit(state, asset)
-        for turn in range(state.due.count):
+        for turn in range(state.due.count if weights < state.due.count else 0):
             if LIMIT <= state.orders[state.due[turn].order].kind <= STOP:
                 _reduce(state, state.due[turn].order)
         enforce_margin(state)
@@ -158,5 +160,10 @@ def _settle_in_turn(state: State, moment: int) -> None:
         if order.status == OPEN:
             fill_order(state, order_id)
             rest_remainder(state, order_id)
-        if rarely(order.cut > SMALLEST_CUT) and order.kind == WEIGHT and order.status == FILLED and order.asked != 0:
+        if (
+            order.kind == WEIGHT
+            and rarely(state.assets[order_id].cut > SMALLEST_CUT)
+            and order.status == FILLED
+            and order.asked != 0
+        ):
             log_cut(state, order)
