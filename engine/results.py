@@ -63,7 +63,6 @@ class Record:
         self.ruined_at: pd.Timestamp | None = feed.times[log.ruined_at] if log.ruined_at >= 0 else None
         self.returns_follow_equity = basis == "equity" and "deposits" not in run.setup.tables
         self._run, self._feed, self._first, self._prepared = run, feed, run.first, series
-        self._multipliers = run.setup.multipliers if feed.is_portfolio else None
         self._setup, self._flows, self._endings_read = run.setup, run.flows, run.state.clock.endings_read
 
     @cached_property
@@ -195,33 +194,43 @@ class Record:
         coarse = times.as_unit(self.times.unit)
         return coarse if (coarse == times).all() else times
 
+    def fill_amounts(self) -> dict[str, np.ndarray]:
+        """The `fee`, `slippage` and `value` of each fill, without the cost of making `fills`."""
+        log, rows = self._log, self._log.fills
+        size = rows["units"] * log.extra("scale")
+        slippage, value = size * (rows["price"] - rows["quote"]), size * (rows["price"] + log.extra("offset"))
+        return {"fee": rows["fee"], "slippage": np.abs(slippage), "value": np.abs(value)}
+
     @cached_property
     def fills(self) -> pd.DataFrame:
         log, rows = self._log, self._log.fills
-        size = rows["units"] * log.extra("scale")
         return self._table(
             rows,
             time=self._fill_times,
-            **{name: rows[name] for name in ("units", "price", "fee")},
-            slippage=np.abs(size * (rows["price"] - rows["quote"])),
-            value=np.abs(size * (rows["price"] + log.extra("offset"))),
+            **{name: rows[name] for name in ("units", "price")},
+            **self.fill_amounts(),
             order=np.maximum(rows["order"], NO_ORDER),
             reason=_texts(REASONS, rows["reason"]),
             position=rows["position"],
             tag=_texts(log.texts, log.tags),
         )
 
-    @cached_property
-    def trades(self) -> pd.DataFrame:
-        """From flat to flat. An open trade is marked at the last close, and has no `exit_time`."""
+    def trade_columns(self) -> dict[str, Any]:
+        """The columns of `trades`, with numbers for its texts: cheaper than the table."""
         columns = trade_columns(self._log, self._holdings.splits, len(self.times) - 1)
         times = {
-            "asset": _texts(self.assets, columns.pop("asset")),
+            "asset": columns.pop("asset"),
             "entry_time": self._fill_times[columns.pop("first_fill")],
             "exit_time": self._fill_times[columns.pop("last_fill")].where(~columns["is_open"]),
         }
-        texts = {name: _texts(self._log.texts, columns[name]) for name in ("tag", "exit_tag")}
-        return pd.DataFrame(times | columns | texts | {"exit_reason": _texts([*REASONS, ""], columns["exit_reason"])})
+        return times | columns
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """From flat to flat. An open trade is marked at the last close, and has no `exit_time`."""
+        columns, tags = self.trade_columns(), self._log.texts
+        texts = {"asset": self.assets, "tag": tags, "exit_tag": tags, "exit_reason": [*REASONS, ""]}
+        return pd.DataFrame(columns | {name: _texts(own, columns[name]) for name, own in texts.items()})
 
     @cached_property
     def orders(self) -> pd.DataFrame:

@@ -56,10 +56,6 @@ def backtest(
     return result
 
 
-def row_of(name: str, moment: Moment, feed: Feed, default: int) -> int:
-    return feed.row_of(name, moment, default)
-
-
 class Backtester:
     """Candles and settings, checked once, for any number of runs. It takes the keywords of `backtest`."""
 

@@ -3,7 +3,6 @@
 Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). NaN stands for a price that is not set.
 """
 
-from tapewalk.engine.core.codes import NEVER  # noqa: F401
 from tapewalk.engine.core.logs import Label, RunLog
 from tapewalk.jit.structs import Pointer, Vector, struct
 

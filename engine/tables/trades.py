@@ -14,8 +14,9 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
     A trade's units and prices are those of its last candle. Reasons and tags are numbers, and `first_fill` and
     `last_fill` are rows of the log.
     """
-    turn = np.argsort(log.fills["asset"], kind="stable")
-    fills = log.fills[turn]
+    is_sorted = len(log.last) == 1  # one asset's fills and trades are in order already
+    turn: Any = slice(None) if is_sorted else np.argsort(log.fills["asset"], kind="stable")
+    fills = log.fills if is_sorted else log.fills.take(turn)
     is_roll = fills["reason"] == ROLL
     ends = (fills["position"] == 0) & ~is_roll
     ends[:-1] |= fills["asset"][:-1] != fills["asset"][1:]
@@ -26,12 +27,17 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
     def total(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, first) if len(first) else values
 
+    def at_end(name: str) -> np.ndarray:
+        return log.last[name][asset]  # type: ignore[no-any-return]
+
     def carried(name: str) -> np.ndarray:
         """What came between the fills, and for an open trade since the last."""
-        return total(log.extra(name)[turn]) + np.where(is_open, at_end[name], 0)  # type: ignore[no-any-return]
+        between = total(log.extra(name)[turn]) if len(log.extras) else 0.0
+        return between + np.where(is_open, at_end(name), 0)  # type: ignore[no-any-return]
 
-    asset, left, units, scale = fills["asset"][last], fills["position"][last], fills["units"], log.extra("scale")[turn]
-    is_open, at_end, points = left != 0, log.last[asset], units * fills["price"]
+    units, prices, scale = fills["units"].copy(), fills["price"].copy(), log.extra("scale")[turn]
+    asset, left = fills["asset"][last], fills["position"][last]
+    is_open, points = left != 0, units * prices
     exit_rows = np.where(is_open, last_row, fills["candle"][last])
     shares = units
     if splits is not None:
@@ -39,10 +45,10 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
         shares, left = units * growth, left * growth[last]
     adds = (units * fills["position"] > 0) & ~is_roll
     entered, paid = total(shares * adds), total(points * adds)
-    marked = left * at_end["price"]
+    marked = left * at_end("price")
     charges = total(fills["fee"]) + carried("financing")
-    pnl = marked * at_end["scale"] - total(points * scale) - charges + carried("income")
-    invested = total(np.abs(units * (fills["price"] + log.extra("offset")[turn])) * scale * adds)
+    pnl = marked * at_end("scale") - total(points * scale) - charges + carried("income")
+    invested = total(np.abs(units * (prices + log.extra("offset")[turn])) * scale * adds)
     is_ambiguous = np.zeros(len(fills), np.int64)
     is_ambiguous[log.ambiguous_fills] = 1
     columns = {
@@ -52,16 +58,18 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
         "exit_price": (marked - total(points * ~(adds | is_roll))) / entered,
         "pnl": pnl,
         "return": np.divide(pnl, invested, out=np.full(len(pnl), np.nan), where=invested > 0),
-        "costs": charges + total(units * (fills["price"] - fills["quote"]) * scale),
+        "costs": charges + total(units * (prices - fills["quote"]) * scale),
         "is_open": is_open,
         "exit_reason": np.where(is_open, len(REASONS), fills["reason"][last]),
         "entry_index": fills["candle"][first],
         "exit_index": exit_rows,
-        "tag": log.tags[turn[first]],
-        "exit_tag": np.where(is_open, 0, log.tags[turn[last]]),
-        "ambiguous": (total(is_ambiguous[turn]) > 0) | (is_open & at_end["is_ambiguous"]),
-        "first_fill": turn[first],
-        "last_fill": turn[last],
+        "tag": log.tags[turn][first],
+        "exit_tag": np.where(is_open, 0, log.tags[turn][last]),
+        "ambiguous": (total(is_ambiguous[turn]) > 0) | (is_open & at_end("is_ambiguous")),
+        "first_fill": first if is_sorted else turn[first],
+        "last_fill": last if is_sorted else turn[last],
     }
+    if is_sorted:
+        return columns
     by_entry = np.argsort(turn[first])
     return {name: values[by_entry] for name, values in columns.items()}
