@@ -39,7 +39,10 @@ def _view(store: Store, runs: list[NamedResult], in_money: bool) -> Chart:
         below: Chart = style | shade | {"line": style["line"] | {"width": 1.2}, "yaxis": "y2", "showlegend": False}
         traces.append(line(store, track.times, track.drawdown, points, **below))
         if (lost := np.flatnonzero(values <= (0 if in_money else -1))[:1]).size:
-            cross: Chart = {"marker": {"symbol": "x", "size": 10, "color": colour(place)}, "hovertemplate": "lost everything"}
+            cross: Chart = {
+                "marker": {"symbol": "x", "size": 10, "color": colour(place)},
+                "hovertemplate": "lost everything",
+            }
             traces.append(line(store, track.times[lost], values[lost], 1, showlegend=False, **own, **cross))
     money = {"title": {"text": "Account's equity"}, "hoverformat": ",.2f", "tickformat": ",.9~r"}
     percent = {"title": {"text": basis_label("return", runs)}, "hoverformat": ",.2%", "tickformat": ",.4~%"}

@@ -21,14 +21,9 @@ def _spread_rows(size: int, count: int) -> Integers:
     return np.arange(size - 1, -1, -max(-(-size // max(count, 1)), 1))[::-1]
 
 
-def _weights(record: "Record") -> Floats:
-    values = (record.position * record.candles["close"].ffill()).fillna(0.0) * record._multipliers
-    return np.asarray(values.div(record.equity.where(record.equity > 0), axis=0).fillna(0.0))
-
-
 def weights_chart(store: Store, record: "Record", points: int) -> tuple[Chart, str]:
     """The chart and its caption: stacked weights while each asset can have a colour, else a heat map."""
-    weights = _weights(record)
+    weights = record.weights.to_numpy()
     sizes = np.abs(weights).sum(axis=0)
     held = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     is_map = len(held) > len(COLOURS)
@@ -73,7 +68,7 @@ def _heat_map(store: Store, times: Chart, names: list[str], weights: Floats) -> 
 
 def snapshots(store: Store, record: "Record", budget: int) -> tuple[dict[str, Any], str]:
     """Units and weights at every close, or at as many as fit in about `budget` bytes, and a caption that says which."""
-    units, weights = record.position.to_numpy(), _weights(record)
+    units, weights = record.position.to_numpy(), record.weights.to_numpy()
     held = np.flatnonzero(units.any(axis=0))
 
     def tables(rows: Integers) -> list[Floats]:

@@ -155,7 +155,7 @@ class _Page:
 
     def strategy(self, run: NamedResult, place: int) -> dict[str, Any]:
         record, before = run.record, self.store.size
-        trades = tables.trades(run, self.rows)
+        trades, by_tag = tables.trades(run, self.rows), summary.tag_table(run)
         portfolio = self.portfolio(run, place) if record.is_portfolio else None
         budget = self.chart_bytes - (self.store.size - before)
         curves = charts.learning_curves(self.store, run, place, self.points)
@@ -172,6 +172,7 @@ class _Page:
             "drawdowns": tables.drawdowns(run),
             "histogram": self.add(charts.trade_histogram(record.trades)),
             "trades": trades,
+            "tags": None if by_tag is None else tables.of_frame(by_tag, self.rows),
             "rejections": tables.rejections(run) if record.rejection_count else None,
             "curves": [(title, hint, self.add(chart)) for title, hint, chart in curves],
         }

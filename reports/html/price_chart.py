@@ -23,6 +23,7 @@ TEXT_BYTES = 450  # what a chart's own JSON and its entry in the menu weigh, cou
 _FEWEST_BARS = 40
 _MOST_LINES = 12
 _MOST_PANELS = 4
+_MOST_TAGS = 500
 _MARGIN = 20  # candles around an asset's trades
 _FILL_BYTES = 22
 _SMALLEST_CANDLES, _SMALLEST_LINE = 32 * _FEWEST_BARS, 8 * _FEWEST_BARS + 70  # in bytes
@@ -60,8 +61,7 @@ class PriceCharts:
         self._columns = {asset: column for column, asset in enumerate(record.assets)}
         tables = [*(record.candles[field] for field in ("open", "high", "low", "close")), record.position]
         self._tables = [table.to_numpy(np.float64).reshape(len(table), -1) for table in tables]
-        codes, reasons = pd.factorize(fills["reason"])
-        self._reasons = [label(formatting.reason(reason)) for reason in reasons]
+        codes, self._reasons = _reasons(fills)
         numbers = {name: fills[name] for name in ("price", "units", "value", "position")}
         self._fills = _Log(
             record, fills, candle=record.fill_rows, reason=codes, time=wall_clock(fills["time"]), **numbers
@@ -117,6 +117,16 @@ class PriceCharts:
             "kind": store.numbers(2 * codes + (fills["position"] * fills["units"] <= 0)),  # plus 1 for an exit
             "reasons": [self._reasons[code] for code in used],
         }
+
+
+def _reasons(fills: pd.DataFrame) -> tuple[Integers, list[str]]:
+    """Each fill's place in a list of texts such as "limit order: first target". Only the latest tags are kept."""
+    reason_codes, reasons = pd.factorize(fills["reason"])
+    tag_codes, latest = pd.factorize(fills["tag"].iloc[::-1])
+    tags = ["", *latest[:_MOST_TAGS]]
+    tag_codes = np.where(tag_codes < _MOST_TAGS, tag_codes + 1, 0)[::-1]
+    codes, pairs = pd.factorize(reason_codes * len(tags) + tag_codes)
+    return codes, [label(formatting.reason(reasons[pair // len(tags)], tags[pair % len(tags)])) for pair in pairs]
 
 
 def _fit(lines: list[Line], fills: dict[str, Any], room: int, shares_times: bool) -> tuple[slice, Buckets]:

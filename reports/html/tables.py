@@ -91,7 +91,9 @@ def trades(run: NamedResult, limit: int) -> HtmlTable:
         rows = np.unique(np.concatenate([ranked[:ends], ranked[-ends:], rows[2 * ends - limit :]]))
         caption = f"Of {len(pnl):,} trades, the {ends} best, the {ends} worst and the latest {limit - 2 * ends}."
     shown, moves = record.trades.iloc[rows], run.stats.excursions.iloc[rows]
-    write, is_open = formatting.time_writer(record.times), shown["is_open"].to_numpy(bool)
+    times = [record.times[:100], shown["entry_time"], shown["exit_time"].dropna()]  # fills may fall inside candles
+    write = formatting.time_writer(pd.DatetimeIndex(pd.concat(map(pd.Series, times))))
+    is_open = shown["is_open"].to_numpy(bool)
     columns = {
         "No.": _numbers(rows + 1, formatting.count),
         "Asset": _texts(shown["asset"]),
@@ -106,16 +108,21 @@ def trades(run: NamedResult, limit: int) -> HtmlTable:
         "Worst": _numbers(np.fmin(moves["worst"], shown["return"]), formatting.percent),
         "Best": _numbers(np.fmax(moves["best"], shown["return"]), formatting.percent),
         "Ended by": _texts(
-            "still open" if held else formatting.reason(reason)
-            for held, reason in zip(is_open, shown["exit_reason"], strict=True)
+            "still open" if held else formatting.reason(reason, tag)
+            for held, reason, tag in zip(is_open, shown["exit_reason"], shown["exit_tag"], strict=True)
         ),
     }
     if not record.is_portfolio:
         del columns["Asset"]
+    if (shown["tag"] != "").any():
+        columns["Tag"] = _texts(shown["tag"], formatting.short)
+    if doubtful := int(record.trades["ambiguous"].sum()):
+        columns["Ambiguous"] = [Cell("yes", tone="doubt") if met else Cell("no") for met in shown["ambiguous"]]
+        caption += f" {formatting.counted(doubtful, 'trade')} met an ambiguous candle, where the worst is assumed."
     spans = zip(shown["asset"], shown["entry_index"], shown["exit_index"], strict=True)
     links = [{"asset": plain(asset), "from": first, "to": last} for asset, first, last in spans]
     caption += " Worst and Best are the furthest price moves from the first fill, or the Return where that is further."
-    return _table(columns, ["No.", "Asset", "Side", "Entry", "Exit", "Ended by"], caption, links)
+    return _table(columns, ["No.", "Asset", "Side", "Entry", "Exit", "Ended by", "Tag", "Ambiguous"], caption, links)
 
 
 def assets(run: NamedResult, limit: int) -> HtmlTable:
@@ -160,10 +167,10 @@ def correlation(runs: list[NamedResult]) -> HtmlTable:
     return HtmlTable(["", *(run.name for run in runs)], rows)
 
 
-def of_frame(frame: pd.DataFrame) -> HtmlTable:
+def of_frame(frame: pd.DataFrame, limit: int = _MOST_ROWS) -> HtmlTable:
     """A caller's table. Its index is shown unless it is just unnamed row numbers."""
-    caption = f"The first {_MOST_ROWS:,} of {len(frame):,} rows." if len(frame) > _MOST_ROWS else ""
-    frame = frame.head(_MOST_ROWS)
+    caption = f"The first {limit:,} of {len(frame):,} rows." if len(frame) > limit else ""
+    frame = frame.head(limit)
     index = frame.index
     levels = [] if index.name is None and index.dtype.kind in "iu" else range(index.nlevels)
     parts = [(index.names[level] or "", pd.Series(index.get_level_values(level))) for level in levels]

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from page_actions import EQUITY, TAPE, click, hover, point_at, press, rows, texts, tooltip
+from page_actions import EQUITY, TAPE, click, hover, point_at, press, rows, texts, tooltip, traces
 from pytest import approx
 
 from tapewalk import Strategy, backtest, read_candles, sweep, walk_forward
@@ -152,6 +152,8 @@ class Stopped(Strategy):
 def test_a_trade_stopped_on_its_entry_candle(browser, show, follow):
     candles = follow([], [100, 100, (100, 100, 90, 92), 92, 92]).candles
     show(backtest(Stopped(), candles, fee=0.01, compiled=False))
+    stop = traces(browser, TAPE)["stop loss"]
+    assert (stop["x"], stop["y"]) == ([1.5, 2, 2.5, None], [95, 95, 95, None])
     (trade,) = rows(browser, ".trades")
     assert (trade["Return"], trade["Worst"], trade["Ended by"]) == ("-6.95%", "-6.95%", "stop loss")  # 5 + 1 + 0.95
 
