@@ -2,7 +2,7 @@
 
 import math
 
-from tapewalk.engine.core.codes import LIQUIDATION, RUIN, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
+from tapewalk.engine.core.codes import EPSILON, LIQUIDATION, RUIN, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
 from tapewalk.engine.core.prices import real_price
 from tapewalk.engine.core.state import Asset, Exits, PositionExits, State
 from tapewalk.engine.core.tolerances import nearer, on_tick, side_of
@@ -102,6 +102,21 @@ def isolated_level(state: State, asset: Asset) -> float:
 def cross_margin(state: State) -> float:
     """The share of gross exposure that the whole account's equity must stay above."""
     return 0.0 if state.rules.is_isolated else state.rules.maintenance_margin
+
+
+@routine(inline=True)
+def can_lose_more_than_it_cost(asset: Asset) -> bool:
+    return asset.position < 0 or (asset.is_contract and asset.position > 0)
+
+
+@routine(inline=True)
+def trades_on_credit(state: State) -> bool:
+    return state.account.cash < -EPSILON * state.account.equity or state.rules.is_isolated
+
+
+@routine(inline=True)
+def can_be_forced_out(state: State, asset: Asset) -> bool:
+    return can_lose_more_than_it_cost(asset) or trades_on_credit(state)
 
 
 @routine

@@ -5,8 +5,8 @@ Most candles are such. This step is compiled together with `on_candle`, so that 
 
 from tapewalk.engine.core.codes import MARKET, OPEN, WEIGHT
 from tapewalk.engine.core.fills import fill_order, remainder
-from tapewalk.engine.core.ledger import mark_at_close, record_equity, revalue
-from tapewalk.engine.core.matching.bands import can_lose_more_than_it_cost, may_trigger, trades_on_credit
+from tapewalk.engine.core.ledger import mark_at_close, open_lone_asset, record_equity
+from tapewalk.engine.core.matching.bands import may_trigger, watch_lone_position
 from tapewalk.engine.core.matching.candle import match_close, match_inside
 from tapewalk.engine.core.matching.open_close import AT_THE_OPEN, hold_auction
 from tapewalk.engine.core.prices import can_trade
@@ -54,11 +54,12 @@ def _fill_lone_request(state: State) -> None:
     if state.orders[order_id].kind == WEIGHT:
         hold_auction(state, AT_THE_OPEN)
     else:
-        revalue(state, True)
+        open_lone_asset(state, asset)
         fill_order(state, order_id)
     state.admitted = state.orders.count
     state.requested = asset.unsettled = False
-    if state.watched or can_lose_more_than_it_cost(asset) or trades_on_credit(state):
+    watch_lone_position(state, asset)
+    if may_trigger(state, state.now):
         _match_exposed(state)
 
 

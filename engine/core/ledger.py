@@ -100,6 +100,15 @@ def revalue(state: State, at_open: bool) -> None:
     account.equity, account.gross, account.used = equity, gross, used
 
 
+@routine(inline=True)
+def open_lone_asset(state: State, asset: Asset) -> None:
+    """`revalue` at the open, for an account of one asset that is known to have a plain candle."""
+    account, size = state.account, abs(asset.position)
+    asset.price = asset.candles.prices.open[state.now]
+    account.equity = account.cash + position_value(asset)
+    account.gross, account.used = size * unit_exposure(asset), size * unit_load(state, asset)
+
+
 @routine
 def move_price(account: Account, asset: Asset, price: float) -> None:
     change = price - asset.price

@@ -34,15 +34,10 @@ class Order:
     asset: int
     kind: int
     status: int
-    placed: int  # its turn among all orders and targets
-    candle: int  # when it was placed
-    asked: float  # units, a position or a weight
-    units: float  # still to fill; for a target, the position wanted
+    deadline: int  # it expires once its asset has had this many candles
     limit: float
-    exits: int  # its place in `State.exits`, counted from 1
-    tag: int
-    sibling: int  # the next in its ring of orders that cancel each other
-    follower: int  # its asset's next order, if that was placed in the same candle
+    side: float
+    units: float  # still to fill; for a target, the position wanted
     has_filled: bool  # at least in part
     silent: bool  # no hook asked for it, and none is told of its fills
     reduce_only: bool
@@ -51,8 +46,13 @@ class Order:
     may_reduce: bool  # an entry placed before it can make it an order against the position
     is_dormant: bool  # reduce-only, and waiting for an entry
     fits_position: bool  # it was no larger than the position when it was placed against it
-    deadline: int  # it expires once its asset has had this many candles
-    side: float
+    exits: int  # its place in `State.exits`, counted from 1
+    tag: int
+    sibling: int  # the next in its ring of orders that cancel each other
+    follower: int  # its asset's next order, if that was placed in the same candle
+    placed: int  # its turn among all orders and targets
+    candle: int  # when it was placed
+    asked: float  # units, a position or a weight
     stop: float
     bill: int  # its place in `State.bills`, counted from 1
     older: int  # the next in its asset's list of orders that may be open

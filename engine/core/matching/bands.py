@@ -3,7 +3,16 @@
 import math
 
 from tapewalk.engine.core.codes import EPSILON, EXIT_LIMIT, EXIT_STOP, LIMIT, OPEN, STOP
-from tapewalk.engine.core.exits import cross_margin, isolated_level, log_levels, own_stop
+from tapewalk.engine.core.exits import (
+    can_be_forced_out,
+    can_lose_more_than_it_cost,
+    cross_margin,
+    forced_exit,
+    isolated_level,
+    log_levels,
+    own_stop,
+    trades_on_credit,
+)
 from tapewalk.engine.core.ledger import position_value, unit_exposure
 from tapewalk.engine.core.order_book import nearest_level
 from tapewalk.engine.core.prices import leaves_band, real_price
@@ -24,19 +33,26 @@ def _narrow(asset: Asset, level: float, direction: float) -> None:
         asset.floor = nearer(asset.floor, edge, direction)
 
 
+@routine(inline=True)
+def _watch_books(state: State, asset: Asset, limits: int, stops: int) -> None:
+    _narrow(
+        asset, nearer(nearest_level(state, asset, limits, 1.0), nearest_level(state, asset, stops, -1.0), -1.0), -1.0
+    )
+    _narrow(asset, nearer(nearest_level(state, asset, limits, -1.0), nearest_level(state, asset, stops, 1.0), 1.0), 1.0)
+
+
 @deferred
 def _watch_levels(state: State, asset: Asset) -> None:
     if asset.entries > asset.market_entries:
-        for direction in (1.0, -1.0):
-            for book in (LIMIT, EXIT_LIMIT):
-                _narrow(asset, nearest_level(state, asset, book, -direction), direction)
-            for book in (STOP, EXIT_STOP):
-                _narrow(asset, nearest_level(state, asset, book, direction), direction)
+        _watch_books(state, asset, LIMIT, STOP)
+    if rarely(asset.exit_entries > 0):
+        _watch_books(state, asset, EXIT_LIMIT, EXIT_STOP)
     if asset.exits.is_set:
         side = side_of(asset.position)
         _narrow(asset, own_stop(asset)[0], -side)
         _narrow(asset, nearer(asset.exits.take_profit, asset.exits.peak, side), side)
-    log_levels(state, asset)
+    if asset.exits.is_set or asset.exits.is_logged:
+        log_levels(state, asset)
 
 
 @deferred
@@ -63,14 +79,12 @@ def _watch_margin(state: State) -> None:
 
 
 @routine(inline=True)
-def can_lose_more_than_it_cost(asset: Asset) -> bool:
-    return asset.position < 0 or (asset.is_contract and asset.position > 0)
-
-
-@routine(inline=True)
-def trades_on_credit(state: State) -> bool:
-    rules, account = state.rules, state.account
-    return account.cash < -EPSILON * account.equity or rules.is_isolated
+def watch_lone_position(state: State, asset: Asset) -> None:
+    """`watch_all` for an account of one asset that has neither orders nor exits, and has just been valued."""
+    asset.floor, asset.ceiling = -math.inf, math.inf
+    asset.watched = state.watched = state.exposed = asset.position != 0 and can_be_forced_out(state, asset)
+    if asset.watched:
+        _narrow(asset, forced_exit(state, asset)[0], -side_of(asset.position))
 
 
 @routine(inline=True)

@@ -6,7 +6,7 @@ The price is taken to go first to the side that hurts the position (down, when f
 import math
 
 from tapewalk.engine.core.codes import EXIT_LIMIT, EXIT_STOP, LIMIT, OPEN, RUIN, STOP, TAKE_PROFIT
-from tapewalk.engine.core.exits import forced_exit, own_stop, raise_peak, trailing_stop
+from tapewalk.engine.core.exits import can_be_forced_out, forced_exit, has_exits, own_stop, raise_peak, trailing_stop
 from tapewalk.engine.core.fills import close_position, execute, liquidity
 from tapewalk.engine.core.ledger import buying_power, move_price
 from tapewalk.engine.core.margin import ruin
@@ -40,7 +40,7 @@ def _close(state: State, asset: Asset, side: float) -> float:
     return columns_for(asset, side).close[row_on_tape(state, asset)]
 
 
-@routine(inline=False)
+@routine
 def _go_to(state: State, asset: Asset, side: float, level: float) -> None:
     # A level counts as touched from a hair outside the candle, but nothing trades there.
     level = min(max(level, _extreme(state, asset, side, -1.0)), _extreme(state, asset, side, 1.0))
@@ -49,14 +49,17 @@ def _go_to(state: State, asset: Asset, side: float, level: float) -> None:
         asset.bid, asset.ask = (asset.bid, level) if side > 0 else (level, asset.ask)
 
 
-@routine(inline=False)
+@routine(inline=True)
 def _exit_reached(state: State, asset: Asset, direction: float) -> tuple[float, int]:
-    """The level (or NaN) and the reason of the first exit that the candle reaches in a direction.
+    """The level (or NaN) and the reason of the first exit that the candle reaches in a direction."""
+    if asset.position != 0 and (has_exits(asset) or state.exposed or can_be_forced_out(state, asset)):
+        return _first_exit(state, asset, direction)
+    return math.nan, STOP
 
-    Reduce-only orders are exits like the position's own. Their reason is their kind.
-    """
-    if asset.position == 0:
-        return math.nan, STOP
+
+@routine(inline=False)
+def _first_exit(state: State, asset: Asset, direction: float) -> tuple[float, int]:
+    """Reduce-only orders are exits like the position's own. Their reason is their kind."""
     exits, side = asset.exits, -side_of(asset.position)
     extreme = _extreme(state, asset, side, direction)
     if direction == side:
