@@ -32,7 +32,7 @@ class OpaqueMomentum(Momentum):
     """Its `prepare` cannot be proved causal, so the look-ahead check runs it again on prefixes."""
 
     def prepare(self, candles):
-        self.average = sma(np.asarray(candles.close), 30)
+        self.average = sma(candles.close.to_numpy()[0:], 30)
 
 
 class SignalMomentum(Strategy):
@@ -41,7 +41,7 @@ class SignalMomentum(Strategy):
     def prepare(self, candles):
         import talib
 
-        self.rising = candles.close > talib.SMA(candles.close, 30) + 1e-5
+        self.rising = candles.close > talib.SMA(candles.close.to_numpy()[0:], 30) + 1e-5
 
     def on_candle(self, market):
         market.target(4 if self.rising[-1] else 0)

@@ -23,8 +23,9 @@ class Orders(Strategy):
     shares: tuple = ()  # by candle, what splits have made of one share, in which the table is written
 
     def prepare(self, candles):
-        self.rows = np.array(self.table, float).reshape(1, -1, 11)
-        self.splits = np.array([[[*self.shares, *[1.0] * 200]]])
+        # Padded, so that neither array is about as long as the candles and taken for a series.
+        self.rows, self.size = np.append(np.ravel(self.table), np.zeros(999)), len(self.table)
+        self.splits = np.array([*self.shares, *[1.0] * 999])
         self.last, self.split = 0, 1.0
 
     def level(self, asset, offset):
@@ -32,8 +33,9 @@ class Orders(Strategy):
         return price if offset != 0 and (price > 0 or self.signed) else None
 
     def on_candle(self, market):
-        self.split = self.splits[0, 0, market.index]
-        for row in self.rows[0]:
+        self.split = self.splits[market.index]
+        for start in range(self.size):
+            row = self.rows[11 * start : 11 * start + 11]
             asset = market.assets[self.names[int(row[ASSET]) % len(self.names)]]
             if row[CANDLE] == market.index:
                 self.act(asset, row)

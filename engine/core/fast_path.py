@@ -4,7 +4,7 @@ Most candles are such. This step is compiled together with `on_candle`, so that 
 """
 
 from tapewalk.engine.core.codes import MARKET, OPEN, WEIGHT
-from tapewalk.engine.core.fills import fill_order, remainder
+from tapewalk.engine.core.fills import fill_if_simple, fill_order, remainder
 from tapewalk.engine.core.ledger import mark_at_close, open_lone_asset, record_equity
 from tapewalk.engine.core.matching.bands import may_trigger, watch_lone_position
 from tapewalk.engine.core.matching.candle import match_close, match_inside
@@ -23,18 +23,18 @@ def allow_fast_path(state: State, until: int) -> None:
 
 @routine(inline=True)
 def _lone_request(state: State, asset: Asset) -> int:
-    """The id of the target or the market order without exits, if a hook has asked for just one of them; else -1."""
+    """The id of the target or the market order, if a hook has asked for just one of them; else -1."""
     new_orders = state.orders.count - state.admitted
     if new_orders + (state.orders[0].status == OPEN) != 1:
         return -1
     order_id = state.admitted if new_orders else 0
     order = state.orders[order_id]
     is_ready = order_id == 0 or (order.kind == MARKET and not order.is_dormant and remainder(asset, order) != 0)
-    return order_id if is_ready and order.status == OPEN and order.exits == 0 else -1
+    return order_id if is_ready and order.status == OPEN else -1
 
 
 @deferred
-def _match_exposed(state: State) -> None:
+def _finish_candle(state: State) -> None:
     match_inside(state, True, False)
     if state.checks_margin:
         match_close(state)
@@ -55,12 +55,13 @@ def _fill_lone_request(state: State) -> None:
         hold_auction(state, AT_THE_OPEN)
     else:
         open_lone_asset(state, asset)
-        fill_order(state, order_id)
+        if not fill_if_simple(state, asset, order_id):
+            fill_order(state, order_id)
     state.admitted = state.orders.count
     state.requested = asset.unsettled = False
     watch_lone_position(state, asset)
-    if may_trigger(state, state.now):
-        _match_exposed(state)
+    if state.orders[order_id].exits != 0 or may_trigger(state, state.now):
+        _finish_candle(state)
 
 
 @routine(inline=True, on_disk=True)

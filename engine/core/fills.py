@@ -312,6 +312,23 @@ def execute(state: State, order_id: int, maker: bool) -> bool:
     return True
 
 
+@routine(inline=True)
+def fill_if_simple(state: State, asset: Asset, order_id: int) -> bool:
+    """`execute`, as far as an order without exits or terms is plainly affordable. Says whether that was all of it."""
+    order = state.orders[order_id]
+    if rarely(asset.has_terms or order.reduce_only or order.exits != 0):
+        return False
+    while order.status == OPEN:
+        wanted = remainder(asset, order)
+        side, units = side_of(wanted), abs(wanted)
+        if wanted * asset.position < 0:
+            units = min(units, abs(asset.position))
+        elif rarely(units == 0 or _shortfall(state, asset, order, side, units, False) > 0):
+            return False
+        _fill(state, asset, order_id, side, units, False)
+    return True
+
+
 @deferred
 def _protect_entry(state: State, order_id: int, price: float, was_flat: bool, maker: bool) -> None:
     """Make the exits of an order that has added live at once. `maker` is a limit entry inside the candle."""

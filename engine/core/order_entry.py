@@ -26,6 +26,7 @@ from tapewalk.engine.core.state import Asset, Exits, Order, State
 from tapewalk.errors import OrderError, StrategyError
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
+from tapewalk.jit.lazy_linking import deferred
 from tapewalk.jit.structs import append
 
 Terms = tuple[float, float, float, int, bool]  # limit, stop, expires, oco, at_close
@@ -43,7 +44,7 @@ def sole(asset: Asset) -> Asset:
     return asset
 
 
-@routine
+@routine(inline=True)
 def _positive(value: float | None, bound: float, message: str) -> float:
     """A number between 0 and `bound`, or 0 for None."""
     if value is None:
@@ -53,7 +54,7 @@ def _positive(value: float | None, bound: float, message: str) -> float:
     return value * 1.0
 
 
-@routine
+@routine(inline=True)
 def _price(asset: Asset, value: float | None, message: str) -> float:
     """A finite price, above 0 unless it is a contract's; or NaN for None."""
     if value is None:
@@ -63,7 +64,7 @@ def _price(asset: Asset, value: float | None, message: str) -> float:
     return value * 1.0
 
 
-@routine
+@routine(inline=True)
 def checked_exits(
     asset: Asset,
     stop_loss: float | None,
@@ -104,16 +105,18 @@ def _name_exits(named: Exits, values: ExitValues, tag: int) -> None:
         named.trail_pct, named.trail_tag = values[4], tag
 
 
-@routine
-def _give_exits(state: State, order: Order, values: ExitValues, tag: int) -> None:
+@deferred
+def _give_exits(
+    state: State, order: Order, stop: float, stop_pct: float, profit: float, profit_pct: float, trail: float, tag: int
+) -> None:
     if order.exits == 0:
         _new_exits(state)
         order.exits = state.exits.count
-    _name_exits(state.exits[order.exits - 1], values, tag or order.tag)
+    _name_exits(state.exits[order.exits - 1], (stop, stop_pct, profit, profit_pct, trail), tag or order.tag)
     state.assets[order.asset].has_pending_exits = True
 
 
-@routine
+@routine(inline=True)
 def order_slot(state: State, order_id: float | None) -> int:
     """The id of an order that was placed, or NO_ORDER for what a strategy holds before it has one: None, 0 or -1."""
     if order_id is None:
@@ -123,7 +126,7 @@ def order_slot(state: State, order_id: float | None) -> int:
     return max(int(order_id * 1), NO_ORDER)
 
 
-@routine
+@routine(inline=True)
 def checked_terms(
     state: State,
     asset: Asset,
@@ -168,14 +171,41 @@ def _join_lists(state: State, asset: Asset, order_id: int) -> None:
     if target.status == OPEN and target.candle == state.now and target.follower == NO_ORDER:
         target.follower = order_id
     asset.last_order = order_id
-    if order.side * asset.position < 0:
+    # A market order comes before any exit, unless volume or a liquidation holds it up.
+    if order.side * asset.position < 0 and (order.kind != MARKET or asset.has_terms or state.rules.is_isolated):
         add_reducer(state, asset, order_id)
-    elif order.reduce_only:
+
+
+@deferred
+def _add_order(state: State, asset: Asset, side: float, units: float, kind: int) -> None:
+    order_id, order = state.orders.count, append(state.orders)
+    order.asset, order.side, order.asked, order.units, order.kind = asset.number, side, units, units, kind
+    order.status, order.deadline, order.may_reduce = OPEN if units > 0 else EMPTY, NEVER, True
+    _take_turn(state, order)
+    _join_lists(state, asset, order_id)
+    asset.unsettled |= kind == MARKET
+
+
+@deferred
+def _link_to(state: State, order_id: int, other: int) -> None:
+    order = state.orders[order_id]
+    order.sibling, state.orders[other].sibling = state.orders[other].sibling or other, order_id
+    if order.status == OPEN and state.orders[other].status == FILLED:
+        order.status = BY_OCO
+
+
+@deferred
+def _make_reduce_only(state: State, asset: Asset, order_id: int) -> None:
+    order = state.orders[order_id]
+    order.reduce_only = True
+    if order.side * asset.position >= 0:
         order.is_dormant = True
         asset.dormant_orders += 1
+    elif order.may_reduce:
+        add_reducer(state, asset, order_id)
 
 
-@routine
+@routine(inline=True)
 def place(
     state: State, asset: Asset, side: float, units: float, terms: Terms, options: Options, exits: ExitValues
 ) -> int:
@@ -183,30 +213,27 @@ def place(
     limit, stop, expires, other, at_close = terms
     reduce_only, cut_to_fit, tag = options
     kind = STOP if not math.isnan(stop) else LIMIT if not math.isnan(limit) else MARKET
+    has_exits, order_id = _names_any(exits), state.orders.count
     if not 0 <= units < math.inf:
         refuse(OrderError, "units must be finite and not negative, not {}; sell() takes a positive size too", units)
-    if expires % 1 != 0:
+    if expires > 0 and expires % 1 != 0:
         refuse(OrderError, "expires must be a whole number of candles, not {}", expires)
     if at_close and kind != MARKET:
         refuse(OrderError, "an at_close order takes no limit or stop", 0)
-    if reduce_only and _names_any(exits):
+    if reduce_only and has_exits:
         refuse(OrderError, "a reduce_only order opens no position, so it takes no exits; give them to the entry", 0)
-    order_id, other_status = state.orders.count, status_of(state, other)
-    order = append(state.orders)
-    order.asset, order.side, order.asked, order.units = asset.number, side, units, units
-    order.kind, order.limit, order.stop = AT_CLOSE if at_close else kind, limit, stop
-    order.reduce_only, order.cut_to_fit, order.tag = reduce_only, cut_to_fit, tag
-    order.deadline = asset.seen + int(min(expires, NEVER)) if expires > 0 else NEVER
-    order.status = EMPTY if units == 0 else BY_OCO if other_status == FILLED else OPEN
-    order.may_reduce = not _names_any(exits)
-    if not order.may_reduce:
-        _give_exits(state, order, exits, tag)
+    _add_order(state, asset, side, units, AT_CLOSE if at_close else kind)
+    order = state.orders[order_id]
+    order.limit, order.stop, order.cut_to_fit, order.tag = limit, stop, cut_to_fit, tag
+    if expires > 0:
+        order.deadline = asset.seen + int(min(expires, NEVER))
+    if has_exits:
+        order.may_reduce = False
+        _give_exits(state, order, exits[0], exits[1], exits[2], exits[3], exits[4], tag)
     if other != NO_ORDER:
-        order.sibling = state.orders[other].sibling or other
-        state.orders[other].sibling = order_id
-    _take_turn(state, order)
-    _join_lists(state, asset, order_id)
-    asset.unsettled |= order.kind == MARKET
+        _link_to(state, order_id, other)
+    if reduce_only:
+        _make_reduce_only(state, asset, order_id)
     return order_id
 
 
@@ -271,11 +298,11 @@ def _pass_exits_on(state: State, asset: Asset, order: Order, values: ExitValues,
     if order.status != OPEN or order.reduce_only:
         return
     if asset.position == 0:
-        _give_exits(state, order, values, tag)
+        _give_exits(state, order, values[0], values[1], values[2], values[3], values[4], tag)
     elif side * asset.position < 0 and (order.kind == MARKET or order.kind >= TARGET):
         stop_loss = values[0] if side * (asset.price - values[0]) > 0 else math.nan
         take_profit = values[2] if side * (values[2] - asset.price) > 0 else math.nan
-        _give_exits(state, order, (stop_loss, values[1], take_profit, values[3], values[4]), tag)
+        _give_exits(state, order, stop_loss, values[1], take_profit, values[3], values[4], tag)
 
 
 @routine

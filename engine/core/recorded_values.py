@@ -62,7 +62,7 @@ def tag_number(state: State, tag: str | None) -> int:
     return _tag_number(state, tag)
 
 
-compiled_as(tag_number)(_tag_number)
+compiled_as(tag_number, inline=True)(_tag_number)
 
 
 @routine

@@ -1,6 +1,7 @@
 """Sessions without a calendar: what the hours of the last few weeks lead one to expect.
 
-Nothing here asks when the next candle comes, so neither an outage nor the end of the data is announced.
+Only on common holidays and regular half days is it asked when the next candle comes, so neither an outage nor the end
+of the data is announced.
 """
 
 import math
@@ -17,6 +18,7 @@ from tapewalk.data.periods import instants_like
 from tapewalk.engine.sessions.holidays import closed_holidays, common_holidays
 
 _WEEKS = 4  # that make a habit
+_FEWEST_HALF_DAYS = 3
 _SLOTS = 288  # hours are told to five minutes
 _SHORTEST_BREAK, _NIGHT = 3, 72  # in slots
 _SAMPLE = 20_000
@@ -131,7 +133,7 @@ class UsualHours:
         return Closes(ends, *pause, next_dates, starts_on_sunday)
 
     def _usual_ends(self, dates: Integers, last_rows: Integers, usual: Any, has_hours: Any) -> Integers:
-        """The latest that each weekday has lately ended, where it `has_hours`; on a common holiday, when it did end."""
+        """The latest that each weekday has lately ended, where it `has_hours`; on a half day, when it did end."""
         ended = self._ticks[last_rows] + self._step
         hours = wall_ticks(instants_like(self._times, ended).tz_convert(self._zone)) - dates * self._day
         expected = np.full(len(dates), hours.max())
@@ -141,7 +143,17 @@ class UsualHours:
                 expected[own] = _recent_max(hours[own])
         ends = np.where(has_hours, ended + expected - hours, ended + 2 * self._day)
         is_half_day = np.isin(dates, common_holidays(dates)) & ~usual.all(axis=1) & (dates < dates[-1])
+        if self._sessions is not None:
+            is_half_day |= self._are_regular_half_days(hours, expected)
         return np.where(is_half_day, ended, ends)
+
+    def _are_regular_half_days(self, hours: Integers, expected: Integers) -> Any:
+        """Which sessions end early at a round hour at which several others do. An outage keeps no such habit."""
+        half_hour = self._day // 48
+        is_early = (hours <= expected - 2 * half_hour) & (hours % half_hour == 0)
+        is_early[-1] = False
+        closes, counts = np.unique(hours[is_early], return_counts=True)
+        return is_early & np.isin(hours, closes[counts >= _FEWEST_HALF_DAYS])
 
     def _pauses(self, dates: Integers) -> tuple[Integers, Integers]:
         """A break for lunch."""

@@ -11,6 +11,7 @@ from numba.extending import lower_getattr_generic, models, register_model
 from tapewalk.jit.native.routines import BoundRoutine, Routine, primitive
 from tapewalk.jit.native.structs import numba_type
 
+_INLINED = ("target", "target_weight", "buy", "sell")  # so that the keywords left out cost nothing
 _CLASSES: dict[str, type] = {}
 _MEMBERS: dict[str, dict[str, Any]] = {}
 
@@ -41,9 +42,7 @@ def member(owner: str, name: str) -> tuple[Routine, bool]:
     function = getattr(found, "fget", None) or getattr(found, "func", None) or found
     if not inspect.isfunction(function):
         raise AttributeError(f"{owner.lower()} has no {name!r}")
-    return Routine(
-        function, on_disk=True, forceinline=function is not found or name in ("target", "target_weight")
-    ), function is found
+    return Routine(function, on_disk=True, forceinline=function is not found or name in _INLINED), function is found
 
 
 @infer_getattr

@@ -11,6 +11,7 @@ from random_orders import (
     CANCEL,
     EXITS,
     LIMIT,
+    LOSS,
     NAMES,
     SELL,
     TARGET,
@@ -84,7 +85,9 @@ def test_compiled_equals_plain_python(table, assets, broker):
 @given(tables((BUY, SELL, TARGET, WEIGHT, CANCEL), (0,), 40), testing.candles(30, 45), brokers, st.booleans())
 def test_lone_requests_fill_as_they_do_in_plain_python(table, candles, broker, is_simple):
     """Compiled hooks take a shortcut through these, which plain ones do not."""
-    table = tuple((*row[:LIMIT], 0, 0, 0, 0, *row[TRAIL:]) for row in table)
+    table = tuple(
+        (*row[:LIMIT], 0, 0, *(row[LOSS:TRAIL] if row[0] % 3 == 0 else (0, 0)), *row[TRAIL:]) for row in table
+    )
     simple = (
         "cash",
         "fee",

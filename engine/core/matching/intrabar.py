@@ -70,9 +70,10 @@ def _first_exit(state: State, asset: Asset, direction: float) -> tuple[float, in
             ordered = nearest_level(state, asset, EXIT_STOP, side)
             if nearer(level, ordered, direction) != level:
                 level, reason = ordered, STOP
-        forced, why = forced_exit(state, asset)
-        if nearer(level, forced, direction) != level:
-            level, reason = forced, why
+        if state.exposed or can_be_forced_out(state, asset):
+            forced, why = forced_exit(state, asset)
+            if nearer(level, forced, direction) != level:
+                level, reason = forced, why
         return (level if touches(extreme, level, direction) else math.nan), reason
     level, reason = exits.take_profit, TAKE_PROFIT
     if rarely(asset.exit_entries > 0):
