@@ -40,13 +40,13 @@ def account_return(record: "Record", candles: int | None = None) -> float:
     return float(growth * equity[-1] / since - 1)
 
 
-def _trade_columns(trades: pd.DataFrame) -> dict[str, Any]:
+def _trade_columns(trades: Any) -> dict[str, Any]:
     days = (trades["exit_time"] - trades["entry_time"]).to_numpy() / pd.Timedelta(days=1).to_timedelta64()
-    return {"days": days, **{name: trades[name].to_numpy() for name in ("is_open", "pnl", "return")}}
+    return {"days": days, **{name: np.asarray(trades[name]) for name in ("is_open", "pnl", "return")}}
 
 
 def trade_figures(record: "Record") -> tuple[float, ...]:
-    return _of_trades(_trade_columns(record.trades))
+    return _of_trades(_trade_columns(record.trade_columns()))
 
 
 def _of_trades(trades: Mapping[str, Any]) -> tuple[float, ...]:
@@ -117,7 +117,7 @@ def _add_leverage(
 
 
 def cost_figures(record: "Record", years: float) -> tuple[float, ...]:
-    fees, slippage, traded = (float(record.fills[name].to_numpy().sum()) for name in ("fee", "slippage", "value"))
+    fees, slippage, traded = (float(amounts.sum()) for amounts in record.fill_amounts().values())
     equity, financing = record.equity_values[record.first_decision :], float(record.financing)
     deposits = 0.0 if record.broker.deposits is None else float(record.deposits.sum())
     final = float(equity[-1])
