@@ -27,7 +27,7 @@ def growth_of(result: Result) -> Floats:
     equity = result.equity_values
     paid_in = result.deposits.reindex(result.times, fill_value=0.0).to_numpy()[1:] if len(result.deposits) else 0.0
     ratios = np.divide(equity[1:] - paid_in, equity[:-1], out=np.ones(len(equity) - 1), where=equity[:-1] > 0)
-    return np.log(np.maximum(ratios, 1e-6))  # type: ignore[no-any-return]
+    return np.log(np.maximum(ratios, 1e-6))
 
 
 def paths_like(growth: Floats, horizons: Integers) -> Floats:

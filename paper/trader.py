@@ -107,7 +107,7 @@ class PaperTrader:
     def step(self) -> int:
         """Look at the source once, and decide at each close that is new. Returns their number."""
         accounts, count = self._accounts, 0
-        arrivals = self._sources.read(accounts and accounts.last_time)
+        arrivals = self._sources.read(None if accounts is None else accounts.last_time)
         if accounts is None:
             self._start(arrivals)
             count = 1
