@@ -30,11 +30,11 @@ def as_candles(frame: Any, *, adjust: bool = True, signed: bool = False, keeps_t
     if not isinstance(frame, pd.DataFrame):
         hint = "; read a file with read_candles" if isinstance(frame, str) or hasattr(frame, "suffix") else ""
         raise DataError(f"candles must be a DataFrame, not {type(frame).__name__}{hint}")
-    if _is_clean(frame, signed):
+    if is_clean(frame, signed):
         return frame
     frame = without_ticker(frame)
     relabelled = _relabelled(frame)
-    if relabelled is not None and _is_clean(relabelled, signed):
+    if relabelled is not None and is_clean(relabelled, signed):
         return relabelled
     if frame.empty:
         raise DataError("there are no candles")
@@ -92,7 +92,7 @@ def _stored(frame: pd.DataFrame, position: int) -> Any:
     return frame._get_column_array(position)  # type: ignore[operator]
 
 
-def _is_clean(frame: pd.DataFrame, signed: bool) -> bool:
+def is_clean(frame: pd.DataFrame, signed: bool) -> bool:
     index, names = frame.index, tuple(frame.columns.tolist())
     if not isinstance(index, pd.DatetimeIndex) or index.tz is None or not _are_clean(names, index.name):
         return False

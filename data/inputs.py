@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.data.adjustments import FACTOR, UNADJUSTED_CLOSE, UNADJUSTED_VOLUME
-from tapewalk.data.candles import as_candles, is_labelled
+from tapewalk.data.candles import as_candles, is_clean, is_labelled
+from tapewalk.data.checks import FIELDS
 from tapewalk.data.portfolio import as_panel, is_portfolio
 from tapewalk.data.readers.formats.arrow import as_pandas
 from tapewalk.errors import DataError, SettingError
@@ -21,6 +22,8 @@ def checked_candles(candles: Any, adjust: bool = True, contracts: bool | Collect
     The prices of `contracts`, which is True for all assets or holds some names, may be zero or negative.
     """
     signed = bool(contracts)
+    if isinstance(candles, pd.DataFrame) and candles.shape[1] == len(FIELDS) and is_clean(candles, signed):
+        return candles
     if not isinstance(candles, pd.DataFrame):
         candles = as_pandas(candles)
     if not adjust:

@@ -84,7 +84,7 @@ class Feed:
         """The prices of `contracts`, all assets or some by name, may be zero or negative."""
         checked = checked_candles(candles, adjust, contracts)
         reordered = checked is not candles and rows_were_moved(candles, checked)
-        frame, adjustments = separate(checked)
+        frame, adjustments = separate(checked) if checked.shape[1] > len(FIELDS) else (checked, None)
         # A shallow copy, so that pandas copies before the caller writes to theirs.
         return cls(frame.copy(deep=False), 0, reordered, FeedExtras(adjustments))
 
@@ -97,7 +97,9 @@ class Feed:
             return self
         candles = {name: prices[:VOLUMES] for name, prices in zip(self.names, self.prices, strict=True)}
         details = details_of(detail, self.times, self.interval, candles)
-        return self._with(self.frame, self.extras._replace(details=details))
+        feed = self._with(self.frame, self.extras._replace(details=details))
+        feed.interval = self.interval
+        return feed
 
     def with_universe(self, universe: Any) -> "Feed":
         """With the assets that may be held when, unless it has them."""

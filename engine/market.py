@@ -116,6 +116,11 @@ class Market(Calendar):
         return unit_exposure(sole(self._asset))
 
     @property
+    def point_value(self) -> float:
+        """What one unit gains, in the account's money, as the price rises by 1."""
+        return sole(self._asset).scale
+
+    @property
     def entry_price(self) -> float:
         """The average price of the units held; NaN when flat."""
         return sole(self._asset).entry_price

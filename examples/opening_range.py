@@ -15,7 +15,6 @@ class OpeningRange(Strategy):
         self.today = 1 if market.new_day else self.today + 1
         if market.candles_left == 1:  # an at_close order fills at the next close, the day's last
             market.cancel_all()
-            market.clear_exits()
             if market.position > 0:
                 market.sell(market.position, at_close=True)
             elif market.position < 0:

@@ -124,6 +124,7 @@ class DetailTape:
     ends: Pointer[int]  # and the row after its last; equal where detail is missing
     row: int
     next_row: int
+    skipped_from: int
     exists: bool
 
 

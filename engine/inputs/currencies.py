@@ -11,11 +11,11 @@ from tapewalk.common.validation import is_finite, is_number
 from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
-from tapewalk.engine.inputs.dated import dated_numbers, microseconds, span_of
+from tapewalk.engine.inputs.dated import dated_numbers, span_of
 from tapewalk.errors import SettingError
 
 _STALE = pd.Timedelta(days=10)
-_MICROSECOND = pd.Timedelta(1, "us")
+_MOMENT = pd.Timedelta(1, "us")
 
 
 class Currencies(NamedTuple):
@@ -63,21 +63,23 @@ def _on_closes(currency: str, given: Any, feed: Feed, first: int, columns: list[
     rates = dated_numbers(name, given, feed.zone, may_lack=True)
     if (rates <= 0).any():
         raise SettingError(f"{name} must be above 0, but is {rates.min():g} at {rates.idxmin()}")
-    stamps, opens = microseconds(rates.index), microseconds(feed.times)
-    own = interval_of(rates.index.unique()) if rates.index.nunique() > 1 else feed.interval
-    known_by = opens + (feed.interval - min(own, DAY)) // _MICROSECOND
-    known_by[:-1] = np.minimum(known_by[:-1], opens[1:] - 1)
-    latest = stamps.searchsorted(known_by, "right") - 1
-    expiry = stamps[-1] + max(_STALE, 2 * own) // _MICROSECOND if len(rates) else 0
+    stamps = pd.DatetimeIndex(rates.index)
+    own = interval_of(stamps.unique()) if stamps.nunique() > 1 else feed.interval
+    # The first candle to close once each rate is known; or the last to open before its time, if that closes later.
+    begins = feed.rows(stamps + (min(own, DAY) - feed.interval))
+    begins = np.maximum(begins, feed.rows(stamps + _MOMENT) - 1)
     # A run may begin inside the first rate's own day, as no earlier one can be had.
-    is_missing = (
-        (opens > expiry) | (np.maximum(known_by, opens) < stamps[0]) if len(rates) else np.ones(feed.length, bool)
-    )
+    since = min(begins[0], feed.rows(stamps[:1])[0]) if len(rates) else feed.length
+    until = feed.rows(stamps[-1:] + max(_STALE, 2 * own))[0] if len(rates) else feed.length
     for column in columns:
-        lacks = (is_missing & ~np.isnan(feed.prices[column][CLOSES]))[first:]
-        if lacks.any():
-            raise SettingError(
-                f"{feed.names[column]!r} has no {currency} rate at {feed.times[first + lacks.argmax()]}, as {name} "
-                f"runs {span_of(rates.index)}; give rates for all its candles, or narrow the run with `start` and `end`"
-            )
-    return rates.to_numpy()[np.maximum(latest, 0)] if len(rates) else np.ones(feed.length)
+        for start, stop in ((first, since), (max(first, until), feed.length)):
+            if (has_candle := ~np.isnan(feed.prices[column][CLOSES][start:stop])).any():
+                raise SettingError(
+                    f"{feed.names[column]!r} has no {currency} rate at {feed.times[start + has_candle.argmax()]}, as "
+                    f"{name} runs {span_of(stamps)}; give rates for all its candles, or narrow the run with `start` "
+                    "and `end`"
+                )
+    if rates.empty:
+        return np.ones(feed.length)
+    begins[0] = 0
+    return np.repeat(rates.to_numpy(), np.diff(begins, append=feed.length))

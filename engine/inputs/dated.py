@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Integers
-from tapewalk.common.times import first_instants, ticks
+from tapewalk.common.times import first_instants
 from tapewalk.common.validation import is_number
 from tapewalk.data.timezones import written_times
 from tapewalk.errors import SettingError
@@ -37,10 +36,6 @@ def dated_numbers(name: str, values: Any, zone: Any, may_lack: bool = False) -> 
     if (bad := ~np.isfinite(series.to_numpy()) | series.index.isna()).any():
         raise SettingError(f"{name} has no finite number, or no time, at {series.index[bad.argmax()]}")
     return series if series.index.is_monotonic_increasing else series.sort_index(kind="stable")
-
-
-def microseconds(times: pd.Index) -> Integers:
-    return ticks(pd.DatetimeIndex(times).as_unit("us"))
 
 
 def span_of(times: pd.Index) -> str:

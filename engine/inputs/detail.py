@@ -1,6 +1,7 @@
 """Finer candles, trades or quotes, checked against the candles that they lie in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from tapewalk.data.timezones import written_times
 from tapewalk.engine.broker import check_names
 from tapewalk.engine.inputs.dated import span_of
 from tapewalk.errors import DataError, SettingError
+from tapewalk.jit.kernels import kernel
 
 _ROUNDING = 1e-6
 _STRAY = 0.02  # of the price
@@ -80,7 +82,7 @@ def _detail(frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta
         volume = column(frame, name) if (name := "volume" if are_candles else "size") in frame else None
         if are_candles and (both := sides(frame)) is not None:
             quotes = list(both[0][:, 0]), list(both[1][:, 0])
-        is_full = _is_full(stamps, interval, ends - starts) if are_candles else np.zeros(len(times), bool)
+        is_full = partial(_is_full, stamps, interval, ends - starts) if are_candles else bool
         is_whole = _check_prices(prices, starts, ends, is_full, times, candles)
     if volume is not None and np.isnan(volume[0]) and np.isnan(volume).all():
         volume = None
@@ -100,10 +102,24 @@ def _rows_within(
     else:
         length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
         closes = ticks(first_instants(times.tz_localize(None) + length, times.tz).as_unit(stamps.unit))
-    starts = ticks(stamps).searchsorted(opens)
-    ends = np.append(starts[1:], len(stamps))
-    before_a_gap = np.flatnonzero(np.append(closes[:-1] < opens[1:], True))
-    ends[before_a_gap] = ticks(stamps).searchsorted(closes[before_a_gap])
+    return _spans(ticks(stamps), opens, frozen(closes, np.int64))
+
+
+@kernel
+def _spans(stamps: Integers, opens: Integers, closes: Integers) -> tuple[Integers, Integers]:
+    """Each candle's first row and the row after its last."""
+    starts, ends = np.empty(len(opens), np.int64), np.empty(len(opens), np.int64)
+    row = usual = 0
+    for candle in range(len(opens)):
+        while row < len(stamps) and stamps[row] < opens[candle]:
+            row += 1
+        close = min(closes[candle], opens[candle + 1]) if candle + 1 < len(opens) else closes[candle]
+        starts[candle] = row
+        if row + usual <= len(stamps) and usual > 0 and stamps[row + usual - 1] < close:  # most are like the one before
+            row += usual
+        while row < len(stamps) and stamps[row] < close:
+            row += 1
+        ends[candle], usual = row, row - starts[candle]
     return starts, ends
 
 
@@ -128,7 +144,12 @@ def _is_full(stamps: pd.DatetimeIndex, interval: pd.Timedelta, counts: Integers)
 
 
 def _check_prices(
-    fine: Columns, starts: Integers, ends: Integers, is_full: Mask, times: pd.DatetimeIndex, candles: Columns
+    fine: Columns,
+    starts: Integers,
+    ends: Integers,
+    is_full: Callable[[], Any],
+    times: pd.DatetimeIndex,
+    candles: Columns,
 ) -> Mask:
     """Which candles their detail adds up to. It may fall short of one only where some of it may be missing."""
     has_rows = starts < ends
@@ -140,7 +161,9 @@ def _check_prices(
     )
     rounding = _ROUNDING * np.maximum(np.abs(candles[1]), np.abs(candles[2]))
     differs = np.array([np.abs(one - other) > rounding for one, other in zip(own, candles, strict=True)]) & has_rows
-    contradicts = differs & is_full
+    if not differs.any():
+        return has_rows
+    contradicts = differs & is_full()
     contradicts[1] |= own[1] > candles[1] + rounding
     contradicts[2] |= own[2] < candles[2] - rounding
     if contradicts.any():

@@ -81,6 +81,14 @@ def test_an_end_that_was_not_announced_is_reported():
     assert note.startswith("1 session was over before") and "calendar=" in note
 
 
+def test_half_days_are_believed_on_common_holidays_and_where_they_are_a_habit():
+    times = weekdays("2024-06-03", "2024-08-30")
+    days = times.strftime("%m-%d")
+    for half_days in (["07-03"], ["06-12", "07-23", "08-15"]):
+        ends = watch(times[~days.isin(half_days) | (times.hour < 13)]).session
+        assert [end[:5] for end in when(ends, "%m-%d %H") if end.endswith("12")] == half_days
+
+
 def test_a_break_for_lunch_is_not_counted():
     times = weekdays("2024-06-03", "2024-06-14", "09:00", "14:30", "Asia/Tokyo")
     times = times.delete(times.indexer_between_time("11:30", "12:00"))

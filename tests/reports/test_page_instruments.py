@@ -1,10 +1,11 @@
 """Tags, ambiguous trades and contracts on the page."""
 
 import pandas as pd
-from page_actions import TAPE, hover, rows, texts, traces
 
 from tapewalk import Strategy, backtest
 from tapewalk.reports import as_text, write_report
+
+from page_actions import TAPE, hover, rows, texts, traces
 
 
 def daily(*candles):

@@ -8,13 +8,14 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from page_actions import EQUITY, TAPE, click, hover, point_at, press, rows, texts, tooltip, traces
 from pytest import approx
 
 from tapewalk import Strategy, backtest, read_candles, sweep, walk_forward
 from tapewalk.data import synthetic_candles
 from tapewalk.reports import as_html, as_text, write_report
 from tapewalk.strategies import BuyAndHold, Momentum
+
+from page_actions import EQUITY, TAPE, click, hover, point_at, press, rows, texts, tooltip, traces
 
 
 @pytest.fixture

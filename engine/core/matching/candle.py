@@ -13,6 +13,7 @@ from tapewalk.engine.core.order_book import head
 from tapewalk.engine.core.prices import leaves_band, load_price, row_on_tape, tape_of
 from tapewalk.engine.core.state import Asset, State
 from tapewalk.jit.functions import routine
+from tapewalk.jit.intrinsics import rarely
 from tapewalk.jit.lazy_linking import deferred
 
 
@@ -76,10 +77,33 @@ def _next_time(state: State, asset: Asset) -> int:
 
 
 @routine(inline=True)
-def _earliest_time(state: State) -> int:
+def _skip_own_quiet_rows(state: State, asset: Asset) -> None:
+    detail = asset.detail
+    row, end = detail.next_row, detail.ends[state.now]
+    while row < end and not leaves_band(asset, detail.tape, row):
+        if rarely(asset.funding.exists) and is_funding_due(asset, detail.ticks[row] * detail.nanoseconds_a_tick):
+            break
+        row += 1
+    detail.next_row = row
+
+
+@routine(inline=True)
+def _skip_quiet_rows(state: State) -> int:
+    """Pass over the rows in which nothing can happen to any asset, and return the time of the next."""
     time = NEVER
     for number in range(state.assets.count):
-        time = min(time, _next_time(state, state.assets[number]))
+        asset = state.assets[number]
+        if asset.in_detail:
+            asset.detail.skipped_from = asset.detail.next_row
+            _skip_own_quiet_rows(state, asset)
+            time = min(time, _next_time(state, asset))
+    for number in range(state.assets.count):
+        detail = state.assets[number].detail
+        if state.assets[number].in_detail:
+            row = detail.next_row
+            while row > detail.skipped_from and detail.ticks[row - 1] * detail.nanoseconds_a_tick >= time:
+                row -= 1
+            detail.next_row = row
     return time
 
 
@@ -94,7 +118,7 @@ def _step_to(state: State, time: int, is_first: bool) -> bool:
             asset.is_paused = not is_first
             continue
         if detail.next_row > detail.starts[state.now]:
-            asset.price = detail.tape.prices.close[detail.row]
+            asset.price = detail.tape.prices.close[detail.next_row - 1]
         asset.is_paused = _next_time(state, asset) != time
         if not asset.is_paused:
             detail.row = detail.next_row
@@ -109,8 +133,9 @@ def _match_step(state: State, time: int) -> None:
         asset = state.assets[number]
         if asset.in_detail and not asset.is_paused:
             pay_funding(state, asset, time, asset.detail.tape.prices.open[asset.detail.row])
+    fills = state.log.fills.count
     hold_auction(state, AT_THE_OPEN)
-    match_inside(state, True, True)
+    match_inside(state, state.log.fills.count > fills, True)
     if state.exposed:
         for number in range(state.assets.count):
             state.assets[number].is_paused |= not state.assets[number].in_detail
@@ -136,7 +161,7 @@ def _match_detail(state: State, opening: int, closing: int) -> None:
             _match_step(state, time)
             if not _is_worth_a_look(state, closing):
                 break
-        time, is_first = _earliest_time(state), False
+        time, is_first = _skip_quiet_rows(state), False
     state.in_steps = False
     for number in range(state.assets.count):
         asset = state.assets[number]
