@@ -198,3 +198,20 @@ def test_other_files_without_a_zone_never_run_ahead_of_the_candles(write, tmp_pa
     result = spec.tester.run(spec.strategies["hold"])
     assert result.deposits.to_dict() == {result.times[0]: 5, result.times[24]: 7}
     assert result.stats.benchmark.values.tolist() == candles.close.tolist()
+
+
+def test_currencies_rates_and_detail_come_from_files(tmp_path):
+    fine = candle_table(100, 100, "100/106/100/104", "104/104/94/101", interval="12h")
+    fine.to_csv(tmp_path / "fine.csv", index_label="time")
+    fine.resample("1D").agg(PANDAS_RULES).to_csv(tmp_path / "days.csv", index_label="time")
+    (tmp_path / "eur.csv").write_text("time,rate\n2024-01-01,2\n2024-01-02,3\n")
+    (tmp_path / "bills.csv").write_text("time,rate\n2024-01-01,0.36525\n2024-01-02,0\n")
+    (tmp_path / "spec.yaml").write_text(
+        "data: {path: days.csv, detail: {path: fine.csv}}\n"
+        "broker: {cash: 1000, currency: EUR, fx: {EUR: {path: eur.csv}}, cash_rate: {path: bills.csv}}\n"
+        "risk_free: {path: bills.csv}\n"
+        "strategies: {hold: {use: buy_and_hold, units: 1}}\n"
+    )
+    spec = Spec(tmp_path / "spec.yaml")
+    assert final_equity(spec) == pytest.approx(1000 + 1 - 2 * 100 + 3 * 101)
+    assert list(spec.feed.extras.details) == ["asset"]

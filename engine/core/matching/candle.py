@@ -10,7 +10,7 @@ from tapewalk.engine.core.matching.bands import may_trigger, watch_again, watch_
 from tapewalk.engine.core.matching.intrabar import walk_candle
 from tapewalk.engine.core.matching.open_close import AT_THE_CLOSE, AT_THE_OPEN, hold_auction
 from tapewalk.engine.core.order_book import head
-from tapewalk.engine.core.prices import leaves_band, load_price, row_on_tape, tape_of
+from tapewalk.engine.core.prices import leaves_band, row_on_tape, tape_of
 from tapewalk.engine.core.state import Asset, State
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
@@ -127,6 +127,17 @@ def _step_to(state: State, time: int, is_first: bool) -> bool:
     return is_eventful
 
 
+@routine(inline=True)
+def _may_trade_at_open(state: State) -> bool:
+    for number in range(state.assets.count):
+        asset = state.assets[number]
+        tape = tape_of(asset)
+        opening = tape.prices.open[row_on_tape(state, asset)]
+        if asset.watched and (tape.is_quoted or not asset.floor < opening < asset.ceiling):
+            return True
+    return False
+
+
 @deferred
 def _match_step(state: State, time: int) -> None:
     for number in range(state.assets.count if state.events.is_funded else 0):
@@ -134,7 +145,10 @@ def _match_step(state: State, time: int) -> None:
         if asset.in_detail and not asset.is_paused:
             pay_funding(state, asset, time, asset.detail.tape.prices.open[asset.detail.row])
     fills = state.log.fills.count
-    hold_auction(state, AT_THE_OPEN)
+    if _may_trade_at_open(state):
+        hold_auction(state, AT_THE_OPEN)
+    else:
+        revalue(state, True)
     match_inside(state, state.log.fills.count > fills, True)
     if state.exposed:
         for number in range(state.assets.count):
@@ -163,13 +177,13 @@ def _match_detail(state: State, opening: int, closing: int) -> None:
                 break
         time, is_first = _skip_quiet_rows(state), False
     state.in_steps = False
+    state.checks_margin |= state.exposed
     for number in range(state.assets.count):
         asset = state.assets[number]
         if asset.in_detail:
-            asset.is_paused, asset.detail.row = False, asset.detail.ends[state.now] - 1
-            load_price(state, asset, False)
+            asset.detail.row = asset.detail.ends[state.now] - 1
+            asset.price = asset.candles.prices.close[state.now]
         asset.is_paused = asset.in_detail
-    revalue(state, True)
 
 
 @routine
@@ -196,10 +210,12 @@ def match_with_events(state: State) -> None:
     _pay_funding_at(state, opening, True)
     if state.events.is_funded and state.exposed:
         watch_again(state)
+    lacks_detail = not state.events.has_detail
     for number in range(state.assets.count if state.events.has_detail else 0):
         asset = state.assets[number]
         detail = asset.detail
         asset.in_detail = detail.exists and detail.starts[state.now] < detail.ends[state.now]
+        lacks_detail |= not asset.in_detail
         if asset.in_detail:
             detail.next_row, detail.row, has_detail = detail.starts[state.now], detail.ends[state.now] - 1, True
 
@@ -209,9 +225,9 @@ def match_with_events(state: State) -> None:
     elif is_looked_into:
         hold_auction(state, AT_THE_OPEN)
     _pay_funding_at(state, opening + (length - 1) // 2, True)
-    if is_looked_into:
+    if is_looked_into and lacks_detail:
+        revalue(state, True)
         match_inside(state, True, False)
-        state.checks_margin |= has_detail and state.exposed
     _pay_funding_at(state, opening + length - 1, False)
     state.events.next_funding = NEVER
     for number in range(state.assets.count):
