@@ -46,7 +46,7 @@ def check(spec_file: SpecFile, data: DataFile = None, overrides: Overrides = Non
         strategy = next(iter(spec.seeded(name).values()))
         for claim, test in tests.items():
             try:
-                test(strategy, spec.feed, **settings)
+                test(strategy, spec.feed, **settings)  # type: ignore[arg-type]
             except CompileError as error:
                 print(f"skipped  {name} {claim}: {error}")
             except (AssertionError, TapewalkError) as error:

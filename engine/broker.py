@@ -131,7 +131,7 @@ class Broker:
 
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Broker)}
 TYPES = get_type_hints(Broker)
-_RANGES = {field.name: getattr(field.type, "__metadata__", ()) for field in dataclasses.fields(Broker)}
+_RANGES: dict[str, Any] = {field.name: getattr(field.type, "__metadata__", ()) for field in dataclasses.fields(Broker)}
 PER_ASSET = frozenset(name for name, kind in TYPES.items() if kind in _BY_ASSET)
 COSTS = ("fee", "maker_fee", "fee_per_unit", "fee_per_order", "min_fee", "slippage", "impact")
 

@@ -30,6 +30,7 @@ from tapewalk.errors import SettingError
 Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
 SOLE_ASSET = "asset"  # the name of an asset that was passed without one
+_UNADJUSTED = Adjustments()
 _ZERO = np.zeros(1, np.int64)
 
 
@@ -206,7 +207,7 @@ class Feed:
     @cached_property
     def member_bits(self) -> np.ndarray:
         """The universe's mask, in words of 64 bits."""
-        packed = np.packbits(np.ravel(self.extras.members), bitorder="little")  # type: ignore[arg-type]
+        packed = np.packbits(np.asarray(self.extras.members), None, "little")
         return np.pad(packed, (0, -len(packed) % 8)).view(np.int64)
 
     @cached_property
@@ -233,7 +234,7 @@ class Feed:
     @cached_property
     def addresses(self) -> list[list[int]]:
         """By asset, where its fields, its volume in real shares and its name lie."""
-        real_volumes = self.extras.adjustments and self.extras.adjustments.real_volume
+        real_volumes = (self.extras.adjustments or _UNADJUSTED).real_volume
         found = []
         for column, (prices, name) in enumerate(zip(self.prices, self._code_points, strict=True)):
             fields = [values.ctypes.data for values in prices]

@@ -101,7 +101,10 @@ class Record:
         open_, high, low, close = self._feed.prices[column][:VOLUMES]
         rate, tables = setup.rates_of(column), (setup.tables.get(name) for name in ("dividends", "splits", "offsets"))
         return UnitValues(
-            *(prices[first:] for prices in (open_, high, low, close)),
+            open_[first:],
+            high[first:],
+            low[first:],
+            close[first:],
             float(setup.multipliers[column]),
             setup.contracts[column],
             None if rate is None else rate[first:],
@@ -111,7 +114,8 @@ class Record:
     def halts(self, column: int) -> np.ndarray:
         """Which traded candles of an asset are halts."""
         _, high, low, _, volume = self._feed.prices[column]
-        return ((high == low) & ~(volume > 0) & np.logical_or.accumulate(volume > 0))[self._first :]
+        halts: np.ndarray = (high == low) & ~(volume > 0) & np.logical_or.accumulate(volume > 0)
+        return halts[self._first :]
 
     @cached_property
     def candles(self) -> pd.DataFrame:

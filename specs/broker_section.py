@@ -45,7 +45,7 @@ BrokerSpec = create_model(
     __base__=SpecSection,
     __module__=__name__,
     __doc__="The account, costs and rules. Shares and rates are fractions: 0.001 is 0.1%.",
-    __validators__={"_usable": field_validator("*")(_usable)},  # type: ignore[dict-item]
+    __validators__={"_usable": field_validator("*")(_usable)},
     **{name: _declared(name) for name in broker.TYPES},
 )
 

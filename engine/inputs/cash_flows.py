@@ -68,7 +68,7 @@ def _funding_inside(rates: "pd.Series[float]", feed: Feed, first: int) -> "pd.Se
 
 def funding_schedules(funding: Any, feed: Feed, first: int) -> dict[str, tuple[Integers, Floats]]:
     """By asset, the times in nanoseconds and the rates. A stamp a moment away from a minute stands for that minute."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, rates in _funding_by_asset(funding, feed).items():
         if feed.interval > _LATE_STAMP:
             rates = rates.set_axis(pd.DatetimeIndex(rates.index).tz_convert("UTC").round("min"))

@@ -47,7 +47,7 @@ def currencies_of(broker: Broker, feed: Feed, first: int) -> Currencies | None:
     if not used:
         return None
     rates = [
-        _on_closes(currency, fx[currency], feed, first, [at for at, own in enumerate(named) if own == currency])
+        _on_closes(str(currency), fx[currency], feed, first, [at for at, own in enumerate(named) if own == currency])
         for currency in used
     ]
     return Currencies(np.array(rates), [used.index(own) + 1 if own in used else 0 for own in named])

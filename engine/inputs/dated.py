@@ -26,7 +26,8 @@ def dated_numbers(name: str, values: Any, zone: Any, may_lack: bool = False) -> 
         if not isinstance(times, pd.DatetimeIndex):
             if any(map(is_number, times)):
                 raise TypeError("its keys are numbers")
-            stamps = (first_instants(time, zone) if time.tz is None else time for time in map(pd.Timestamp, times))
+            written: list[Any] = [pd.Timestamp(time) for time in times]
+            stamps = (first_instants(time, zone) if time.tz is None else time for time in written)
             times = pd.DatetimeIndex([time.tz_convert("UTC") for time in stamps], tz="UTC")
         times = first_instants(times, zone) if times.tz is None else times.tz_convert(zone)
         series = pd.Series(series.to_numpy(float, na_value=np.nan), times)

@@ -1,6 +1,7 @@
 """The dates on which many exchanges close, or close early. Only on these is a closure taken to be known in advance."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ def _holidays(first_year: int, last_year: int) -> Integers:
     """Days since 1970, by holiday and year."""
     years = np.arange(first_year - 1970, last_year - 1969).astype("M8[Y]")
 
-    def start_of(month: int) -> np.ndarray:
+    def start_of(month: int) -> Any:
         return (years.astype("M8[M]") + (month - 1)).astype("M8[D]")
 
     easters = np.array([(pd.Timestamp(year) + pd.offsets.Easter()).date() for year in years], "M8[D]")

@@ -28,7 +28,7 @@ class ExchangeHours:
 
         def of(instants: pd.DatetimeIndex) -> Integers:
             """Long ago, where there is no such session or break."""
-            is_known = (days[rows] == dates) & ~instants.isna()[rows]
+            is_known = (days[rows] == dates) & np.asarray(instants.notna())[rows]
             return np.where(is_known, ticks(instants.as_unit(self._unit))[rows], -(2**62))
 
         has_sundays = {5, 6} & set(weekday_of(days).tolist()) == {6}

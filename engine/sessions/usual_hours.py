@@ -174,7 +174,7 @@ def _usual_weekdays(dates: Integers) -> Any:
 
 def _next_dates(dates: Integers, usual: Any) -> Integers:
     has_weekends, found = ~usual.all(axis=1), dates + 14
-    holidays = closed_holidays(dates) if has_weekends.any() else []
+    holidays = closed_holidays(dates) if has_weekends.any() else dates[:0]
     for days in range(13, 0, -1):
         is_holiday = has_weekends & np.isin(dates + days, holidays)
         found = np.where(usual[np.arange(len(dates)), weekday_of(dates + days)] & ~is_holiday, dates + days, found)

@@ -34,7 +34,7 @@ class CopiedLog:
         if len(self.extras):
             return self.extras[name]
         if name == "scale":
-            return self.last["scale"][self.fills["asset"]]
+            return self.last["scale"].take(self.fills["asset"])
         return np.broadcast_to(NEVER if name == "nanoseconds" else 0.0, len(self.fills))
 
 

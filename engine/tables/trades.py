@@ -28,12 +28,12 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
         return np.add.reduceat(values, first) if len(first) else values
 
     def at_end(name: str) -> np.ndarray:
-        return log.last[name][asset]  # type: ignore[no-any-return]
+        return log.last[name][asset]
 
     def carried(name: str) -> np.ndarray:
         """What came between the fills, and for an open trade since the last."""
         between = total(log.extra(name)[turn]) if len(log.extras) else 0.0
-        return between + np.where(is_open, at_end(name), 0)  # type: ignore[no-any-return]
+        return between + np.where(is_open, at_end(name), 0)
 
     units, prices, scale = fills["units"].copy(), fills["price"].copy(), log.extra("scale")[turn]
     asset, left = fills["asset"][last], fills["position"][last]

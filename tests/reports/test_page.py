@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from page_actions import FITS, TAPE, click, traces
 from pytest import approx
 
 from tapewalk import SettingError, backtest
@@ -11,6 +10,8 @@ from tapewalk.data import synthetic_candles
 from tapewalk.reports import Section, write_report
 from tapewalk.reports.html.downsampling import extreme_rows
 from tapewalk.strategies import Momentum
+
+from page_actions import FITS, TAPE, click, traces
 
 
 @pytest.mark.parametrize("width", [1280, 375])

@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from page_actions import FITS, TAPE, click, point_at, press, rows, texts, traces
 from pytest import approx
 
 from tapewalk import Strategy, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.reports import write_report
+
+from page_actions import FITS, TAPE, click, point_at, press, rows, texts, traces
 
 WEIGHTS = "document.querySelector('.weights .chart')"
 

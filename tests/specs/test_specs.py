@@ -11,6 +11,8 @@ from tapewalk.specs.provenance import changes_since_saved, resolved_spec
 from tapewalk.specs.spec import Spec
 from tapewalk.testing import candle_table
 
+from support import PANDAS_RULES
+
 SPEC = """\
 version: 1
 data: {path: btc.csv}

@@ -127,17 +127,6 @@ def _step_to(state: State, time: int, is_first: bool) -> bool:
     return is_eventful
 
 
-@routine(inline=True)
-def _may_trade_at_open(state: State) -> bool:
-    for number in range(state.assets.count):
-        asset = state.assets[number]
-        tape = tape_of(asset)
-        opening = tape.prices.open[row_on_tape(state, asset)]
-        if asset.watched and (tape.is_quoted or not asset.floor < opening < asset.ceiling):
-            return True
-    return False
-
-
 @deferred
 def _match_step(state: State, time: int) -> None:
     for number in range(state.assets.count if state.events.is_funded else 0):
@@ -145,10 +134,7 @@ def _match_step(state: State, time: int) -> None:
         if asset.in_detail and not asset.is_paused:
             pay_funding(state, asset, time, asset.detail.tape.prices.open[asset.detail.row])
     fills = state.log.fills.count
-    if _may_trade_at_open(state):
-        hold_auction(state, AT_THE_OPEN)
-    else:
-        revalue(state, True)
+    hold_auction(state, AT_THE_OPEN)
     match_inside(state, state.log.fills.count > fills, True)
     if state.exposed:
         for number in range(state.assets.count):
