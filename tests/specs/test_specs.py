@@ -212,7 +212,7 @@ def test_currencies_rates_and_detail_come_from_files(tmp_path):
         "data: {path: days.csv, detail: {path: fine.csv}}\n"
         "broker: {cash: 1000, currency: EUR, fx: {EUR: {path: eur.csv}}, cash_rate: {path: bills.csv}}\n"
         "risk_free: {path: bills.csv}\n"
-        "strategies: {hold: {use: buy_and_hold, units: 1}}\n"
+        "strategies: {mine: {use: buy_and_hold, units: 1}}\n"
     )
     spec = Spec(tmp_path / "spec.yaml")
     assert final_equity(spec) == pytest.approx(1000 + 1 - 2 * 100 + 3 * 101)
