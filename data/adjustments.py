@@ -76,7 +76,7 @@ def separate(candles: pd.DataFrame) -> tuple[pd.DataFrame, Adjustments | None]:
         unadjusted = table(UNADJUSTED_CLOSE)
         shares = _carried(close / np.where(unadjusted > 0, unadjusted, np.nan), 1.0)
         found["real_shares"] = _unless_all(shares, 1.0)
-        if (~np.isnan(unadjusted) & ~is_raw).any():
+        if (~np.isnan(unadjusted) & ~is_raw).any() and (found["real_shares"] is not None or not is_raw.any()):
             notes.append("Prices are adjusted for dividends and splits.")
     if UNADJUSTED_VOLUME in names:
         volume = table(UNADJUSTED_VOLUME)

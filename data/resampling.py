@@ -50,7 +50,8 @@ def _periods(times: pd.DatetimeIndex, length: pd.Timedelta, calendar: str | None
 def _with_actions_at_opens(frame: pd.DataFrame, periods: Periods) -> pd.DataFrame:
     """Raw candles whose splits and dividends all fall on a period's first candle, as the account books them there.
 
-    A split moves to the start of its period, with the prices before it. A dividend moves to the start of the next.
+    Each moves to the start of its period, and the prices before it change to match: so whoever trades at that open
+    is as well off as if the dividend had come on its own day.
     """
     if not {FACTOR, "dividend", "split"}.issubset(frame.columns.get_level_values(0)):
         return frame
@@ -63,15 +64,10 @@ def _with_actions_at_opens(frame: pd.DataFrame, periods: Periods) -> pd.DataFram
     for name in (*PRICES, "dividend"):
         frame[name] /= to_come
     frame["volume"] *= to_come
-    dividends = np.atleast_2d(frame["dividend"].to_numpy().T).copy()
-    assets, rows = np.nonzero((dividends > 0) & np.atleast_2d(is_raw.to_numpy().T))
-    splits_by_asset = np.atleast_2d(whole.to_numpy().T)
-    for asset, row in zip(assets[::-1], rows[::-1], strict=True):
-        if row != periods.first_rows[period[row]] and period[row] < period[-1]:
-            later = periods.first_rows[period[row] + 1]
-            moved, dividends[asset, row] = dividends[asset, row] / splits_by_asset[asset, later], 0.0
-            dividends[asset, later] = np.nan_to_num(dividends[asset, later]) + moved
-    frame["dividend"] = dividends.T.reshape(frame["dividend"].shape)
+    dividends = frame["dividend"].where(is_raw, 0.0).fillna(0.0).groupby(period)
+    unpaid = (dividends.transform("sum") - dividends.cumsum()).clip(lower=0.0)
+    for name in PRICES:
+        frame[name] -= unpaid
     return frame
 
 

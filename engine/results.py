@@ -12,6 +12,7 @@ from tapewalk.engine.attributes import Path
 from tapewalk.engine.columns import as_array
 from tapewalk.engine.core.codes import DELISTED, FATES, NEVER, NO_ORDER, REASONS, STATUSES
 from tapewalk.engine.feed import CLOSES, VOLUMES
+from tapewalk.engine.inputs.halts import halts_of
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.tables import notes
@@ -113,9 +114,7 @@ class Record:
 
     def halts(self, column: int) -> np.ndarray:
         """Which traded candles of an asset are halts."""
-        _, high, low, _, volume = self._feed.prices[column]
-        halts: np.ndarray = (high == low) & ~(volume > 0) & np.logical_or.accumulate(volume > 0)
-        return halts[self._first :]
+        return halts_of(self._feed, column)[self._first :]
 
     @cached_property
     def candles(self) -> pd.DataFrame:

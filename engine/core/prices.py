@@ -87,6 +87,8 @@ def _load_elaborate_price(state: State, asset: Asset, at_open: bool) -> None:
         asset.price = asset.candles.prices.close[state.now]
     if tape.is_quoted:
         asset.bid, asset.ask = _price_in(tape.bid, row, at_open), _price_in(tape.ask, row, at_open)
+    if asset.costs.volume_share + asset.costs.impact == 0:
+        return
     has_own_volume = asset.in_detail and tape.has_volume
     step = -1 - row if has_own_volume else 1 + state.now
     if step != asset.step:

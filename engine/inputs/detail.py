@@ -12,7 +12,7 @@ from tapewalk import data
 from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import first_instants, per_second, ticks
 from tapewalk.data.candles import column
-from tapewalk.data.checks import PRICES
+from tapewalk.data.checks import PRICES, QUOTES
 from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
 from tapewalk.data.quotes import sides
 from tapewalk.data.timezones import written_times
@@ -21,6 +21,7 @@ from tapewalk.engine.inputs.dated import span_of
 from tapewalk.errors import DataError, SettingError
 from tapewalk.jit.kernels import kernel
 
+_PRICE_COLUMNS = frozenset({*PRICES, "price", "bid", "ask", *QUOTES["bid"], *QUOTES["ask"]})
 _ROUNDING = 1e-6
 _STRAY = 0.02  # of the price
 _OFF_QUOTE = 0.05  # of the candles
@@ -43,9 +44,13 @@ class Detail(NamedTuple):
 
 
 def details_of(
-    given: Any, times: pd.DatetimeIndex, interval: pd.Timedelta, candles: Mapping[str, Columns]
+    given: Any,
+    times: pd.DatetimeIndex,
+    interval: pd.Timedelta,
+    candles: Mapping[str, Columns],
+    real_shares: Floats | None,
 ) -> dict[str, Detail]:
-    """By asset name. `given` is one asset's detail, or a dict of them."""
+    """By asset name. `given` is one asset's detail, or a dict of them; `real_shares` says how the candles were adjusted."""
     names = list(candles)
     if not isinstance(given, Mapping):
         if len(names) > 1:
@@ -55,13 +60,16 @@ def details_of(
     found = {}
     for name, source in given.items():
         try:
-            found[name] = _detail(data.read_detail(source), times, interval, candles[name])
+            shares = None if real_shares is None else real_shares[names.index(name)]
+            found[name] = _detail(data.read_detail(source), times, interval, candles[name], shares)
         except DataError as error:
             raise DataError(f"the detail{f' of {name}' if len(names) > 1 else ''}: {error}") from None
     return found
 
 
-def _detail(frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta, candles: Columns) -> Detail:
+def _detail(
+    frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta, candles: Columns, shares: Floats | None
+) -> Detail:
     stamps = pd.DatetimeIndex(written_times(frame))
     stamps = first_instants(stamps, times.tz) if stamps.tz is None else stamps
     if per_second(stamps) < per_second(times):
@@ -71,6 +79,8 @@ def _detail(frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta
     if (starts == ends).all():
         raise DataError(f"it runs {span_of(stamps)}, wholly outside the candles, which run {span_of(times)}; {_MEND}")
 
+    if shares is not None:
+        frame = _adjusted_alike(frame, starts, ends, candles[0], shares)
     volume, quotes = None, None
     if "close" not in frame and "price" not in frame:
         bid, ask = column(frame, "bid"), column(frame, "ask")
@@ -91,6 +101,19 @@ def _detail(frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta
     if quotes is not None:
         reach = _each(np.minimum, quotes[0][2], starts, ends), _each(np.maximum, quotes[1][1], starts, ends)
     return Detail(ticks(stamps), 10**9 // per_second(stamps), prices, volume, quotes, starts, ends, reach)
+
+
+def _adjusted_alike(
+    frame: pd.DataFrame, starts: Integers, ends: Integers, opens: Floats, shares: Floats
+) -> pd.DataFrame:
+    """Detail that is nearer to the prices as they were traded than to the candles, scaled as those were."""
+    names = [name for name in frame if name in _PRICE_COLUMNS]
+    has_rows = starts < ends
+    own, adjusted = column(frame, names[0])[starts[has_rows]], opens[has_rows]
+    if np.abs(own * shares[has_rows] - adjusted).sum() >= np.abs(own - adjusted).sum():
+        return frame
+    factors = np.repeat(shares, np.diff(starts[1:], prepend=0, append=len(frame)))
+    return frame.assign(**{str(name): column(frame, name) * factors for name in names})
 
 
 def _rows_within(

@@ -19,6 +19,7 @@ from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, VOLUMES, Feed
 from tapewalk.engine.inputs.cash_flows import deposit_amounts, funding_schedules
 from tapewalk.engine.inputs.currencies import currencies_of
 from tapewalk.engine.inputs.detail import Columns, Detail
+from tapewalk.engine.inputs.halts import paid_after_halts
 from tapewalk.errors import SettingError
 from tapewalk.jit.structs import point
 
@@ -44,6 +45,8 @@ class RunSetup:
             named = {name: getattr(adjustments, name) for name in ("real_shares", "splits", "dividends", "rolls")}
             named["offsets"] = adjustments.contract_offsets
             self.tables |= {name: table for name, table in named.items() if table is not None}
+            if adjustments.dividends is not None:
+                self.tables["dividends"] = paid_after_halts(adjustments.dividends, adjustments.splits, feed)
         if "fee" in given or "maker_fee" in given:
             fees, makers = (broker.by_asset(name, feed.names) for name in ("fee", "maker_fee"))
             self.by_asset["maker_fee"] = [fee if own is None else own for fee, own in zip(fees, makers, strict=True)]

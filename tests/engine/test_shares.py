@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tapewalk import Strategy, backtest
+from tapewalk import Strategy, backtest, read_candles
 from tapewalk.testing import candle_table
 
 from scripted import both_sides, fills, play
@@ -124,3 +124,28 @@ def test_a_halt_holds_back_every_kind_of_order():
 def test_data_that_has_had_no_volume_has_no_halts():
     assert len(play(["100/100/100/100/0"] * 2 + [100], lambda m: m.buy(1), end=2).fills) == 1
     assert len(play(candle_table(100, 100).drop(columns="volume"), lambda m: m.buy(1)).fills) == 1
+
+
+def test_a_dividend_on_a_halt_is_paid_when_the_price_shows_it():
+    candles = with_actions([100, 100, "100/100/100/100/0", 95], [0, 0, 5, 0])
+    assert play(candles, lambda m: m.buy(10), adjust=False).equity.tolist() == [1000] * 4
+
+
+@pytest.mark.parametrize("fill", ["next_open", "close"])
+@pytest.mark.parametrize("targets", [(0, 10, 10), (10, 0, 0), (10, 10, 0)])
+def test_a_dividend_in_the_middle_of_a_raw_week_is_neither_gain_nor_loss(fill, targets):
+    weeks = read_candles(with_actions([100] * 9 + [98] * 19, [0] * 9 + [2] + [0] * 18), adjust=False, interval="1w")
+    steps = [lambda m, units=units: m.target(units) for units in targets]
+    assert play(weeks, *steps, fill=fill).equity.tolist() == approx([1000] * 4)
+
+
+def test_raw_detail_is_adjusted_as_its_candles_are():
+    days = with_actions([100, 100, "100/106/94/95", 47.5], splits=[1, 1, 1, 2])
+    fine = candle_table(*[100] * 4, "100/106/100/105", "105/105/94/95", 47.5, 47.5, interval="12h")
+    result = play(days, lambda m: m.buy(10, stop_loss_pct=0.05, take_profit_pct=0.05), detail=fine)
+    assert (fills(result), result.candles_without_detail) == ([(10, 50, "market"), (-10, 52.5, "take_profit")], 0)
+
+
+def test_raw_prices_beside_an_asset_without_dividends_are_not_called_adjusted():
+    result = play({"A": PAYS_THEN_SPLITS, "B": with_actions([10] * 4)}, adjust=False)
+    assert result.notes[0].startswith("Prices are raw")
