@@ -290,6 +290,7 @@ class Record:
             adjustments and adjustments.note,
             self.cut_count and f"{notes.cuts_note(self.cuts)}.",
             delisted and notes.delistings_note(delisted),
+            notes.universe_note(self._setup),
             lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",
             *notes.session_notes(self._setup, self._endings_read),
             data_notice(self.candles),

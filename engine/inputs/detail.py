@@ -50,7 +50,7 @@ def details_of(
     candles: Mapping[str, Columns],
     real_shares: Floats | None,
 ) -> dict[str, Detail]:
-    """By asset name. `given` is one asset's detail, or a dict of them; `real_shares` says how the candles were adjusted."""
+    """By asset name. `given` is one asset's detail, or a dict of them. `real_shares` is that of adjusted candles."""
     names = list(candles)
     if not isinstance(given, Mapping):
         if len(names) > 1:

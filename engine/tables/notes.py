@@ -26,9 +26,21 @@ def cuts_note(cuts: pd.DataFrame) -> str:
     )
 
 
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
+
+
+def universe_note(setup: RunSetup) -> str:
+    """The assets that have candles and may never be held, as a universe that spells them otherwise would cause."""
+    members = setup.feed.extras.members
+    names = [] if members is None else [setup.feed.names[row] for row in np.flatnonzero(~members.any(axis=1))]
+    return (
+        f"{counted(len(names), 'asset')} never in the universe, and so never held ({_listed(names)})." if names else ""
+    )
+
+
 def delistings_note(names: Sequence[str]) -> str:
-    listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
-    return f"{counted(len(names), 'position')} closed as delisted, at the last close in the data ({listed})."
+    return f"{counted(len(names), 'position')} closed as delisted, at the last close in the data ({_listed(names)})."
 
 
 def candles_without_detail(setup: RunSetup) -> int:

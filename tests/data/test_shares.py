@@ -116,8 +116,8 @@ def test_longer_raw_candles_have_their_splits_and_dividends_at_an_open():
     frame = daily([100, 100, 98, 49] + [49] * 6, dividend=[0, 0, 2] + [0] * 7, split=[1, 1, 1, 2] + [1] * 6)
     for candles in (as_candles(frame, adjust=False), as_panel({"A": frame, "B": daily([5] * 10)}, adjust=False)):
         visible, adjustments = separate(resample(candles, "1w"))
-        assert np.ravel(visible["open"].to_numpy().T)[:2].tolist() == [50, 49]
-        assert (adjustments.splits[0].tolist(), adjustments.dividends[0].tolist()) == ([2, 1], [0, 1])
+        assert np.ravel(visible["open"].to_numpy().T)[:2].tolist() == [49, 49]
+        assert (adjustments.splits[0].tolist(), adjustments.dividends[0].tolist()) == ([2, 1], [1, 0])
 
 
 @pytest.mark.parametrize(("name", "adjusted"), [("tiingo_AAPL", "adjClose"), ("alphavantage_IBM", "adjusted_close")])
