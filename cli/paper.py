@@ -1,6 +1,7 @@
 """`tapewalk paper`."""
 
 import contextlib
+import select
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,9 @@ def paper(
     def show(decision: Decision) -> None:
         stdout.write(f"{decision.as_json() if as_json else decision}\n")  # at once, so that a kill cuts no line
         stdout.flush()
+        # A full pipe is waited for here, and not once the next decision is marked as shown.
+        with contextlib.suppress(OSError, ValueError):
+            select.select([], [stdout], [])
 
     with contextlib.redirect_stdout(sys.stderr):  # what strategies print is no decision
         paper_trade(Spec(spec_file, overrides=overrides or ()), journal, once=once, on_decision=show)

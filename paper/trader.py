@@ -233,10 +233,17 @@ class PaperTrader:
         self._notify(line)
 
     def _show(self, is_late: bool = False) -> None:
-        """Hand over each decision that nobody has had. The mark is made ready first, so that it follows at once."""
-        journal = self._journal
-        for number, line in journal.decisions(journal.fact("shown", 0)):
+        """Hand over each decision that nobody has had. It is marked first, as a repeat could be an order sent twice."""
+        for number, line in self._journal.decisions(self._journal.fact("shown", 0)):
             decision = Decision.from_json(line)
-            with journal.transaction(is_durable=False):
-                journal.set_fact("shown", number)
-                self._on_decision(dataclasses.replace(decision, late=True) if is_late else decision)
+            decision = dataclasses.replace(decision, late=True) if is_late else decision
+            self._mark_shown(number)
+            try:
+                self._on_decision(decision)
+            except Exception:
+                self._mark_shown(number - 1)
+                raise
+
+    def _mark_shown(self, number: int) -> None:
+        with self._journal.transaction(is_durable=False):
+            self._journal.set_fact("shown", number)

@@ -55,9 +55,8 @@ def test_any_feeding_with_kills_and_restarts_gives_the_fills_of_one_backtest(nam
     execute, fuse = Journal._execute, [0]
 
     def failing(journal, sql, *values):
-        """Any statement may be the last, but for the one that marks a decision as shown."""
         fuse[0] -= 1
-        if fuse[0] == 0 and sql not in ("COMMIT", "ROLLBACK"):
+        if fuse[0] == 0:
             raise Killed
         return execute(journal, sql, *values)
 
@@ -84,23 +83,23 @@ def test_any_feeding_with_kills_and_restarts_gives_the_fills_of_one_backtest(nam
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_process_that_is_killed_loses_and_repeats_nothing(desk):
-    candles, dice = synthetic_candles(100, price=100, seed=3), random.Random(1)
+    candles = synthetic_candles(100, price=100, seed=3)
     desk.specify(compiled=False)
     desk.once(candles.iloc[:50])
     desk.write(candles)
     program = "import typer; from tapewalk.cli.paper import paper; typer.run(paper)"
     command, lines = [sys.executable, "-c", program, desk.spec, "--journal", desk.journal, "--json"], []
-    for _ in range(2):
+    for pause in (0, 0.02):
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             lines += [process.stdout.readline() for _ in range(3)]
-            time.sleep(0.005 + dice.random() / 20)
+            time.sleep(pause)
             process.send_signal(signal.SIGKILL)
             lines += process.stdout.readlines()
     lines += subprocess.run([*command, "--once"], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
 
-    # Writing a line and marking it as shown cannot be one act, so a kill between the two repeats that very line.
-    shown = list(dict.fromkeys(json.loads(line)["time"] for line in lines))
-    assert shown == [own.isoformat() for own in candles.index[50:]] and len(lines) <= len(shown) + 2
+    # Marking a line as shown and writing it cannot be one act, so a kill between the two may cost that line.
+    shown = pd.DatetimeIndex([json.loads(line)["time"] for line in lines])
+    assert shown.is_unique and shown.is_monotonic_increasing and len(candles.index[50:].difference(shown)) <= 2
     with desk.trader() as trader:
         read = read_candles(desk.folder / "candles.csv")
         expected = backtest(trader._spec.strategies["own"], read, start=49)

@@ -19,7 +19,7 @@ SWING = """
                 asset.buy(1, limit=asset.close[-1] * 0.2)
 """
 AFTER_SPLIT = np.where(np.arange(70) >= 62, 0.5, 1.0)[:, None]
-RAW = CANDLES.mul(AFTER_SPLIT).assign(dividend=0.1 * (TIMES == TIMES[65]), split=1.0 + (TIMES == TIMES[62]))
+RAW = CANDLES.mul(AFTER_SPLIT).assign(dividend=0.1 * (TIMES[65] == TIMES), split=1.0 + (TIMES[62] == TIMES))
 LONG = pd.concat([CANDLES.assign(symbol="A", sector="oil"), CANDLES.assign(symbol="B", sector="gas")]).sort_index()
 CRASH = CANDLES.mul(np.where(np.arange(70) >= 62, 0.1, 1.0)[:, None])
 CASES = {
