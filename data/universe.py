@@ -45,6 +45,7 @@ def members(universe: Any, times: pd.DatetimeIndex, names: Sequence[str], first_
         raise DataError(
             f"universe names none of the assets: it has {', '.join(listed[:3])}, and the data {', '.join(names[:3])}"
         )
+    _refuse_other_spellings(listed, names)
     if not mask.any():
         raise DataError(f"universe has no member among the assets from {times[0]} to {times[-1]}")
     return mask
@@ -57,6 +58,22 @@ def with_members(candles: pd.DataFrame, mask: Mask) -> pd.DataFrame:
     if isinstance(candles.columns, pd.MultiIndex):
         return with_fields(candles, {"member": mask})
     return candles.assign(member=mask[0])
+
+
+def _refuse_other_spellings(listed: Sequence[str], names: Sequence[str]) -> None:
+    """An asset that the universe lacks, while it has a name for no asset that differs only in case or punctuation."""
+
+    def plain(name: str) -> str:
+        return "".join(filter(str.isalnum, name)).casefold()
+
+    spare = {plain(name): name for name in sorted(set(listed).difference(names))}
+    unlisted = sorted(set(names).difference(listed))
+    if pairs := [f"{spare[plain(name)]!r} for {name!r}" for name in unlisted if plain(name) in spare]:
+        more = f" and {len(pairs) - 3:,} more" if pairs[3:] else ""
+        raise DataError(
+            "universe spells assets otherwise than the data, so they would never be held: it has "
+            f"{', '.join(pairs[:3])}{more}. Rename them, or if they are other assets, take them out of the universe"
+        )
 
 
 def _as_spells(spells: Mapping[Any, Any]) -> pd.DataFrame:

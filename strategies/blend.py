@@ -11,7 +11,7 @@ from tapewalk.engine.market import Fill, Market
 from tapewalk.engine.strategy import CONTEXT, Strategy, overrides
 from tapewalk.errors import SettingError
 from tapewalk.strategies.netting import NettedAsset
-from tapewalk.strategies.sleeves import Sleeve, netted_ids
+from tapewalk.strategies.sleeves import Sleeve
 
 
 class Blend(Strategy):
@@ -20,6 +20,7 @@ class Blend(Strategy):
     Write `Blend([Trend(), Carry()], [0.6, 0.4])`, or `Blend({Trend(): 0.6, Carry(): 0.4})`.
     Shares are equal by default.
     Each strategy sees its own positions and orders, and its share of the account's equity as its own.
+    Exits, `reduce_only` and `oco` are refused in an asset while several strategies trade it.
     """
 
     strategies: Sequence[Strategy] = ()
@@ -55,33 +56,29 @@ class Blend(Strategy):
         for strategy in self.strategies:
             strategy.prepare(candles.copy(deep=False))
         self.warmup = min(strategy.warmup for strategy in self.strategies)
-        self.fills_at_close = self.broker.fill == "close"
         self._sleeves: list[Sleeve] = []
-        self._assets: dict[int, NettedAsset] = {}
+        self._traded: dict[int, NettedAsset] = {}  # by column
+        self._turn = 0
 
     def on_fill(self, market: Market, fill: Fill) -> None:
-        self._netted(market, market.assets[fill.asset].column).fills.append(fill)
+        self._turn += 1
+        if (asset := self._traded.get(market.assets[fill.asset].column)) is not None:
+            asset.fills.append((self._turn, fill))
 
     def on_candle(self, market: Market) -> None:
         if not self._sleeves:
-            ids = netted_ids()
-            self._sleeves.extend(Sleeve(share, market, ids) for share in self.shares or ())
-        for column in self._columns():
-            self._netted(market, column).settle()
+            shares = enumerate(self.shares or ())
+            self._sleeves.extend(Sleeve(place, share, market, self._traded) for place, share in shares)
+        for asset in self._traded.values():
+            asset.settle()
         for strategy, sleeve in zip(self.strategies, self._sleeves, strict=True):
             own: Any = sleeve.market
-            fills, sleeve.fills = sleeve.fills, []
-            for fill in fills:
+            for _, fill in sorted(sleeve.heard, key=lambda heard: heard[0]):
                 strategy.on_fill(own, fill)
+            sleeve.heard.clear()
             if sleeve.share and market.index >= strategy.warmup:
                 strategy.on_candle(own)
-        for column in self._columns():
-            self._netted(market, column).place()
-
-    def _columns(self) -> list[int]:
-        return sorted({column for sleeve in self._sleeves for column in sleeve.holdings})
-
-    def _netted(self, market: Market, column: int) -> NettedAsset:
-        if column not in self._assets:
-            self._assets[column] = NettedAsset(market.assets[column], self._sleeves, self.fills_at_close)
-        return self._assets[column]
+        for column, asset in sorted(self._traded.items(), key=lambda item: item[1].market.name_order):
+            asset.place()
+            if not asset.parts:
+                del self._traded[column]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 else:
     Table = Path  # a spec checks a parameter against its annotation, and can only name a file
 
+_SHORTEST_WAIT = pd.Timedelta(days=7)  # markets close for as long
+
 
 class Rows(NamedTuple):
     """The rows of a table that show by the last candle, in the order of time."""
@@ -48,12 +50,27 @@ def rows_of(table: Any, name: str, candles: pd.DataFrame, sparse: bool) -> Rows:
         except LookAheadError as error:
             mend = "If each row is stamped with the candle at whose close it is known, pass sparse=True"
             raise LookAheadError(f"{name} {error}. {mend}") from None
+        _refuse_outside(stamps[order], shown, times, name)
     count = shown.searchsorted(len(times))
     values = np.nan_to_num(values[order[:count]], copy=False)
     columns, assets = _columns(frame.columns, values.any(axis=0), name, candles)
     matched = np.zeros((count, assets))
     matched[:, columns[columns >= 0]] = values[:, columns >= 0]
     return Rows(shown[:count], matched, int(np.count_nonzero(columns >= 0)))
+
+
+def _refuse_outside(stamps: pd.Index, shown: Integers, times: pd.DatetimeIndex, name: str) -> None:
+    """Rows that all come after the candles, or that ended before them by more than the wait for a next row."""
+    if not len(stamps) or (shown[-1] > 0 and shown[0] < len(times)):
+        return
+    dates = pd.DatetimeIndex(stamps.end_time if isinstance(stamps, pd.PeriodIndex) else stamps).tz_localize(None)
+    wait = max([_SHORTEST_WAIT, *(dates[1:] - dates[:-1])])
+    if shown[0] == len(times) or dates[-1] + wait < times[0].tz_localize(None):
+        raise DataError(
+            f"{name} is dated from {stamps[0]} to {stamps[-1]}, wholly outside the candles, which run from {times[0]} "
+            f"to {times[-1]}. Check its dates, or pass candles that cover them. Values that hold from the start need "
+            "no date: pass a dict by asset"
+        )
 
 
 def _frame(table: Any) -> pd.DataFrame:

@@ -1,82 +1,30 @@
-"""What one strategy of a blend holds and asks for, and the market as that strategy sees it."""
+"""The market as one strategy of a blend sees it."""
 
-import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 from tapewalk.common.validation import is_finite
-from tapewalk.engine.market import Fill, Market
+from tapewalk.engine.market import Market, OpenOrder
 from tapewalk.errors import OrderError
-
-EXITS = ("stop_loss", "take_profit", "stop_loss_pct", "take_profit_pct", "trail_pct")
-FIRST_NETTED_ID = 1 << 40  # above any that the account gives
-_DUST = 1e-9
-
-
-@dataclass
-class SleeveHolding:
-    """A sleeve's part of one asset's position."""
-
-    units: float = 0.0
-    entry_price: float = math.nan
-    entry_index: int = -1
-    # What it asks of the next market fill: a number of units, or else a share of the account's equity.
-    wanted: float | None = None
-    weight: float | None = None
-    tag: str | None = None
-    netted: list[int] = field(default_factory=list)  # the ids of the market orders that make up `wanted`
-    resting: dict[int, dict[str, Any]] = field(default_factory=dict)  # by the account's order, the exits it brings
-    # Its exits are the account's own while no other sleeve is in the asset. Otherwise they are the orders `guards`.
-    new_exits: dict[str, Any] = field(default_factory=dict)
-    owns_exits: bool = False
-    stop_loss: float = math.nan
-    take_profit: float = math.nan
-    trail_pct: float = math.nan
-    guards: dict[int, str] = field(default_factory=dict)  # by order, the reason of its fill
-
-    @property
-    def asks(self) -> bool:
-        return self.wanted is not None or self.weight is not None
-
-    @property
-    def is_active(self) -> bool:
-        return bool(self.units or self.asks or self.resting)
-
-    @property
-    def has_levels(self) -> bool:
-        return not (math.isnan(self.stop_loss) and math.isnan(self.take_profit))
-
-    def book(self, units: float, price: float, index: int) -> None:
-        after = self.units + units
-        after = after if abs(after) > _DUST * abs(units) else 0.0
-        if after * self.units <= 0:
-            self.entry_price, self.entry_index = (price, index) if after else (math.nan, -1)
-            self.drop_exits()
-        elif abs(after) > abs(self.units):
-            self.entry_price += (price - self.entry_price) * units / after
-        self.units = after
-
-    def drop_exits(self) -> None:
-        self.stop_loss = self.take_profit = self.trail_pct = math.nan
+from tapewalk.strategies.netting import Ask, Heard, NettedAsset, Part
 
 
 class Sleeve:
-    """One strategy's share of the account."""
+    """One strategy's share of the account. `traded` holds the assets that any strategy is in, by column."""
 
-    def __init__(self, share: float, market: Market, ids: Iterator[int]) -> None:
-        self.share, self.ids = share, ids
-        self.holdings: dict[int, SleeveHolding] = {}  # by asset's column
-        self.statuses: dict[int, str] = {}  # of its market orders
-        self.fills: list[Fill] = []  # that it has not heard of
+    def __init__(self, place: int, share: float, market: Market, traded: dict[int, NettedAsset]) -> None:
+        self.place, self.share, self.traded = place, share, traded
+        self.statuses: dict[int, str] = {}
+        self.heard: list[Heard] = []
         markets = [SleeveMarket(self, asset, asset.column) for asset in market.assets]
         self.assets = SleeveAssets(markets, market)
         self.market = markets[0] if len(markets) == 1 else SleeveMarket(self, market, None)
 
-
-def netted_ids() -> Iterator[int]:
-    return itertools.count(FIRST_NETTED_ID)
+    def parts(self, column: int | None) -> list[tuple[NettedAsset, Part]]:
+        """Its part in one asset, if it has one; or for None, in all."""
+        assets = self.traded.values() if column is None else [self.traded[column]] if column in self.traded else []
+        return [(asset, asset.parts[self.place]) for asset in assets if self.place in asset.parts]
 
 
 class SleeveAssets(list["SleeveMarket"]):
@@ -88,11 +36,14 @@ class SleeveAssets(list["SleeveMarket"]):
         return super().__getitem__(self._market.assets[key].column)
 
 
+_NOTHING = Part([], {})
+
+
 class SleeveMarket:
     """A `Market` whose positions, orders and equity are one sleeve's. Prices and the calendar are the account's."""
 
     def __init__(self, sleeve: Sleeve, market: Market, column: int | None) -> None:
-        self._sleeve, self._market, self._column = sleeve, market, column
+        self._sleeve, self._market, self._own_column = sleeve, market, column
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -100,11 +51,21 @@ class SleeveMarket:
         return getattr(self._market, name)
 
     @property
-    def _holding(self) -> SleeveHolding:
-        column = self._market.column if self._column is None else self._column  # a portfolio's market raises
-        if (holding := self._sleeve.holdings.get(column)) is None:
-            holding = self._sleeve.holdings[column] = SleeveHolding()
-        return holding
+    def _column(self) -> int:
+        return self._market.column if self._own_column is None else self._own_column  # a portfolio's market raises
+
+    @property
+    def _part(self) -> Part:
+        asset = self._sleeve.traded.get(self._column)
+        return asset.parts.get(self._sleeve.place, _NOTHING) if asset else _NOTHING
+
+    def _enter(self) -> tuple[NettedAsset, Part]:
+        sleeve = self._sleeve
+        if (asset := sleeve.traded.get(self._column)) is None:
+            asset = sleeve.traded[self._column] = NettedAsset(self._market)
+        if (part := asset.parts.get(sleeve.place)) is None:
+            part = asset.parts[sleeve.place] = Part(sleeve.heard, sleeve.statuses)
+        return asset, part
 
     @property
     def assets(self) -> SleeveAssets:
@@ -116,13 +77,12 @@ class SleeveMarket:
 
     @property
     def cash(self) -> float:
-        assets = self._market.assets
-        held = (own.units * assets[column].unit_value for column, own in self._sleeve.holdings.items() if own.units)
-        return self.equity - sum(held)
+        paid_for = [(asset.market, part) for asset, part in self._sleeve.parts(None) if part.units]
+        return self.equity - sum(part.units * own.unit_value for own, part in paid_for if not own._asset.is_contract)
 
     @property
     def position(self) -> float:
-        return self._holding.units
+        return self._part.units
 
     @property
     def weight(self) -> float:
@@ -130,101 +90,104 @@ class SleeveMarket:
 
     @property
     def entry_price(self) -> float:
-        return self._holding.entry_price
+        return self._part.entry_price
 
     @property
     def entry_index(self) -> int:
-        return self._holding.entry_index
+        return self._part.entry_index
 
     @property
     def stop_loss(self) -> float:
-        return self._holding.stop_loss
+        return self._market.stop_loss if self.position else math.nan
 
     @property
     def take_profit(self) -> float:
-        return self._holding.take_profit
+        return self._market.take_profit if self.position else math.nan
 
     @property
-    def orders(self) -> list[Any]:
-        own = {order for holding in self._sleeve.holdings.values() for order in holding.resting}
-        return [order for order in self._market.orders if order.id in own]
+    def orders(self) -> list[OpenOrder]:
+        found: list[OpenOrder] = []
+        for asset, part in self._sleeve.parts(self._own_column):
+            name, own = asset.market.name, set(part.orders)
+            found += [order for order in asset.market.orders if order.id in own]
+            found += [OpenOrder(ask.order, name, ask.units, math.nan, math.nan, ask.tag or "") for ask in part.netted]
+        return sorted(found, key=lambda order: (order.asset, order.id))
 
     def buy(self, units: float, **terms: Any) -> int:
-        return self._order(1.0, units, terms)
+        return self._order(self._market.buy, units, terms)
 
     def sell(self, units: float, **terms: Any) -> int:
-        return self._order(-1.0, units, terms)
+        return self._order(self._market.sell, units, terms)
 
-    def _order(self, side: float, units: float, terms: dict[str, Any]) -> int:
-        holding = self._holding
-        terms = {name: value for name, value in terms.items() if value is not None and value is not False}
-        exits = {name: terms.pop(name) for name in EXITS if name in terms}
-        if terms.get("reduce_only"):
-            if terms.keys() & {"limit", "stop", "at_close"}:
-                raise OrderError("in a Blend only a market order can be reduce_only, since positions are netted")
-            units = min(units, max(-side * holding.units, 0.0))
-        elif not (is_finite(units) and units > 0) or terms.keys() - {"tag", "expires"}:
-            # It rests or is cut to fit, or the account knows what is wrong with it.
-            order = (self._market.buy if side > 0 else self._market.sell)(units, **terms)
-            holding.resting[order] = exits
-            return order
-        if holding.weight is not None:
-            holding.weight += side * units * self._market.unit_value / self._market.equity
-        else:
-            holding.wanted = (holding.units if holding.wanted is None else holding.wanted) + side * units
-        holding.new_exits |= exits
-        holding.tag = terms.get("tag")
-        holding.netted.append(order := next(self._sleeve.ids))
-        self._sleeve.statuses[order] = "open"
+    def _order(self, place: Callable[..., int], units: float, terms: dict[str, Any]) -> int:
+        if terms.get("oco") in self._sleeve.statuses:
+            raise OrderError("in a Blend, oco cannot name a market order that has been netted; check its status")
+        asset, part = self._enter()
+        if units:
+            asset.join(part)
+        part.orders.append(order := place(units, **terms))
         return order
 
     def target(self, units: float, tag: str | None = None) -> None:
         if not is_finite(units):
             raise OrderError(f"a target must be a finite number, not {units!r}")
-        holding = self._holding
-        holding.wanted, holding.weight, holding.tag = None if units == holding.units else units, None, tag
+        if units == 0 and self._part is _NOTHING:
+            return
+        asset, part = self._enter()
+        if units == part.units and asset.has_others(part) and not (part.netted or asset.market_orders(part)):
+            part.target = None
+            return
+        asset.join(part)
+        part.target = Ask(units=units - part.units, tag=tag)
+        if not asset.is_shared:
+            self._market.target(units, tag)
+            part.target = part.target if asset.has_target else None
 
     def target_weight(self, share: float, tolerance: float = 0.0, tag: str | None = None) -> None:
-        if not is_finite(share):
-            raise OrderError(f"a weight must be a finite number, not {share!r}")
-        if tolerance and abs(self.weight - share) <= tolerance:
-            self.target(self.position)
-        elif share == 0:
+        if not (is_finite(share) and is_finite(tolerance) and tolerance >= 0):
+            raise OrderError(f"a weight must be finite, and its tolerance 0 or more, not {share!r} and {tolerance!r}")
+        if share == 0 and not (tolerance and self.position):
             self.target(0.0, tag)
-        else:
-            holding = self._holding
-            holding.wanted, holding.weight, holding.tag = None, share * self._sleeve.share, tag
+            return
+        asset, part = self._enter()
+        asset.join(part)
+        weight, tolerance = share * self._sleeve.share, tolerance * self._sleeve.share
+        part.target = Ask(weight=weight, tolerance=tolerance, tag=tag)
+        if not asset.is_shared:
+            self._market.target_weight(weight, tolerance, tag)
+            part.target = part.target if asset.has_target else None
 
     def set_exits(self, **exits: Any) -> None:
-        if unknown := exits.keys() - {*EXITS, "tag"}:
-            raise OrderError(f"set_exits takes no {min(unknown)!r}")
-        holding, exits = self._holding, {name: value for name, value in exits.items() if value is not None}
-        if holding.units or holding.asks:
-            holding.new_exits |= exits
-        else:
-            for own in holding.resting.values():
-                own |= exits
+        asset, part = self._enter()
+        if not asset.is_active(part):
+            return
+        if asset.is_shared:
+            if any(value is not None for name, value in exits.items() if name != "tag"):
+                raise asset.exits_error()
+            return
+        # Shares are measured from this strategy's entry, which is not the account's if others were in the asset.
+        record = self._market._asset
+        entry_price, record.entry_price = record.entry_price, part.entry_price
+        try:
+            self._market.set_exits(**exits)
+        finally:
+            record.entry_price = entry_price
 
     def clear_exits(self) -> None:
-        holding = self._holding
-        holding.drop_exits()
-        for exits in (holding.new_exits, *holding.resting.values()):
-            exits.clear()
-        if holding.owns_exits:
+        asset, part = self._enter()
+        if not asset.has_others(part):
             self._market.clear_exits()
 
     def status(self, order: int | None) -> str:
         return self._sleeve.statuses.get(order or 0) or self._market.status(order)
 
     def cancel(self, order: int | None) -> None:
-        if (order or 0) < FIRST_NETTED_ID:
-            self._market.cancel(order)
-        elif self._sleeve.statuses.get(order or 0) == "open":
-            raise OrderError("in a Blend a market order is netted at once; `cancel_all` or a new target replaces it")
+        self._market.cancel(order)
+        if self._sleeve.statuses.get(order or 0) == "open":
+            for _, part in self._sleeve.parts(None):
+                for ask in [ask for ask in part.netted if ask.order == order]:
+                    part.finish(ask, "cancelled")
 
     def cancel_all(self) -> None:
-        for holding in self._sleeve.holdings.values() if self._column is None else [self._holding]:
-            for order in holding.resting:
-                self._market.cancel(order)
-            self._sleeve.statuses |= dict.fromkeys(holding.netted, "cancelled")
-            holding.wanted, holding.weight, holding.netted = None, None, []
+        for asset, part in self._sleeve.parts(self._own_column):
+            asset.cancel_all(part)
