@@ -82,3 +82,7 @@ class Blend(Strategy):
             asset.place()
             if not asset.parts:
                 del self._traded[column]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what refers to a run's memory, so that a result can be pickled."""
+        return {name: value for name, value in vars(self).items() if name not in ("_sleeves", "_traded")}

@@ -1,5 +1,7 @@
 """Several strategies on one account."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -293,3 +295,8 @@ def test_strategies_that_share_no_asset_have_the_fills_that_they_have_alone(grou
 @pytest.mark.parametrize("fill", ["next_open", "close"])
 def test_positions_in_shared_assets_are_the_sum_of_the_strategies_own(fill, seed):
     assert_each_trades_as_alone([RandomOrders(10 * seed + n, is_alone=False) for n in range(3)], totals, fill=fill)
+
+
+def test_a_result_can_be_pickled():
+    result = run(Blend([Momentum(20), Momentum(5)]))
+    assert pickle.loads(pickle.dumps(result)).fills.equals(result.fills)

@@ -37,3 +37,9 @@ def test_exits_dated_wholly_outside_the_candles_are_refused_too():
 @pytest.mark.parametrize("kind", [FromWeights, lambda own: Blend([FromWeights(own)])])
 def test_a_row_just_before_the_candles_or_near_their_end_is_followed(kind, dates):
     assert backtest(kind(table(*dates)), PRICES, cash=1000, check="thorough").fills["units"].tolist() == [5, 10]
+
+
+def test_an_asset_that_is_never_a_member_is_named_with_the_result():
+    result = backtest(FromWeights(table("2024-01-01")), PRICES, universe={"A": ALWAYS, "BERKSHIRE": ALWAYS})
+    assert any("never in the universe" in note and "BRK-B" in note for note in result.notes)
+    assert "BRK-B" in str(result)
