@@ -28,7 +28,7 @@ def trade_columns(log: CopiedLog, splits: np.ndarray | None, last_row: int) -> d
         return np.add.reduceat(values, first) if len(first) else values
 
     def at_end(name: str) -> np.ndarray:
-        return log.last[name][asset]
+        return log.last[name][asset]  # type: ignore[no-any-return]
 
     def carried(name: str) -> np.ndarray:
         """What came between the fills, and for an open trade since the last."""
