@@ -1,4 +1,4 @@
-"""The built-in strategies. They use nothing that a user's strategy cannot."""
+"""The built-in strategies. Only `Blend` uses anything that a user's strategy cannot."""
 
 from typing import TYPE_CHECKING
 
