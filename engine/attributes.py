@@ -59,7 +59,7 @@ def is_plain(kind: type) -> bool:
 
 
 @cached
-def _has_fields(kind: type) -> bool:
+def has_fields(kind: type) -> bool:
     """Strategies, dataclasses and the user's own objects are opened. A library's, such as a model, stay closed."""
     if is_plain(kind) or issubclass(kind, type):
         return False
@@ -94,7 +94,7 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
         return None if all(map(is_plain, set(map(type, value.values())))) else value.items()
     if issubclass(kind, SEQUENCES):
         return None if all(map(is_plain, set(map(type, value)))) else enumerate(value)
-    if _has_fields(kind):
+    if has_fields(kind):
         return [(KIND, kind), *((Field(name), item) for name, item in fields_of(value).items())]
     return None
 
@@ -132,7 +132,7 @@ def value_at(strategy: Any, path: Path) -> Any:
 def _child(holder: Any, key: Any) -> Any:
     kind: type = type(holder)
     if type(key) is Field:
-        return getattr(holder, key, MISSING) if _has_fields(kind) else MISSING
+        return getattr(holder, key, MISSING) if has_fields(kind) else MISSING
     if issubclass(kind, dict):
         return holder.get(key, MISSING)
     return holder[key] if issubclass(kind, SEQUENCES) and type(key) is int and key < len(holder) else MISSING

@@ -53,6 +53,7 @@ def fit(strategy: Strategy, feed: Feed, rows: slice) -> None:
     learned: set[Path] = set()
     if overrides(strategy, "fit"):
         candles, given = feed.frame.iloc[rows].copy(), Survey(strategy, feed)  # a view would reach later candles
+        _refuse_uncut(given, "fit")
         until = rows.indices(feed.length)[1]
         inputs = Inputs(given).until(strategy, until)
         with replaced(strategy, inputs):
@@ -139,6 +140,7 @@ def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: 
         return Survey(strategy, feed, before), CheckOutcome()
     given = Survey(fitted, feed)
     _refuse_misplaced(given)
+    _refuse_uncut(given, "prepare")
     trace = trace_prepare(given)
     if trace is not None:
         _prepare(strategy, feed.head(feed.length))
@@ -181,6 +183,13 @@ def _refuse_misplaced(survey: Survey) -> None:
                 f"{survey.name(path)} has no times, and rows of the candles were dropped or sorted as they were "
                 "checked, so its rows may not be theirs. Pass a Series with its times as the index."
             )
+
+
+def _refuse_uncut(given: Survey, method: str) -> None:
+    """Refused data without times cannot be made to end with the candles, so `fit` and `prepare` may not use it."""
+    for path, problem in given.refused.items():
+        if path not in given.stamps and path[0] in mentioned_in(given.strategy, given.values, (method,)).words:
+            raise LookAheadError(f"{given.name(path)} {problem}.")
 
 
 def _is_surely_misused(path: Path, stored: Survey) -> bool:

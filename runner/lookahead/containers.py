@@ -2,6 +2,7 @@
 
 import array
 import gc
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +15,15 @@ from tapewalk.engine.alignment import as_times, is_time, times_of
 from tapewalk.engine.attributes import SEQUENCES, TABLES, is_plain
 from tapewalk.engine.copying import is_model
 from tapewalk.runner.compare import WITHOUT_DATA, differing, numbers_or_objects
+from tapewalk.runner.lookahead.written_times import (
+    Stamps,
+    is_meant_for_times,
+    names_a_time,
+    read_times,
+    time_names,
+    varies,
+)
 
-_TIME_COLUMNS = ("time", "timestamp", "datetime", "open_time", "date")
 _MOST_OBJECTS = 20_000  # that are looked at inside one
 
 
@@ -46,27 +54,30 @@ def table_of(value: Any) -> Any:
 
 def is_dated_dict(value: Any) -> bool:
     """A dict of values by date or time. One with a single value throughout is a calendar."""
-    if not issubclass(type(value), dict) or not value or not is_time(next(iter(value))):
+    if not issubclass(type(value), dict) or not value or not names_a_time(next(iter(value))):
         return False
-    first = next(iter(value.values()))
-    return not is_plain(type(first)) or any(not is_plain(type(each)) or each != first for each in value.values())
+    return varies(value.values())
 
 
-def stamps_of(table: Any, in_columns: bool = True) -> pd.DatetimeIndex | pd.PeriodIndex | None:
-    """The time of each row: from the index, a level of it, or a column of times beside others."""
+def stamps_of(table: Any, in_columns: bool = True) -> Stamps | None:
+    """The time of each row: from the index, a level of it, or a column of times beside others.
+
+    Raises LookAheadError if something is meant for them and cannot be read.
+    """
     if not isinstance(table, pd.Series | pd.DataFrame):
         return None
-    if isinstance(table.index, pd.MultiIndex):
-        levels = (as_times(table.index.get_level_values(level)) for level in range(table.index.nlevels))
-        return next((level for level in levels if level is not None), None)
-    if (stamps := times_of(table)) is not None or isinstance(table, pd.Series) or not in_columns or table.shape[1] < 2:
+    if (stamps := times_of(table)) is not None:
         return stamps
-    names = [str(name).lower() for name in table.columns]
-    typed = [place for place, kind in enumerate(table.dtypes) if kind.kind == "M"]
-    for place in [names.index(name) for name in _TIME_COLUMNS if name in names] + typed * (len(typed) == 1):
-        if (stamps := as_times(pd.Index(table.iloc[:, place]))) is not None:
+    places = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+    if isinstance(table, pd.DataFrame) and in_columns and table.shape[1] > 1:
+        typed = [place for place, kind in enumerate(table.dtypes) if kind.kind == "M"]
+        places += [pd.Index(table.iloc[:, place]) for place in time_names(table.columns) + typed * (len(typed) == 1)]
+    for labels in places:
+        if (stamps := as_times(labels)) is not None:
             return stamps
-    return None
+    if table.index.nlevels > 1 and len(table) and names_a_time(table.index[0]):  # by year and month, say
+        return read_times(table.index)
+    return next(map(read_times, filter(is_meant_for_times, places)), None)
 
 
 def are_times(table: Any) -> bool:
@@ -97,15 +108,12 @@ def chosen_rows(value: Any, keep: Any) -> Any:
         return value
     if isinstance(value, dict):
         return {key: item for (key, item), kept in zip(value.items(), keep, strict=True) if kept}
+    if isinstance(value, SEQUENCES):
+        rows = [*itertools.compress(value, keep)]
+        return tuple(rows) if isinstance(value, tuple) else type(value)(rows)
     count = int(keep.sum())
     if keep[:count].all():
-        if isinstance(value, pd.Series | pd.DataFrame):
-            return value.iloc[:count]
-        return (
-            value[:count]
-            if isinstance(value, tuple) or not isinstance(value, SEQUENCES)
-            else type(value)([*value][:count])
-        )
+        return value.iloc[:count] if isinstance(value, pd.Series | pd.DataFrame) else value[:count]
     return value[keep] if isinstance(value, TABLES) or not hasattr(value, "filter") else value.filter(keep)
 
 

@@ -49,7 +49,7 @@ class DatedDict(Mapping[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
         if self._rows.get(key, 0) > self._state.now:
             raise LookAheadError(
-                f"{self._name}[{key!r}] is not known yet: a value dated by the day shows from that day's last close. "
+                f"{self._name}[{key!r}] is not known yet: a value dated by a day or a month shows from its last close. "
                 "Keep dates that are known in advance in a set"
             )
         return self._values[key]

@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Integers
-from tapewalk.data.intervals import interval_of
+from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.engine.alignment import as_times, first_rows
-from tapewalk.engine.attributes import Path, value_at
+from tapewalk.engine.attributes import SEQUENCES, Path, value_at
 from tapewalk.engine.copying import mentioned_in
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.lookahead.containers import chosen_rows, table_of
+from tapewalk.runner.lookahead.period_prices import days_after
 from tapewalk.runner.lookahead.probes import Probe
 from tapewalk.runner.lookahead.shocks import Future, other_values
 from tapewalk.runner.lookahead.survey import Survey, follows_the_candles
+from tapewalk.runner.lookahead.written_times import is_meant_for_times, time_names
 
 
 class Inputs:
@@ -29,15 +31,17 @@ class Inputs:
                 self.rows[path] = np.arange(len(survey.series[path]))
         for path, stamps in survey.stamps.items():
             with contextlib.suppress(LookAheadError):  # some rows have no time
-                self.rows[path] = self._known_from(stamps)
+                self.rows[path] = self._known_from(stamps, survey.periods.get(path))
 
-    def _known_from(self, labels: pd.Index) -> Integers:
+    def _known_from(self, labels: pd.Index, period: pd.Timedelta | None) -> Integers:
         feed, stamps = self._survey.feed, as_times(labels)
         if stamps is None or follows_the_candles(stamps, feed, feed.length):
             return np.arange(len(labels))
         named = mentioned_in(self._survey.strategy, self._survey.values, ("fit", "prepare"))
         if "join_extra" in named.words and isinstance(stamps, pd.DatetimeIndex):  # its `lag` says when each is known
             return np.asarray(feed.rows(stamps) - 1)
+        if period is not None and isinstance(stamps, pd.DatetimeIndex):
+            return first_rows(days_after(stamps, period) - DAY, feed.times)
         try:
             return first_rows(stamps, feed.times)
         except LookAheadError:  # slower candles, or values that may be: each is known when the next is due
@@ -45,7 +49,7 @@ class Inputs:
             length = interval_of(distinct) if len(distinct) > 1 else pd.Timedelta(0)
             return first_rows(stamps + (length - pd.Timedelta(1, "us")), feed.times, sparse=True)
 
-    def until(self, strategy: Any, count: int, probe: Probe | None = None) -> dict[Path, Any]:
+    def until(self, strategy: Any, count: float, probe: Probe | None = None) -> dict[Path, Any]:
         """Substitutes for a copy's data, with the rows that are known at the close of the first `count` candles.
 
         Those after a probe's cut have its future. Where values cannot be replaced, those rows are left out.
@@ -56,7 +60,8 @@ class Inputs:
             with contextlib.suppress(TypeError):  # a container that cannot be cut
                 other = chosen_rows(value, keep)
                 if probe is not None and probe.future is not None and (later := rows[keep] >= probe.cut).any():
-                    other = _with_future(other, later, probe.future)
+                    is_keyed = path in self._survey.stamps and isinstance(other, SEQUENCES)  # its rows hold their times
+                    other = chosen_rows(other, ~later) if is_keyed else _with_future(other, later, probe.future)
                 if other is not value:
                     found[path] = other
         return found
@@ -65,7 +70,12 @@ class Inputs:
 def _with_future(value: Any, later: np.ndarray, future: Future) -> Any:
     if isinstance(value, pd.Series | pd.DataFrame):
         table = other_values(pd.DataFrame(value), later, future)
-        return table if isinstance(value, pd.DataFrame) else pd.Series(table.iloc[:, 0], name=value.name)
+        if isinstance(value, pd.Series):
+            return pd.Series(table.iloc[:, 0], name=value.name)
+        for place in time_names(value.columns):  # times are known in advance, however they are written
+            if is_meant_for_times(pd.Index(value.iloc[:, place])):
+                table.isetitem(place, value.iloc[:, place].array)
+        return table
     if type(value) in (np.ndarray, list) and (values := np.asarray(value)).dtype.kind in "biuf":
         table = other_values(pd.DataFrame(values.reshape(len(values), -1)), later, future)
         values = table.to_numpy(copy=True).reshape(values.shape)

@@ -1,5 +1,6 @@
 """Running `prepare` again on fewer or other candles, and comparing what it stores."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -82,7 +83,8 @@ class Reruns:
         if probe is not None and probe.future is not None:
             candles = other_future(candles, probe.cut, probe.future)
         twin = copy_for(self.given.strategy, ("prepare",))
-        for path, value in self.inputs.until(twin, length, probe).items():
+        count = length if length < len(self.frame) else math.inf  # the first run had every row, known or not
+        for path, value in self.inputs.until(twin, count, probe).items():
             put(twin, path, value)
         try:
             with self._dice.replayed():
@@ -91,8 +93,7 @@ class Reruns:
             self.error = error
             return None
         self.has_run |= probe is not None or length < len(self.frame)
-        series, dicts = self.stored.series, self.stored.dicts
-        return Rerun(twin, leaves(twin, lambda path, _: path in series or path in dicts), length)
+        return Rerun(twin, leaves(twin, lambda path, _: path in self.stored.values), length)
 
     def baseline(self, length: int) -> Rerun | None:
         if length not in self._baselines:
@@ -131,10 +132,11 @@ class Reruns:
             return self.stored.series[path]
         table = table_of(rerun.values.get(path))
         if table is not None and path in self.stored.stamps:
-            stamps = stamps_of(table)
-            if stamps is not None and path not in self.stored.aligned and follows_the_candles(stamps, self._feed, rows):
-                return table
             try:
+                stamps = stamps_of(table)
+                is_in_step = stamps is not None and follows_the_candles(stamps, self._feed, rows)
+                if isinstance(table, list) or (is_in_step and path not in self.stored.aligned):
+                    return table
                 return None if stamps is None else placed(table, stamps, self._feed, rows, sparse=True)
             except LookAheadError:
                 return None

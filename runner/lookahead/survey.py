@@ -10,11 +10,12 @@ import pandas as pd
 from tapewalk.arrays import Integers
 from tapewalk.common.times import ticks
 from tapewalk.common.user_code import Mentions
+from tapewalk.data.intervals import format_interval
 from tapewalk.engine.alignment import aligned, first_rows
 from tapewalk.engine.attributes import CONTEXT, SEQUENCES, TABLES, Alias, Field, Path, is_plain, label, leaves
 from tapewalk.engine.copying import HOOKS, is_model, mentioned_in
 from tapewalk.engine.feed import Feed
-from tapewalk.engine.strategy import Strategy, parameter_names
+from tapewalk.engine.strategy import CAUSAL_PREPARES, Strategy, parameter_names
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.lookahead.containers import (
     are_times,
@@ -25,6 +26,8 @@ from tapewalk.runner.lookahead.containers import (
     stamps_of,
     table_of,
 )
+from tapewalk.runner.lookahead.period_prices import period_of_prices, regular_interval
+from tapewalk.runner.lookahead.written_times import read_times, row_labels
 
 FEW = 30  # rows; so short a list is as long as the candles, or nearly, by chance
 _HANDFUL = 5  # rows; a shorter parameter is a setting, even if hooks count candles with `market.index`
@@ -34,11 +37,13 @@ _MANY = 100  # rows; a longer array that hooks read from its end is meant for a 
 
 
 def rows_and_leaves(strategy: Strategy, feed: Feed) -> dict[Path, Any]:
-    """The leaves of a strategy, where a dict by date and a list of a row a candle are each one."""
+    """The leaves of a strategy, where a dict by date, a list of dated rows and one of a row a candle are each one."""
 
     def keep_closed(_: Path, value: Any) -> bool:
         if not issubclass(type(value), SEQUENCES):
             return is_dated_dict(value)
+        if row_labels(value) is not None:
+            return True
         rows = len(value)
         if rows < FEW or not (rows == feed.length or (is_near(rows, feed) and rows != len(feed.names))):
             return False
@@ -77,7 +82,7 @@ def placed(table: Any, stamps: pd.Index, feed: Feed, rows: int, sparse: bool = F
 
 def wrong_length(rows: int, feed: Feed) -> str:
     return (
-        f"has {rows:,} rows for {feed.length:,} candles, so hooks would see all of it, future included. Store one row "
+        f"has {rows:,} rows for {feed.length:,} candles, so all of it would show, future included. Store one row "
         "per candle, and keep the NaNs (`.diff()`, not `np.diff`); or make it a Series with its times as the index"
     )
 
@@ -92,6 +97,7 @@ class Survey:
         self.series: dict[Path, Any] = {}  # with a row a candle
         self.stamps: dict[Path, pd.Index] = {}  # of all data with times, refused or not
         self.aligned: set[Path] = set()  # series whose times are not the candles'
+        self.periods: dict[Path, pd.Timedelta] = {}  # of prices that may be dated by the first of their days
         self.dicts: dict[Path, Integers] = {}  # by date; the candle from which each key shows
         self.refused: dict[Path, str] = {}  # with what is wrong, in words that follow its name
         self.closed: set[Path] = set()  # those of the refused that hold data where no view can replace it
@@ -106,6 +112,10 @@ class Survey:
     def is_made(self, path: Path) -> bool:
         """Whether `prepare` stored it."""
         return path not in self._before or self._before[path] is not self.values[path]
+
+    def _is_passed(self, path: Path) -> bool:
+        """Whether it was there before `prepare`, under this name or another."""
+        return not self.is_made(path) or any(self.values[path] is each for each in self._before.values())
 
     @functools.cached_property
     def in_hooks(self) -> Mentions:
@@ -136,14 +146,22 @@ class Survey:
         if type(value) is pd.Series and value.index.is_(feed.times):  # the usual case, spared the rest
             self.series[path], self.stamps[path] = value, feed.times
         elif is_dated_dict(value):
-            if not self.is_made(path):
-                self.stamps[path] = pd.Index(list(value))
-                self.dicts[path] = first_rows(self.stamps[path], feed.times, sparse=True)
+            if self._is_passed(path):
+                self._sort_dict(path, value)
+        elif (labels := row_labels(value)) is not None and self._is_passed(path):
+            self.stamps[path] = read_times(pd.Index(labels))
+            if not follows_the_candles(self.stamps[path], feed, feed.length):
+                raise LookAheadError(
+                    "is a list of dated rows, so hooks would see all of it, future included. Make it a Series or "
+                    "DataFrame with its times as the index; keep dates that are known in advance in a set"
+                )
+            self.series[path] = table_of(value)
         elif (table := table_of(value)) is not None:
             is_in_place = len(table) == feed.length and self.is_made(path)
             if (stamps := stamps_of(table, in_columns=not is_in_place)) is not None:
                 self.stamps[path] = stamps
                 if not follows_the_candles(stamps, feed, feed.length):
+                    self._refuse_period_prices(path, table)
                     table = placed(table, stamps, feed, feed.length)
                     self.aligned.add(path)
                 self.series[path] = table
@@ -154,6 +172,23 @@ class Survey:
             self.refused[path] = (
                 f"({type(value).__name__}) holds a whole series, future included. "
                 "Keep series on self, or in a list, a dict or an object of your own: there they end at the present"
+            )
+
+    def _sort_dict(self, path: Path, value: dict[Any, Any]) -> None:
+        stamps = self.stamps[path] = read_times(pd.Index(list(value)))
+        if isinstance(next(iter(value.values())), float):
+            self._refuse_period_prices(path, pd.Series(list(value.values())))
+        self.dicts[path] = first_rows(stamps, self.feed.times, sparse=regular_interval(stamps) is None)
+
+    def _refuse_period_prices(self, path: Path, table: Any) -> None:
+        if not self._is_passed(path) or getattr(self.strategy.prepare, "__func__", None) in CAUSAL_PREPARES:
+            return
+        if (length := period_of_prices(table, self.stamps[path], self.feed)) is not None:
+            self.periods[path] = length
+            raise LookAheadError(
+                f"has prices for every {format_interval(length)}, dated by a day on which the period may only begin, "
+                "so its close would show too early. In `prepare`, use `tapewalk.data.slower` for a slower timeframe, "
+                "or `tapewalk.data.join_extra` with the delay after which a row is known"
             )
 
     def _sort_bare(self, path: Path, value: Any, table: Any) -> None:
@@ -186,8 +221,16 @@ class Survey:
 
     def _is_data(self, value: Any) -> bool:
         kind: type = type(value)
-        if issubclass(kind, pd.Series | pd.DataFrame) and stamps_of(value) is not None:
+        if hasattr(kind, "to_df") or row_labels(value) is not None:  # the first is a query, such as DuckDB's
             return True
+        if issubclass(kind, pd.Series | pd.DataFrame):
+            if all(dtype.kind == "M" for dtype in pd.DataFrame(value).dtypes):  # a calendar
+                return False
+            try:
+                if stamps_of(value) is not None:
+                    return True
+            except LookAheadError:
+                return True
         if issubclass(kind, dict):
             by_row = is_near(len(value), self.feed) and {0, 1, len(value) - 1} <= value.keys()
             return is_dated_dict(value) or (by_row and not is_without_prices(list(value.values())))

@@ -1,0 +1,82 @@
+"""Telling prices of weeks or months that are dated by their first day, on which they were not yet known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tapewalk.common.times import ticks, wall_ticks
+from tapewalk.data.column_names import role_of, words
+from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
+from tapewalk.engine.feed import Feed
+
+_PERIOD_FIELDS = {"close", "high", "low", "volume"}
+_SAMPLE = 12  # rows
+_THURSDAY, _SUNDAY = 3, 6
+_LAST_DAYS = 25  # of a month begin here
+
+
+def regular_interval(stamps: pd.Index) -> pd.Timedelta | None:
+    """The step between times, if most of them keep to one."""
+    if not isinstance(stamps, pd.DatetimeIndex) or len(times := stamps.dropna().unique().sort_values()) < 3:
+        return None
+    own = interval_of(times)
+    steps = np.diff(ticks(times)) / (own / pd.Timedelta(1, unit=times.unit))
+    return own if np.mean(abs(steps - 1) < 0.15) > 0.5 else None
+
+
+def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Feed) -> pd.Timedelta | None:
+    """How long the periods are, if the rows are prices of several days that may be dated by the first of them.
+
+    The candles settle it where the table repeats their closes. Otherwise the names and the dates must.
+    """
+    own = regular_interval(stamps)
+    if own is None or own <= DAY or feed.length < 2 or own <= interval_of(feed.times):
+        return None
+    dates, frame = pd.DatetimeIndex(stamps), table.to_frame() if table.ndim == 1 else table
+    fields = [_fields(name, feed) for name in frame.columns]
+    is_close = np.array(["close" in each for each in fields], bool)
+    numbers = (frame.loc[:, is_close] if is_close.any() else frame).select_dtypes("number")
+    is_known, is_later = _matches(numbers.to_numpy(float, na_value=np.nan), dates, own, feed)
+    if len(is_known) and is_known.all():
+        return None
+    is_shown = np.count_nonzero(is_later & ~is_known) > max(1, np.count_nonzero(~is_known) / 2)
+    return own if is_shown or (any(fields) and not _end_their_periods(dates, own)) else None
+
+
+def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeIndex:
+    """The day after each of the periods that begin on these dates."""
+    step: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
+    return pd.DatetimeIndex(dates.tz_localize(None).normalize() + step)
+
+
+def _fields(column: Any, feed: Feed) -> set[str]:
+    """Those of a candle's fields that a column's name has in it. A ticker, or a single letter, names none."""
+    parts = column if isinstance(column, tuple) else (column,)
+    names = [name for name in parts if isinstance(name, str) and len(name) > 1 and name not in feed.names]
+    found = {word for name in names for word in words(name)} & _PERIOD_FIELDS
+    return found | {"close" for name in names if role_of(name) in ("close", "adj_close")}
+
+
+def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
+    """For some rows, whether each holds a close of its day or the day before; and one of its period's end."""
+    days, following = dates.tz_localize(None).normalize(), days_after(dates, own)
+    opens = wall_ticks(feed.times.as_unit("us"))
+    ends = [days, days + DAY, following, following + DAY]
+    last = np.column_stack([opens.searchsorted(ticks(end.as_unit("us"))) - 1 for end in ends])
+    rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < len(opens) - 1) & ~np.isnan(values).all(axis=1))
+    rows = rows[:: len(rows) // _SAMPLE + 1]
+    closes = feed.frame["close"].to_numpy()
+    is_known, is_later = (
+        np.array([np.isin(values[row], closes[last[row, part]]).any() for row in rows], bool)
+        for part in (slice(2), slice(2, 4))
+    )
+    return is_known, is_later
+
+
+def _end_their_periods(dates: pd.DatetimeIndex, own: pd.Timedelta) -> bool:
+    """A Sunday ends a week of pandas, but begins that of many a vendor."""
+    if own >= 4 * WEEK:
+        return bool((dates.day >= _LAST_DAYS)[:-1].all())
+    is_late = (dates.day_of_week >= _THURSDAY) & (dates.day_of_week < _SUNDAY)
+    return not own % WEEK and (dates.freqstr == "W-SUN" or bool(is_late[:-1].all()))
