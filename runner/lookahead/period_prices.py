@@ -33,7 +33,7 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
     own = regular_interval(stamps)
     if own is None or own <= DAY or feed.length < 2 or own <= interval_of(feed.times):
         return None
-    dates, frame = pd.DatetimeIndex(stamps), table.to_frame() if table.ndim == 1 else table
+    dates, frame = pd.DatetimeIndex(stamps), pd.DataFrame(table)
     fields = [_fields(name, feed) for name in frame.columns]
     is_close = np.array(["close" in each for each in fields], bool)
     numbers = (frame.loc[:, is_close] if is_close.any() else frame).select_dtypes("number")
