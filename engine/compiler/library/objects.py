@@ -276,7 +276,7 @@ def _replace_fields(emitter: Any, old: Value, /, **changes: Value) -> Any:
         not fields
         or len(fields) != len(dataclasses.fields(old.key.cls))
         or not all(each.init for each in fields.values())
-    ):  # type: ignore[arg-type]
+    ):
         emitter.refuse_operation()
     kept = {name: emitter.attribute(old, name) for name in fields if name not in changes}
     return construct(emitter, old.key.cls, [], changes | kept)
