@@ -3,6 +3,7 @@
 import _thread
 import inspect
 import math
+import signal
 import threading
 
 import numpy as np
@@ -142,6 +143,7 @@ class Spins(Strategy):
 
 @pytest.mark.parametrize("turns", [-1, 10_000], ids=["an endless hook", "a slow hook"])
 def test_ctrl_c_stops_compiled_hooks(turns):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits none
     candles = synthetic_candles(2_000_000)  # minutes of work, or more
     backtest(Spins(), candles[:10], compiled=True)
     threading.Timer(0.5, _thread.interrupt_main).start()
