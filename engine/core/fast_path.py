@@ -23,14 +23,14 @@ def allow_fast_path(state: State, until: int) -> None:
 
 @routine(inline=True)
 def _lone_request(state: State, asset: Asset) -> int:
-    """The id of the target or the market order, if a hook has asked for just one of them; else -1."""
+    """The id of the target or the market order without exits, if a hook has asked for just one of them; else -1."""
     new_orders = state.orders.count - state.admitted
     if new_orders + (state.orders[0].status == OPEN) != 1:
         return -1
     order_id = state.admitted if new_orders else 0
     order = state.orders[order_id]
     is_ready = order_id == 0 or (order.kind == MARKET and not order.is_dormant and remainder(asset, order) != 0)
-    return order_id if is_ready and order.status == OPEN else -1
+    return order_id if is_ready and order.status == OPEN and order.exits == 0 else -1
 
 
 @deferred
@@ -60,7 +60,7 @@ def _fill_lone_request(state: State) -> None:
     state.admitted = state.orders.count
     state.requested = asset.unsettled = False
     watch_lone_position(state, asset)
-    if state.orders[order_id].exits != 0 or may_trigger(state, state.now):
+    if may_trigger(state, state.now):
         _finish_candle(state)
 
 

@@ -259,3 +259,15 @@ def test_a_published_idea_compiles_and_does_as_python_does(name, capsys):
         assert (result.compiled, capsys.readouterr().out) == (name not in NEED_PYTHON, printed), result.fallback_reason
         pd.testing.assert_frame_equal(result.fills, plain.fills, check_exact=True)
     assert plain.fill_count > 0
+
+
+def test_exits_reached_in_the_candle_of_a_lone_entry_leave_the_same_equity():
+    class Scalp(Strategy):
+        warmup = 6
+
+        def on_candle(self, market):
+            market.sell(1, stop_loss_pct=0.01, take_profit_pct=0.002)
+
+    fast, plain = (backtest(Scalp(), fuzzing.CANDLES[2], compiled=way, fee=0.001) for way in (True, False))
+    assert fast.compiled
+    np.testing.assert_array_equal(fast.equity_values, plain.equity_values)
