@@ -155,7 +155,7 @@ def luck_bar(chunks: Iterable[np.ndarray], market: Floats) -> float:
     for blocks in chunks:
         own = blocks[:, :, 0] @ free
         lengths = np.linalg.norm(own, axis=1, keepdims=True)
-        for part in np.array_split((own / np.maximum(lengths, NEGLIGIBLE)).astype(np.float32), len(own) // 32 + 1):
+        for part in np.array_split((own / np.maximum(lengths, NEGLIGIBLE)).astype(np.float32), len(own) // 16 + 1):
             scores = part @ weights.T
             highest, lowest = np.maximum(highest, scores.max(axis=0)), np.minimum(lowest, scores.min(axis=0))
     return max(float(np.quantile([highest, -lowest], 1 - _FALSE_PASSES)), CONVINCING_T)
