@@ -7,7 +7,7 @@ import math
 
 from tapewalk.engine.core.codes import DUST, NEVER
 from tapewalk.engine.core.logs import FillRow
-from tapewalk.engine.core.prices import load_price, real_price
+from tapewalk.engine.core.prices import load_price, real_price, take_price
 from tapewalk.engine.core.state import Account, Asset, State, Timetable
 from tapewalk.engine.core.tolerances import same
 from tapewalk.jit.functions import routine
@@ -104,7 +104,7 @@ def revalue(state: State, at_open: bool) -> None:
 def open_lone_asset(state: State, asset: Asset) -> None:
     """`revalue` at the open, for an account of one asset that is known to have a plain candle."""
     account, size = state.account, abs(asset.position)
-    asset.price = asset.candles.prices.open[state.now]
+    take_price(asset, asset.candles, state.now, True)
     account.equity = account.cash + position_value(asset)
     account.gross, account.used = size * unit_exposure(asset), size * unit_load(state, asset)
 

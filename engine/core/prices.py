@@ -69,7 +69,7 @@ def _price_in(columns: PriceColumns, row: int, at_open: bool) -> float:
 
 
 @routine(inline=True)
-def _take_price(asset: Asset, tape: Tape, row: int, at_open: bool) -> None:
+def take_price(asset: Asset, tape: Tape, row: int, at_open: bool) -> None:
     price = _price_in(tape.prices, row, at_open)
     if not math.isnan(price):
         asset.price = price
@@ -82,7 +82,7 @@ def _load_elaborate_price(state: State, asset: Asset, at_open: bool) -> None:
     if asset.is_paused or math.isnan(tape.prices.close[row]):
         asset.tradable = False
         return
-    _take_price(asset, tape, row, at_open)
+    take_price(asset, tape, row, at_open)
     if not (at_open or state.in_steps):
         asset.price = asset.candles.prices.close[state.now]
     if tape.is_quoted:
@@ -102,4 +102,4 @@ def load_price(state: State, asset: Asset, at_open: bool) -> None:
     if rarely(asset.is_elaborate):
         _load_elaborate_price(state, asset, at_open)
     else:
-        _take_price(asset, asset.candles, state.now, at_open)
+        take_price(asset, asset.candles, state.now, at_open)

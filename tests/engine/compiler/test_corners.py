@@ -271,3 +271,19 @@ def test_exits_reached_in_the_candle_of_a_lone_entry_leave_the_same_equity():
     fast, plain = (backtest(Scalp(), fuzzing.CANDLES[2], compiled=way, fee=0.001) for way in (True, False))
     assert fast.compiled
     np.testing.assert_array_equal(fast.equity_values, plain.equity_values)
+
+
+def test_a_first_entry_is_liquidated_in_its_own_candle():
+    class Overdone(Strategy):
+        def on_candle(self, market):
+            if market.index == 3:
+                market.buy(40)
+
+    # 40 units at 100 on 100 of cash keep 1% of their value down to 3,900 / 39.6 = 98.48, which the entry's low passes.
+    candles = pd.DataFrame(
+        {"open": 100.0, "high": 100.0, "low": [100.0] * 4 + [98.0] + [100.0] * 395, "close": 100.0, "volume": 1e6},
+        CANDLES.index,
+    )
+    result = backtest(Overdone(), candles, cash=100, fee=0, leverage=50, maintenance_margin=0.01, compiled=True)
+    assert list(result.fills.time) == [candles.index[4]] * 2
+    assert result.fills.price.iloc[1] == pytest.approx(3900 / 39.6)
