@@ -4,6 +4,7 @@ import functools
 import importlib
 import json
 import os
+import re
 import sys
 
 import numpy as np
@@ -15,6 +16,7 @@ from tapewalk.research.parallel.code_hash import digest_of
 
 SOURCE = """
 import os
+import re
 from pathlib import Path
 from tapewalk import Strategy
 
@@ -155,38 +157,49 @@ def test_the_hash_follows_whatever_code_refers_to(source):
 
 def test_a_killed_script_resumes_and_its_workers_need_no_guard(script, tmp_path):
     source = """
-        import json, os, signal
+        import json, os, time
         from tapewalk import Strategy, sweep
         from tapewalk.data import synthetic_candles
 
         NAMES = {"a", "b", "c"}
+        os.environ["PARENT"] = str(os.getpid())
+
+        def workers_seen():
+            return {name.split("-")[1] for name in os.listdir("calls")} - {os.environ["PARENT"]}
 
         class Plain(Strategy):
             size: int = 1
 
             def prepare(self, candles):
-                with open("calls.log", "a") as log:
-                    print(self.size, os.getpid(), len(NAMES), file=log)
-                if self.size == 38 and os.environ["KILL"]:
-                    os.kill(os.getpid(), signal.SIGKILL)
+                os.mkdir(f"calls/{self.size}-{os.getpid()}-{len(NAMES)}-{os.urandom(8).hex()}")
+                if self.size == 38 and os.environ["KILL"] == "yes":
+                    os._exit(9)
+                # The worker that starts first waits for the other, or it might do all the work.
+                deadline = time.monotonic() + 120
+                while len(workers_seen()) == 1 and time.monotonic() < deadline:
+                    time.sleep(0.05)
 
             def on_candle(self, market):
                 market.target(self.size * (market.index % 2))
 
-        workers = 1 if os.environ["KILL"] else 2
+        workers = 1 if os.environ["KILL"] == "yes" else 2
         candles, settings = synthetic_candles(100, price=100), dict(compiled=False, check=False, resume="kept")
         table = sweep(Plain, candles, {"size": range(1, 61)}, workers=workers, **settings)
         print(json.dumps([list(table.fills), os.getpid()]))
     """
-    assert script(source, KILL="yes", PYTHONHASHSEED="1").returncode == -9
-    (tmp_path / "calls.log").write_text("")
-    done = script(source, KILL="", PYTHONHASHSEED="2")
-    assert "Resuming" in done.stderr
+    (tmp_path / "calls").mkdir()
+    assert script(source, KILL="yes", PYTHONHASHSEED="1").returncode == 9
+    (tmp_path / "calls").rename(tmp_path / "earlier")
+    (tmp_path / "calls").mkdir()
+    done = script(source, KILL="no", PYTHONHASHSEED="2")
     fills, parent = json.loads(done.stdout)
     assert fills == [98] * 60
-    calls = [[*map(int, line.split())] for line in (tmp_path / "calls.log").read_text().splitlines()]
-    assert len(calls) < 35
-    assert len({pid for _, pid, _ in calls} - {parent}) == 2
+    kept = int(re.search(r"Resuming an interrupted run: (\d+) trials", done.stderr)[1])
+    lost = len([*(tmp_path / "earlier").iterdir()]) - kept
+    assert 0 < lost <= (60 - kept) // 2  # one batch, whose size follows the clock, but is at most half of what waits
+    calls = [[*map(int, path.name.split("-")[:2])] for path in (tmp_path / "calls").iterdir()]
+    assert len(calls) == 60 - kept + 2  # one kept trial is verified, and the winner runs again
+    assert len({pid for _, pid in calls} - {parent}) == 2
 
 
 def test_a_killed_worker_loses_nothing_and_a_deadly_trial_is_a_row(cross, candles, tmp_path):
