@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from tapewalk.common.frames import lazy_copy
 from tapewalk.common.user_code import Mentions, cached, mentions, nested_code
 from tapewalk.engine.attributes import CONTEXT, KIND, SEQUENCES, Alias, Path, fields_of, is_plain, leaves, put
 
@@ -65,7 +66,7 @@ def _copy_leaves(twin: Any, methods: tuple[str, ...], memo: dict[int, Any]) -> N
         if is_plain(type(value)) or type(value) is Alias or id(value) in memo:
             continue
         if isinstance(value, pd.Series | pd.DataFrame):
-            memo[id(value)] = value.copy(deep=False)  # pandas copies on write
+            memo[id(value)] = lazy_copy(value)
         elif type(value) in (*SEQUENCES, dict):  # of plain values
             memo[id(value)] = copy.copy(value)
         elif is_model(value):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.common.frames import lazy_copy
 from tapewalk.data import FIELDS
 from tapewalk.data.portfolio import panel_from
 from tapewalk.engine.attributes import leaves
@@ -40,7 +41,7 @@ def feed_for_prepare(fitted: Strategy, feed: Feed, run: Callable[[Strategy, pd.D
     )
 
     def stored(candles: pd.DataFrame) -> dict[Any, Any]:
-        run(strategy := copy.copy(fitted), candles.copy(deep=False))
+        run(strategy := copy.copy(fitted), lazy_copy(candles))
         return leaves(strategy)
 
     whole = stored(feed.frame)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from tapewalk.common.frames import lazy_copy
 from tapewalk.common.validation import is_finite
 from tapewalk.engine.market import Fill, Market
 from tapewalk.engine.strategy import CONTEXT, Strategy, overrides
@@ -54,7 +55,7 @@ class Blend(Strategy):
         if len(self.shares) != count or not all(is_finite(share) and share >= 0 for share in self.shares):
             raise SettingError(f"shares must be {count} numbers of at least 0, not {self.shares!r}")
         for strategy in self.strategies:
-            strategy.prepare(candles.copy(deep=False))
+            strategy.prepare(lazy_copy(candles))
         self.warmup = min(strategy.warmup for strategy in self.strategies)
         self._sleeves: list[Sleeve] = []
         self._traded: dict[int, NettedAsset] = {}  # by column

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats
+from tapewalk.common.frames import copies_on_write
 from tapewalk.indicators.internal.validation import multiple
 from tapewalk.indicators.internal.wrapping import Values
 
@@ -129,7 +130,10 @@ def sharing(candles: Values, max_bytes: float = 256 * 2**20) -> Iterator[None]:
     `candles` is a DataFrame, Series or array, or a list or mapping of them. A bare array must not be written to until
     the block ends. Indicators of a shared Series or DataFrame are shared in turn; any other input is computed afresh.
     At most `max_bytes` of results are kept. Every caller may write to what it gets, without harm to the others.
+    Under pandas 2, nothing is shared unless its copy-on-write is switched on.
     """
+    if not copies_on_write():  # a write to the candles, or to a result, would go unnoticed
+        candles = []
     held = _held(candles)
     arrays = [np.asarray(part.view("i8") if isinstance(part, pd.DatetimeIndex) else part) for part in held]
     # The gaps in a strided array are memory that the caller did not name, and objects live elsewhere.

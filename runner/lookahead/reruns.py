@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from tapewalk.common.frames import lazy_copy
 from tapewalk.engine.attributes import MISSING, Path, is_plain, leaves, put
 from tapewalk.engine.copying import copy_for, is_model, may_change
 from tapewalk.engine.strategy import Strategy
@@ -72,14 +73,14 @@ class Reruns:
         before = rows_and_leaves(twin, self._feed)
         try:
             with self._dice.replayed():
-                self._prepare(twin, frame.copy(deep=False))
+                self._prepare(twin, lazy_copy(frame))
         except Exception:
             return None
         return Reruns(self.given, Survey(twin, self._feed, before), frame, self._prepare, self._dice)
 
     def run(self, length: int, probe: Probe | None = None) -> Rerun | None:
         """`prepare` on the first candles, of which those after a probe's cut are replaced. None if it fails."""
-        candles = self.frame.iloc[:length]
+        candles = lazy_copy(self.frame.iloc[:length])
         if probe is not None and probe.future is not None:
             candles = other_future(candles, probe.cut, probe.future)
         twin = copy_for(self.given.strategy, ("prepare",))

@@ -1,0 +1,19 @@
+"""Keeping writes to one frame out of another, whether or not pandas copies on write."""
+
+from typing import TypeVar
+
+import pandas as pd
+
+T = TypeVar("T", bound=pd.Series | pd.DataFrame)
+
+_IS_PANDAS_2 = pd.__version__.startswith("2.")
+
+
+def copies_on_write() -> bool:
+    """pandas 3 always does. In pandas 2 it is a setting of the whole process, and so the user's to choose."""
+    return not _IS_PANDAS_2 or pd.options.mode.copy_on_write is True  # it may also be "warn"
+
+
+def lazy_copy(table: T) -> T:
+    """A copy that neither sees nor makes writes to the original. Where pandas allows, they share memory until then."""
+    return table.copy(deep=not copies_on_write())  # type: ignore[return-value]
