@@ -1,12 +1,15 @@
-"""Keeping writes to one frame out of another, whether or not pandas copies on write."""
+"""What pandas 3 does by default and pandas 2 does not: copying on write, and a type for text."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 T = TypeVar("T", bound=pd.Series | pd.DataFrame)
 
 _IS_PANDAS_2 = pd.__version__.startswith("2.")
+# pandas 3's "str". In pandas 2 that name means Python's objects, and makes a missing value the text "nan".
+TEXT: Any = "string[pyarrow_numpy]" if pd.__version__.startswith("2.2.") else pd.StringDtype("pyarrow", np.nan)
 
 
 def copies_on_write() -> bool:

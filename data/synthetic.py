@@ -41,7 +41,7 @@ def synthetic_candles(
         )
     length = parse_interval(interval)
     step = length if length % MONTH else pd.DateOffset(months=length // MONTH)
-    times = pd.date_range(start, periods=count, freq=step, name="time")
+    times = pd.date_range(start, periods=count, freq=step, name="time", unit="us")
     times = pd.DatetimeIndex(times if times.tz else times.tz_localize("UTC"), freq=None)  # type: ignore[arg-type]
     # One stream a row keeps the candles independent of `count`.
     values = np.empty((len(FIELDS), count))

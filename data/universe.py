@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Integers
+from tapewalk.common.frames import TEXT
 from tapewalk.common.times import first_instants, ticks
 from tapewalk.data.column_names import words
 from tapewalk.data.portfolio import with_fields
@@ -106,7 +107,7 @@ def _by_spells(
     table = table.keep(table.cells.notna().any(axis=1).to_numpy())
     codes, listed = coded_symbols(table, columns[0])
     # Both columns are read as one, as either may be the one to show whether day or month comes first.
-    cells = pd.concat([table.cells[position].astype("str").str.strip() for position in columns[1:]])
+    cells = pd.concat([table.cells[position].astype(TEXT).str.strip() for position in columns[1:]])
     has_date = (cells.notna() & ~cells.isin(MISSING)).to_numpy()
     is_dated = has_date.reshape(2, -1)
     edges = np.array([[-np.inf], [np.inf]]).repeat(len(codes), axis=1)

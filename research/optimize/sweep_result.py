@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk import reports
+from tapewalk.common.frames import TEXT
 from tapewalk.errors import StrategyError
 from tapewalk.reports.formatting import counted, figure_named, in_a_sentence, percent, plain
 from tapewalk.research.optimize.charts import BEST_ROWS, Ranking, trial_sections
@@ -177,7 +178,7 @@ def tabulate(study: Study, trials: Trials) -> Sweep:
     columns: dict[str, Any] = dict(zip(names, map(parameter_column, trials.points.columns.values()), strict=True))
     for name, values in zip(runner.columns, trials.figures.T, strict=True):
         columns[name] = values.astype(int) if name in COUNTS and not trials.errors else values
-    columns["error"] = pd.Series(trials.errors, dtype="str").reindex(pd.RangeIndex(len(trials.points)))
+    columns["error"] = pd.Series(trials.errors, dtype=TEXT).reindex(pd.RangeIndex(len(trials.points)))
     table = Sweep(columns, copy=False)
     table.findings, findings.notices = findings, _notices(study, trials, table)
     return table

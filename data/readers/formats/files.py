@@ -17,6 +17,7 @@ from typing import TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from tapewalk.common.frames import TEXT
 from tapewalk.data.column_names import role_of
 from tapewalk.data.readers.formats.arrow import as_pandas
 from tapewalk.data.readers.formats.compression import COMPRESSED, decoded, opened, seekable
@@ -142,7 +143,7 @@ def _sheet(path: Path, options: ReadOptions) -> RawTable:
     titles = [options.sheet] if options.sheet else priced or titles or list(sheets)[:1]
     if len(titles) != 1 or titles[0] not in sheets:
         raise DataError(f"choose one of its sheets with `sheet`: {', '.join(map(repr, sheets))}")
-    cells = pd.DataFrame(padded(sheets[titles[0]], ""), dtype="str")
+    cells = pd.DataFrame(padded(sheets[titles[0]], ""), dtype=TEXT)
     names, start = find_header(cells.iloc[:HEAD_ROWS].to_numpy().tolist())
     cells = cells.mask(cells.isin(MISSING)).set_axis(cells.index + 1)
     return RawTable(cells.iloc[start:], names, kind=f"xlsx, sheet {titles[0]!r}")
