@@ -9,7 +9,7 @@ import ctypes
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from tapewalk.jit import backend
 from tapewalk.jit.functions import routine
 
 T = TypeVar("T")
+# A field that only Python writes, so compiled code reads it once. Of a struct it means all fields, wherever it is used.
+Fixed: TypeAlias = Annotated[T, "fixed"]
 
 SCALARS: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
 STRUCTS: dict[str, Any] = {}  # by name, so that the Numba types hold only text and can be cached on disk
 FIELDS: dict[str, dict[str, Any]] = {}
+FIXED: set[Any] = set()  # names of structs, and pairs of a struct's name and a field
 _PATIENCE = 1.0  # seconds of an entry point as Python, before everything is compiled
 _LARGE_BYTES = 1 << 22
 _FIRST_CAPACITY = 16
@@ -33,6 +36,10 @@ _free_raw = ctypes.CFUNCTYPE(None, ctypes.c_int64)(("PyMem_RawFree", ctypes.pyth
 
 
 def _define(name: str, fields: dict[str, Any], namespace: dict[str, Any]) -> Any:
+    for field, kind in fields.items():
+        if get_origin(kind) is Annotated:
+            fields[field] = kind = get_args(kind)[0]
+            FIXED.add(kind.__name__ if issubclass(kind, ctypes.Structure) else (name, field))
     layout = [(field, SCALARS.get(kind, kind)) for field, kind in fields.items()]
     FIELDS[name] = fields
     STRUCTS[name] = type(name, (ctypes.Structure,), {**namespace, "_fields_": layout})
