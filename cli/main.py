@@ -53,7 +53,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost a run its output
         sys.stdout.reconfigure(errors="replace")
     try:
-        app()
+        app(windows_expand_args=False)  # or a quoted glob would arrive as many arguments
     except TapewalkError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

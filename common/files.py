@@ -8,12 +8,19 @@ import os
 import site
 import sys
 import sysconfig
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from platformdirs import user_cache_dir
 
 OWN_FOLDER = Path(__file__).parent.parent  # the package `tapewalk`, as it is installed
+# Seconds between attempts to rename. On Windows, virus scanners and indexers hold a new file for a moment.
+_PAUSES = (0.01, 0.04, 0.15, 0.3, 0.5) if sys.platform == "win32" else ()
+
+
+class FileInUse(PermissionError):
+    """Windows renames no file that a program has open."""
 
 
 def cache_folder() -> Path:
@@ -34,6 +41,20 @@ def sources_digest(*packages: str) -> str:
     return hashlib.sha256(repr([*versions, *map(file_digest, own_sources(*packages))]).encode()).hexdigest()[:16]
 
 
+def move(source: Path, target: Path) -> None:
+    """Rename a file, in place of any that has the new name."""
+    for pause in (*_PAUSES, None):
+        try:
+            return os.replace(source, target)
+        except PermissionError as error:
+            if pause is not None:
+                time.sleep(pause)
+            elif _PAUSES and (not target.exists() or (target.is_file() and os.access(target, os.W_OK))):
+                raise FileInUse(error.errno, f"{target.name} is open in another program; close it") from error
+            else:
+                raise
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path with the same suffixes as `path`; it takes the place of `path` if the block ends well."""
@@ -42,7 +63,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     draft = final.with_name(f".draft-{os.urandom(6).hex()}-{final.name}")
     try:
         yield draft
-        os.replace(draft, final)
+        move(draft, final)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -70,4 +91,6 @@ def as_prefixes(folders: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
 def installed_folders() -> tuple[str, ...]:
     """The prefixes of Python's own files and of installed packages'."""
     folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return as_prefixes([*folders, *site.getsitepackages(), site.getusersitepackages()])
+    # On Windows the environment's top folder is among these, and a user's own files may be in it.
+    sites = [folder for folder in site.getsitepackages() if folder not in (sys.prefix, sys.base_prefix)]
+    return as_prefixes([*folders, *sites, site.getusersitepackages()])

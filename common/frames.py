@@ -1,4 +1,4 @@
-"""What pandas 3 does by default and pandas 2 does not: copying on write, and a type for text."""
+"""What pandas 3 does by default and pandas 2 does not: copying on write, a type for text, and comparing times."""
 
 from typing import Any, TypeVar
 
@@ -20,3 +20,12 @@ def copies_on_write() -> bool:
 def lazy_copy(table: T) -> T:
     """A copy that neither sees nor makes writes to the original. Where pandas allows, they share memory until then."""
     return table.copy(deep=not copies_on_write())  # type: ignore[return-value]
+
+
+def same_labels(first: pd.Index, second: pd.Index) -> bool:
+    """`equals`, to which in pandas 2 the same times differ if their units do, or the libraries of their zones."""
+    if first.equals(second):
+        return True
+    if not (isinstance(first, pd.DatetimeIndex) and isinstance(second, pd.DatetimeIndex)):
+        return False
+    return str(first.tz) == str(second.tz) and len(first) == len(second) and bool((first == second).all())

@@ -1,6 +1,7 @@
 """Files that something else keeps extending."""
 
 import contextlib
+import os
 import tempfile
 import zlib
 from collections.abc import Mapping
@@ -82,7 +83,7 @@ class FileSource:
             try:
                 return self._read(section, written)
             except DataError as error:
-                raise DataError(str(error).replace(folder, "")) from None
+                raise DataError(str(error).replace(os.path.join(folder, ""), Path(self._pattern).anchor)) from None
 
     def _read(self, section: DataSpec, written: Mapping[Path, pd.Timestamp]) -> Reading:
         frames, newest = self._load(section), max(written.values())

@@ -14,8 +14,8 @@ import pandas as pd
 
 from tapewalk import reports
 from tapewalk.arrays import Floats
-from tapewalk.common.files import file_digest
-from tapewalk.errors import DataError
+from tapewalk.common.files import FileInUse, file_digest
+from tapewalk.errors import DataError, SettingError
 from tapewalk.paper.account import PaperAccounts, check_same_spec
 from tapewalk.paper.decisions import Decision
 from tapewalk.paper.journal import Journal
@@ -139,12 +139,12 @@ class PaperTrader:
 
     def follow(self) -> None:
         """Go on until interrupted. A source that fails after the first look is reported once, and tried again."""
-        failure, next_writing = None, 0.0
+        failure, next_writing, is_blocked = None, 0.0, False
         self.step()
         try:
             while True:
                 if not self._is_written and (began := time.monotonic()) >= next_writing:
-                    self.write()
+                    is_blocked = self._write_unless_open(is_blocked)
                     next_writing = began + (time.monotonic() - began) / _WRITING_SHARE
                 time.sleep(_RETRY if failure else self._sources.pause)
                 try:
@@ -160,6 +160,18 @@ class PaperTrader:
         except KeyboardInterrupt:
             self.write()
             raise
+
+    def _write_unless_open(self, was_blocked: bool) -> bool:
+        """A table that is open in a spreadsheet must not stop the trading. Says whether one is."""
+        try:
+            self.write()
+        except SettingError as error:
+            if not isinstance(error.__cause__, FileInUse):
+                raise
+            if not was_blocked:
+                self._notify(f"{error}. Trading goes on, and the report follows then.")
+            return True
+        return False
 
     def _start(self, arrivals: Arrivals | None) -> None:
         if arrivals is None or not (count := arrivals.complete(None)):

@@ -48,12 +48,15 @@ def _csv(table: pd.DataFrame) -> bytes:
 
 def _arrow(values: "pd.Series[Any]") -> Any:
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     if values.dtype.kind == "M":
         # In UTC, since a column whose offset changes with the seasons does not read back as times.
-        times = values.dt.tz_convert("UTC")
+        # Arrow is not told so: on Windows it has no zone database, and wants one even for UTC.
+        times = values.dt.tz_convert(None)
         seconds = times.dt.as_unit("s")
-        return pa.array(seconds if (seconds.eq(times) | times.isna()).all() else times)
+        stamps = pa.array(seconds if (seconds.eq(times) | times.isna()).all() else times)
+        return pc.binary_join_element_wise(stamps.cast(pa.string()), "Z", "")
     if values.dtype.kind in "fiub":
         return pa.array(values)
     codes, texts = pd.factorize(values)

@@ -21,14 +21,16 @@ def comparison(results: Results) -> "RenderableType":
 
 
 def as_text(results: Results, width: int = 80) -> str:
-    """The comparison as plain text."""
+    """The comparison as plain text. Its rules are ASCII, since files and pipes on Windows have no box characters."""
+    from rich import box
     from rich.console import Console
 
     text = io.StringIO()
     Console(file=text, width=width, color_system=None, force_jupyter=False, legacy_windows=False).print(
         comparison(results)
     )
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    lines = text.getvalue().replace(box.HORIZONTALS.head_row_horizontal, "-").splitlines()
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def as_html(results: Results) -> str:

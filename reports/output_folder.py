@@ -5,12 +5,11 @@ import hashlib
 import json
 import os
 import shutil
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tapewalk.common.files import file_digest
+from tapewalk.common.files import file_digest, move
+from tapewalk.common.locks import locked
 from tapewalk.errors import SettingError
 from tapewalk.reports.csv_export import sheets
 from tapewalk.reports.html.page import render
@@ -47,19 +46,24 @@ def write_results(
     contents |= {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}
     with _explained(path):
         path.mkdir(parents=True, exist_ok=True)
-        with _locked(path):
+        with locked(path):
             _publish(path, contents, inputs)
     return path / "report.html"
 
 
 def check_folder(folder: str | os.PathLike[str], files: Iterable[str] = (), inputs: Iterable[Path] = ()) -> None:
-    """Raise now what `write_results` would raise after a long run, had it to overwrite a file that is not ours."""
+    """Raise now what `write_results` would raise after a long run, as for a file that is not ours."""
     path, names = Path(folder).expanduser(), list(files)
     _check_names(names)
     with _explained(path):
         existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
-        tempfile.TemporaryFile(dir=existing).close()
-        _refuse_foreign(path, [*OWN_FILES, *names], _ours(path, inputs))
+        shutil.rmtree(_new_draft(existing), ignore_errors=True)
+        if existing == path:
+            with locked(path):
+                ours = _ours(path, inputs)
+                _refuse_foreign(path, [*OWN_FILES, *names], ours)
+                for name in ours:
+                    move(path / name, path / name)  # it fails if a spreadsheet on Windows has the file open
 
 
 def _check_names(names: Iterable[str]) -> None:
@@ -83,18 +87,13 @@ def _explained(folder: Path) -> Iterator[None]:
         raise SettingError(f"cannot write results to {folder}: {cause}") from error
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Two runs into one folder take turns, where the system can lock a folder."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            handle = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, handle)
-            with contextlib.suppress(OSError):
-                fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
+def _new_draft(folder: Path) -> Path:
+    """Not by `tempfile`, which on Windows keeps trying in a folder that it may not write to, and keeps
+    other users out of what it makes.
+    """
+    draft = folder / f"{_DRAFTS}{os.urandom(6).hex()}"
+    draft.mkdir()
+    return draft
 
 
 def _json(value: object) -> bytes:
@@ -146,7 +145,7 @@ def _publish(folder: Path, contents: Mapping[str, bytes], inputs: Iterable[Path]
     new = {name: new[name] for name in new if name in old or [_checksum(folder / name)] != new[name]}
     _refuse_foreign(folder, new, old)
     both = {name: old.get(name, []) + new.get(name, []) for name in old | new}
-    draft = Path(tempfile.mkdtemp(prefix=_DRAFTS, dir=folder))
+    draft = _new_draft(folder)
     try:
         (draft / "new").mkdir()
         (draft / "old").mkdir()
@@ -175,17 +174,17 @@ def _swap(folder: Path, draft: Path, old: list[str], new: list[str]) -> None:
     moves += [(draft / "new" / name, folder / name) for name in new]
     begun = []
     try:
-        os.replace(draft / "during", folder / MANIFEST)
+        move(draft / "during", folder / MANIFEST)
         for source, target in moves:
             begun.append((source, target))
-            os.replace(source, target)
-        os.replace(draft / "after", folder / MANIFEST)
+            move(source, target)
+        move(draft / "after", folder / MANIFEST)
     except BaseException:
         for source, target in reversed(begun):
             if not os.path.lexists(source):
-                os.replace(target, source)
+                move(target, source)
         if old:
-            os.replace(draft / "before", folder / MANIFEST)
+            move(draft / "before", folder / MANIFEST)
         else:
             (folder / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(draft, ignore_errors=True)

@@ -71,7 +71,7 @@ class Spec:
     def __init__(
         self, path: str | os.PathLike[str], *, data: str | os.PathLike[str] | None = None, overrides: Iterable[str] = ()
     ) -> None:
-        document = self.document = Document(Path(path), overrides)
+        document = self.document = Document(Path(path).expanduser(), overrides)
         self.folder = document.path.resolve().parent
         version = document.values.get("version", VERSION)
         if isinstance(version, int) and version > VERSION:

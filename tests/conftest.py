@@ -1,3 +1,6 @@
+import shutil
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,7 +27,10 @@ def cache(tmp_path, monkeypatch):
     kernels.mkdir(parents=True, exist_ok=True)
     folder = tmp_path / "cache"
     folder.mkdir()
-    (folder / "kernels").symlink_to(kernels)
+    if sys.platform == "win32":  # where making a link takes a privilege
+        shutil.copytree(kernels, folder / "kernels", ignore=shutil.ignore_patterns(".draft-*"))
+    else:
+        (folder / "kernels").symlink_to(kernels)
     monkeypatch.setenv("TAPEWALK_CACHE", str(folder))
     return folder / "policies"
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.common.files import cache_folder, replacing
+from tapewalk.common.frames import same_labels
 from tapewalk.common.progress import Progress
 from tapewalk.common.times import ticks
 from tapewalk.data.candles import as_candles
@@ -105,7 +106,7 @@ def _extended(
         raise DataError(f"a download has just the columns time, {', '.join(FIELDS)}. {advice}")
     old = old.tz_convert("UTC")
     periods = _periods(pd.DatetimeIndex(old.index), length, length)
-    if not periods.starts.equals(old.index):
+    if not same_labels(periods.starts, old.index):
         raise DataError(f"its candles are not {format_interval(length)} ones. {advice}")
     first, stop = span
     if first in old.index:  # skip what the file has without a hole
@@ -205,6 +206,7 @@ def candles_from(rows: Floats, length: pd.Timedelta, title: str) -> tuple[pd.Dat
 def _periods(times: pd.DatetimeIndex, length: pd.Timedelta, step: pd.Timedelta) -> Periods:
     """Periods of candles that last `step`, opening when those do: some exchanges' days begin at 16:00 UTC."""
     offset = pd.Timedelta(int(ticks(times)[0] % (min(step, DAY) // pd.Timedelta(1, times.unit))), times.unit)
+    offset = offset.as_unit(times.unit)
     first_rows, starts, ends = periods_of(times - offset, length)
     return Periods(first_rows, starts + offset, ends + offset)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pandas.core.internals import SingleBlockManager  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
 from tapewalk.arrays import Floats, read_only
+from tapewalk.common.frames import same_labels
 from tapewalk.errors import SettingError
 
 # A list, array, Series or DataFrame. In a strategy's hooks the same attribute is a view, so no narrower type fits.
@@ -73,7 +74,7 @@ def common_labels(inputs: tuple[Values, ...], arrays: list[NDArray[Any]]) -> Val
 
 
 def _check_labels(first: Values, second: Values) -> None:
-    if first.index is not second.index and not first.index.equals(second.index):
+    if first.index is not second.index and not same_labels(first.index, second.index):
         raise SettingError("an indicator's inputs must have the same index: align them first, with `reindex`")
     if first.ndim == second.ndim == 2 and not first.columns.equals(second.columns):
         raise SettingError("an indicator's inputs must have the same assets, in the same order")

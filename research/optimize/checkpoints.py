@@ -77,18 +77,23 @@ class CheckpointStore:
             for old in folder.glob(f"sweep-*{_SUFFIX}"):
                 if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     old.unlink()
-        with contextlib.suppress(OSError), self.path.open("rb") as file:
-            self._survey(file)
+        with contextlib.suppress(OSError):
+            with self.path.open("rb") as file:
+                is_current = self._survey(file)
+            if not is_current:  # only now, as Windows deletes no open file
+                self.clear()
 
-    def _survey(self, lines: Iterable[bytes]) -> None:
+    def _survey(self, lines: Iterable[bytes]) -> bool:
+        """Says whether the files that the trials read are as they were."""
         place = 0
         for line in lines:
             if entry := _parsed(line):
                 self._places.setdefault(entry["stage"], []).append(place)
                 if any(file_digest(name) != then for name, then in entry["files"].items()):
-                    return self.clear()
+                    return False
                 self._files |= entry["files"]
             place += len(line)
+        return True
 
     def load(self, stage: str, kind: np.dtype[Any]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """What an earlier run finished: batches of rows, and their records."""

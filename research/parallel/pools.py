@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -109,8 +110,14 @@ def _start(parent: int, token: str, content: bytes) -> None:
 
 def _exit_with(parent: int) -> None:
     """End with the parent, even if that is killed."""
-    while os.name == "nt" or os.getppid() == parent:
-        time.sleep(0.5)
+    if sys.platform == "win32":  # an orphan keeps its parent's id there
+        import _winapi
+
+        with contextlib.suppress(OSError):  # it has ended already
+            _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
+    else:
+        while os.getppid() == parent:
+            time.sleep(0.5)
     os._exit(1)
 
 

@@ -31,7 +31,7 @@ from spellings import EXPECTED, HEADER, ROW, ROWS, SECONDS, TIMES, VALUES, asser
         '"{t:%b %d, %Y %I:%M:%S %p}"',
         '"{t:%a, %d %B %Y %H:%M:%S} GMT"',
         "{t:%d-%b-%y %H:%M}",
-        "{t:%Y年%m月%d日 %H:%M}",
+        "{t:%Y}年{t:%m}月{t:%d}日 {t:%H:%M}",
         "{t:%Y%m%d %H%M%S}",
         "{t:%Y%m%d  %H:%M:%S}",
         "{t:%Y%m%d%H%M}",

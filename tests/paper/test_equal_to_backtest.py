@@ -6,7 +6,6 @@ TAPEWALK_ALL_PUBLISHED=1 tries all forty published strategies, in place of a see
 import json
 import os
 import random
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -81,7 +80,6 @@ def test_any_feeding_with_kills_and_restarts_gives_the_fills_of_one_backtest(nam
     ]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_process_that_is_killed_loses_and_repeats_nothing(desk):
     candles = synthetic_candles(100, price=100, seed=3)
     desk.specify(compiled=False)
@@ -93,7 +91,7 @@ def test_a_process_that_is_killed_loses_and_repeats_nothing(desk):
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             lines += [process.stdout.readline() for _ in range(3)]
             time.sleep(pause)
-            process.send_signal(signal.SIGKILL)
+            process.kill()
             lines += process.stdout.readlines()
     lines += subprocess.run([*command, "--once"], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
 

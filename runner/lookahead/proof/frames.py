@@ -59,6 +59,7 @@ class TracedFrame(Opaque):
             return result
         self._require(result._rows.all is self._rows.all)
         self._require(all(column._lead <= 0 for column in result._table.values()) or not self._rows.proof.has_views)
+        self._rows.proof.note_write()
         vars(self).update(vars(result))
         return None
 
@@ -241,6 +242,8 @@ class Labels(Opaque):
             else:
                 new = old._with(*old._masked(rows, part))._as_mask(old._is_mask() and type(part) is bool)
             self._require(new._lead <= 0 or name not in frame._table or not self._rows.proof.has_views)
+            if name in frame._table and new._lead > old._lead:
+                self._rows.proof.note_write()
             frame._table[name] = new
 
 

@@ -28,7 +28,7 @@ class Windowed(Opaque):
         if named.get("center"):
             series._require(type(named["window"]) is int and "closed" not in named and series._rows.counts_leads)
             ahead = (named["window"] - 1) // 2
-        super().__init__(series._rows, _of=series._but(lead=series._lead + ahead))
+        super().__init__(series._rows, _of=series._but(lead=series._lead_after(ahead)))
 
     def __getattr__(self, name: str) -> Any:
         def summary(*values: Any, **named: Any) -> Any:

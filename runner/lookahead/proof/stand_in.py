@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tapewalk.common.frames import copies_on_write
 from tapewalk.common.user_code import closure_of, nested_code
 from tapewalk.engine.attributes import is_plain
 from tapewalk.errors import StrategyError
@@ -38,13 +39,18 @@ class Proof:
     def __init__(self) -> None:
         self.has_failed = False  # even if the strategy caught `Unproven`
         self.is_over = False
-        self.has_views = False  # NumPy arrays that show what is written to a Series later
+        # Arrays, or without copy-on-write any column, that show what is written to a Series or a frame later.
+        self.has_views = not copies_on_write()
+        self.has_stale_views = False  # after such a write, they may be less far behind than their leads say
         self.rows = RowSet(self)
         self.rows.counts_leads = True
 
     def require(self, condition: object) -> None:
         if not condition:
             self.fail()
+
+    def note_write(self) -> None:
+        self.has_stale_views |= self.has_views
 
     def fail(self) -> NoReturn:
         if self.is_over:

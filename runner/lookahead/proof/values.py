@@ -110,9 +110,16 @@ class Values(Opaque, StandIn):
         """Change it in place. Other names for it, and views of it, must not come to look ahead unnoticed."""
         result = self._with(*operands)
         self._require(result._lead <= 0 and self._kind != "times")
+        if result._lead > self._lead:
+            self._rows.proof.note_write()
         vars(self).pop("_selection", None)
         vars(self)["_lead"] = result._lead
         return self
+
+    def _lead_after(self, rows_ahead: int) -> float:
+        """The lead of what reads this many rows ahead."""
+        self._require(rows_ahead <= 0 or self._lead >= 0 or not self._rows.proof.has_stale_views)
+        return self._lead + rows_ahead
 
     def _selected(self) -> RowSet:
         """The rows at which this mask is true."""
@@ -219,8 +226,8 @@ class Values(Opaque, StandIn):
         self._require(self._kind == "pandas" or self._lead == NO_PRICES)
         self._require(periods >= 0 or self._rows.counts_leads)
         if name == "shift" and self._rows.counts_leads:
-            return self._but(lead=self._lead - periods)._as_mask(self._is_mask() and type(fill_value) is bool)
-        return self._but(lead=self._lead + max(-periods, 0))
+            return self._but(lead=self._lead_after(-periods))._as_mask(self._is_mask() and type(fill_value) is bool)
+        return self._but(lead=self._lead_after(max(-periods, 0)))
 
     def _cumulative(self, name: str, axis: Any = None, *, skipna: bool = True) -> "Values":
         self._require(is_plain(type(axis)) and (axis is not None or self._ndim == 1 or self._kind == "pandas"))
