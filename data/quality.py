@@ -1,5 +1,7 @@
 """Gaps and suspect prices: valid candles that a backtest should still not trust blindly."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ _QUIET_HOURS = 6  # a market without them may be quiet, and one with them close 
 _SUSPECT_RANGES = 20  # a suspect candle spans this many typical ones,
 _SUSPECT_FACTORS = (1.15, 3.0)  # but at least the first factor, and the second is always suspect
 _SAMPLE = 10_000
+_PIECE = 1 << 15  # times, taken together so that many take little memory
 
 
 def find_gaps(candles: pd.DataFrame) -> pd.DataFrame:
@@ -44,39 +47,65 @@ def find_suspects(candles: pd.DataFrame) -> pd.DataFrame:
 def data_notice(candles: Candles) -> str | None:
     """One line on large gaps and suspect prices, or None if there are none."""
     is_panel = isinstance(candles, pd.DataFrame) and candles.columns.names == LEVELS
-    frame: Any = candles if is_panel else checked_candles(candles, contracts=True)
+    return notice_of(candles if is_panel else checked_candles(candles, contracts=True))
+
+
+def notice_of(frame: Any) -> str | None:
+    """`data_notice` of a frame or a panel that has been checked."""
     times, (prices, splits) = pd.DatetimeIndex(frame.index), _prices(frame)
     assets = [f"{name} " for name in frame["close"].columns] if frame.columns.nlevels > 1 else [""]
     interval, common = _interval(times), _gaps(times)
-    gaps, suspects = [], []
+    gaps, suspects = _Tally("large gap", "longest"), _Tally("suspect price", "worst")
     for position, prefix in enumerate(assets):
-        held: Any = np.flatnonzero(~np.isnan(prices[3][position]))
-        if not held.size:
+        first, last, count = _listing(frozen(prices[3][position]))
+        if not count:
             continue
-        if held[-1] - held[0] < len(held):  # without holes of its own, it has the gaps that all have
-            is_inside = (common[0] >= held[0]) & (common[0] < held[-1])
-            rows, missing, is_large = common[0][is_inside] - held[0], common[1][is_inside], common[2][is_inside]
-            held = slice(held[0], held[-1] + 1)
+        if last - first < count:  # without holes of its own, it has the gaps that all have
+            is_inside = (common[0] >= first) & (common[0] < last)
+            rows, missing, is_large = common[0][is_inside] - first, common[1][is_inside], common[2][is_inside]
+            held: Any = slice(first, last + 1)
+            own = times if count == len(times) else times[held]
         else:
-            rows, missing, is_large = _gaps(times[held])
-        own = times[held]
-        for row, count in zip(rows[is_large], missing[is_large], strict=True):
-            gaps.append((count, f"{prefix}{brief(own[row])} to {brief(own[row + 1])}"))
+            held = np.flatnonzero(~np.isnan(prices[3][position]))
+            rows, missing, is_large = _gaps(own := times[held])
+        gaps.add(missing[is_large], partial(_gap_text, prefix, own, rows[is_large]))
         found = _suspects(
             own,
             [table[position][held] for table in prices],
             None if splits is None else splits[position][held],
             interval,
         )
-        for row, field, price, last_close in zip(*found, strict=True):
-            text = f"{prefix}{field} {price:.6g} on {brief(own[row])}, after a close of {last_close:.6g}"
-            suspects.append((severity(price, last_close), text))
-    parts = [
-        f"{len(found):,} {noun}s (the {worst}: {max(found)[1]})" if len(found) > 1 else f"1 {noun} ({found[0][1]})"
-        for found, noun, worst in ((gaps, "large gap", "longest"), (suspects, "suspect price", "worst"))
-        if found
-    ]
+        if len(found[0]):
+            severities = np.array([*map(severity, *found[2:])])
+            suspects.add(severities, partial(_suspect_text, prefix, own, found))
+    parts = [each.phrase() for each in (gaps, suspects) if each.count]
     return f"The data has {' and '.join(parts)}; `tapewalk inspect` lists them." if parts else None
+
+
+class _Tally:
+    """How many faults of one kind there are, and the worst. Only that one is put into words."""
+
+    def __init__(self, noun: str, superlative: str) -> None:
+        self._noun, self._superlative, self.count, self._worst = noun, superlative, 0, (-np.inf, "")
+
+    def add(self, sizes: Any, text_of: Callable[[int], str]) -> None:
+        self.count += len(sizes)
+        if len(sizes) and (largest := sizes.max()) >= self._worst[0]:
+            self._worst = max(self._worst, *((largest, text_of(place)) for place in np.flatnonzero(sizes == largest)))
+
+    def phrase(self) -> str:
+        if self.count == 1:
+            return f"1 {self._noun} ({self._worst[1]})"
+        return f"{self.count:,} {self._noun}s (the {self._superlative}: {self._worst[1]})"
+
+
+def _gap_text(prefix: str, times: pd.DatetimeIndex, rows: Integers, place: int) -> str:
+    return f"{prefix}{brief(times[rows[place]])} to {brief(times[rows[place] + 1])}"
+
+
+def _suspect_text(prefix: str, times: pd.DatetimeIndex, found: tuple[Any, ...], place: int) -> str:
+    row, field, price, last_close = (column[place] for column in found)
+    return f"{prefix}{field} {price:.6g} on {brief(times[row])}, after a close of {last_close:.6g}"
 
 
 def brief(time: pd.Timestamp) -> str:
@@ -105,44 +134,58 @@ def _gaps(times: pd.DatetimeIndex) -> tuple[Integers, Integers, Any]:
     large = 0.0
     if len(times) > 2:
         interval, day = interval_of(times), per_day(times)
-        step, steps = round(interval / DAY * day), np.diff(ticks(times))
-        rows = np.flatnonzero(steps > 1.5 * step)
-        missing = np.rint(steps[rows] / step).astype(np.int64) - 1
+        step, stamps = round(interval / DAY * day), ticks(times)
+        rows = np.concatenate(
+            [np.flatnonzero(np.diff(stamps[at : at + _PIECE + 1]) > step * 3 // 2) + at for at in _begins(len(times))]
+        )
+        missing = np.rint((stamps[rows + 1] - stamps[rows]) / step).astype(np.int64) - 1
         if rows.size and step <= day:
-            missing, large = _missing_in_hours(wall_ticks(times), rows, step, day)
+            missing, large = _missing_in_hours(times, rows, step, day)
     rows, missing = rows[missing > 0], missing[missing > 0]
     return rows, missing, missing >= max(large, _FEWEST_MISSING)
 
 
-def _missing_in_hours(wall: Integers, rows: Integers, step: int, day: int) -> tuple[Integers, float]:
+def _begins(count: int) -> range:
+    return range(0, count, _PIECE)
+
+
+def _missing_in_hours(times: pd.DatetimeIndex, rows: Integers, step: int, day: int) -> tuple[Integers, float]:
     """How many candles of the usual weekdays and hours are missing after each row, and how many make a large gap."""
     slot = max(step, day // 288)  # hours are told to five minutes
-    days, slots = np.divmod(wall + 3 * day, day)  # day 0 is a Monday
-    slots //= slot
-    by_weekday, by_slot = np.bincount(days % 7, minlength=7), np.bincount(slots, minlength=-(-day // slot))
+
+    def clock(which: Any) -> tuple[Integers, Integers]:
+        """Days since a Monday, and the time of day."""
+        wall = wall_ticks(times[which])
+        days = wall // day
+        return days + 3, wall - days * day
+
+    by_weekday, by_slot = np.zeros(7, np.int64), np.zeros(-(-day // slot), np.int64)
+    for at in _begins(len(times)):
+        days, since_midnight = clock(slice(at, at + _PIECE))
+        by_weekday += np.bincount(days - days // 7 * 7, minlength=7)  # far quicker than NumPy's remainder
+        by_slot += np.bincount(since_midnight // slot, minlength=len(by_slot))
     is_open = by_weekday >= by_weekday.max() / 2
-    is_open[:_SATURDAY] |= days[-1] - days[0] < 56  # in a few weeks, one gap could take out a weekday
+    is_open[:_SATURDAY] |= np.ptp(clock([0, -1])[0]) < 56  # in a few weeks, one gap could take out a weekday
     # Hours that daylight saving moves in and out of a session, seen from UTC, fall short of this share.
     is_usual = by_slot >= 0.75 * by_slot.max()
     if is_open.all() and by_slot.min() > 0:
         is_usual[:] = True
     days_before, slots_before = np.cumsum(is_open) - is_open, np.cumsum(is_usual) - is_usual
 
-    def expected(at: Integers, including: bool) -> Floats:
-        """The usual candles from day 0 to these rows."""
-        weeks, weekday = np.divmod(days[at], 7)
-        within = (
-            slots_before[slots[at]] * slot + is_usual[slots[at]] * (wall[at] % day % slot // step + including) * step
-        ) / step
+    def expected(days: Integers, since_midnight: Integers, including: bool) -> Floats:
+        """The usual candles from day 0 to these times."""
+        (weeks, weekday), (slots, in_slot) = np.divmod(days, 7), np.divmod(since_midnight, slot)
+        within = (slots_before[slots] * slot + is_usual[slots] * (in_slot // step + including) * step) / step
         sessions = weeks * is_open.sum() + days_before[weekday]
         return np.asarray(sessions * session + is_open[weekday] * within, dtype=np.float64)
 
     session = is_usual.sum() * slot / step
-    missing = np.rint(expected(rows + 1, False) - expected(rows, True)).astype(np.int64)
+    before, after = clock(rows), clock(rows + 1)
+    missing = np.rint(expected(*after, False) - expected(*before, True)).astype(np.int64)
     quiet = _QUIET_HOURS / 24 * day / step
     if is_open.all():
         return missing, quiet if is_usual.all() else _HOLIDAY_SESSIONS * session
-    over_weekend = (days[rows + 1] - _SATURDAY) // 7 > (days[rows] - _SATURDAY) // 7
+    over_weekend = (after[0] - _SATURDAY) // 7 > (before[0] - _SATURDAY) // 7
     if is_usual.mean() > 0.9:
         missing[over_weekend & (missing <= quiet)] = 0
     return missing, _HOLIDAY_SESSIONS * session
@@ -157,11 +200,12 @@ def _suspects(
     lift = 0.0 if (lowest := low.min()) > 0 else max(high.max() - lowest, 1.0) - lowest
     # Over a longer pause, a jump of the price is no surprise.
     pause = round(max(5 * DAY.value, 2 * interval.value) / DAY.value * per_day(times))
-    spans = _spans(ticks(times), frozen(high), frozen(low), frozen(close), lift, pause)
-    rows = np.flatnonzero(spans > _SUSPECT_FACTORS[0])
-    if rows.size:
-        typical = np.median(spans[:: len(spans) // _SAMPLE + 1])
-        rows = rows[spans[rows] > np.clip(min(typical, 3.0) ** _SUSPECT_RANGES, *_SUSPECT_FACTORS)]
+    candles = ticks(times), frozen(high), frozen(low), frozen(close)
+    rows, spans = _wide_candles(*candles, lift, pause, 1, _SUSPECT_FACTORS[0])
+    if not rows.size:
+        return rows, np.array(PRICES)[rows], spans, spans
+    typical = np.median(_wide_candles(*candles, lift, pause, len(times) // _SAMPLE + 1, 0.0)[1])
+    rows = rows[spans > np.clip(min(typical, 3.0) ** _SUSPECT_RANGES, *_SUSPECT_FACTORS)]
     if splits is not None:
         rows = rows[~(splits[rows] > 0) | (splits[rows] == 1)]
     last_close = np.where(rows > 0, close[rows - 1], open_[0])
@@ -171,10 +215,32 @@ def _suspects(
 
 
 @kernel
-def _spans(times: Integers, high: Floats, low: Floats, close: Floats, lift: float, longest_pause: int) -> Floats:
-    """Each candle's highest price over its lowest, the last close included."""
-    spans = np.empty(len(times))
-    for i in range(len(times)):
-        last = close[i - 1] if i and times[i] - times[i - 1] <= longest_pause else close[i]
-        spans[i] = (max(high[i], last) + lift) / (min(low[i], last) + lift)
-    return spans
+def _listing(closes: Floats) -> tuple[int, int, int]:
+    """The first and last rows that have a close, and how many do."""
+    first, last, count = 0, len(closes) - 1, 0
+    for row in range(len(closes)):
+        count += closes[row] == closes[row]
+    while first < last and closes[first] != closes[first]:
+        first += 1
+    while first < last and closes[last] != closes[last]:
+        last -= 1
+    return first, last, count
+
+
+@kernel
+def _wide_candles(
+    times: Integers, high: Floats, low: Floats, close: Floats, lift: float, longest_pause: int, every: int, least: float
+) -> tuple[Integers, Floats]:
+    """Of every so many rows, those whose span is above `least`, and their spans.
+
+    A candle's span is its highest price over its lowest, the last close included.
+    """
+    rows, spans = [0][:0], [0.0][:0]
+    for row in range(0, len(times), every):
+        now, before = np.uint64(row), np.uint64(max(row - 1, 0))
+        last = close[before] if times[now] - times[before] <= longest_pause else close[now]
+        span = (max(high[now], last) + lift) / (min(low[now], last) + lift)
+        if span > least:
+            rows.append(row)
+            spans.append(span)
+    return np.array(rows, np.int64), np.array(spans, np.float64)

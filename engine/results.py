@@ -1,13 +1,15 @@
 """What a run leaves behind. Tables are built when they are first asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.data import data_notice
+from tapewalk.common.frames import TEXT
+from tapewalk.common.times import per_day, ticks
+from tapewalk.data.quality import notice_of
 from tapewalk.engine.attributes import Path
 from tapewalk.engine.columns import as_array
 from tapewalk.engine.core.codes import DELISTED, FATES, NEVER, NO_ORDER, REASONS, STATUSES
@@ -17,9 +19,9 @@ from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.tables import notes
 from tapewalk.engine.tables.holdings import HoldingTables
-from tapewalk.engine.tables.logs import CopiedLog
+from tapewalk.engine.tables.logs import FinishedLog, log_of, pieces
 from tapewalk.engine.tables.orders import KINDS, TERMS, order_rows, standing_rows
-from tapewalk.engine.tables.trades import trade_columns
+from tapewalk.engine.tables.trades import trade_columns, trade_pieces
 
 Basis = Literal["equity", "per_unit"]
 _WHY = [reason for _, reason in FATES]
@@ -41,7 +43,7 @@ class UnitValues(NamedTuple):
 
 
 def _texts(texts: Sequence[str], numbers: np.ndarray) -> Any:
-    return pd.array(texts, dtype="str").take(numbers)
+    return pd.array(texts, dtype=TEXT).take(numbers)
 
 
 class Record:
@@ -67,8 +69,8 @@ class Record:
         self._setup, self._flows, self._endings_read = run.setup, run.flows, run.state.clock.endings_read
 
     @cached_property
-    def _log(self) -> CopiedLog:
-        return CopiedLog(self._run)
+    def _log(self) -> FinishedLog:
+        return log_of(self._run)
 
     @cached_property
     def _orders(self) -> np.ndarray:
@@ -128,13 +130,13 @@ class Record:
 
     @cached_property
     def deposits(self) -> "pd.Series[float]":
-        rows = np.flatnonzero(self._paid_in)
+        rows = np.flatnonzero(self._paid_in) if "deposits" in self._setup.tables else np.empty(0, np.int64)
         return pd.Series(self._paid_in[rows], self.times[rows], name="deposits")
 
     @cached_property
     def _paid_in(self) -> np.ndarray:
         if "deposits" not in self._setup.tables:
-            return np.zeros(len(self.times))
+            return np.broadcast_to(0.0, len(self.times))
         amounts = self._setup.tables["deposits"][self._first :]
         return amounts if self.ruined_at is None else amounts * (self.times < self.ruined_at)
 
@@ -197,11 +199,18 @@ class Record:
         coarse = times.as_unit(self.times.unit)
         return coarse if (coarse == times).all() else times
 
-    def fill_amounts(self) -> dict[str, np.ndarray]:
-        """The `fee`, `slippage` and `value` of each fill, without the cost of making `fills`."""
-        log, rows = self._log, self._log.fills
-        size = rows["units"] * log.extra("scale")
-        slippage, value = size * (rows["price"] - rows["quote"]), size * (rows["price"] + log.extra("offset"))
+    def days_between(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """From some fills to others, given by their rows in `fill_log`."""
+        times = self._fill_times if self._feed.extras.details else self.times
+        if times is self.times:
+            earlier, later = self.fill_rows[earlier], self.fill_rows[later]
+        return (ticks(times)[later] - ticks(times)[earlier]) / per_day(times)
+
+    def fill_amounts(self, which: slice = slice(None)) -> dict[str, np.ndarray]:
+        """The `fee`, `slippage` and `value` of each fill or some, without the cost of making `fills`."""
+        log, rows = self._log, self._log.fills[which]
+        size = rows["units"] * log.extra("scale", which)
+        slippage, value = size * (rows["price"] - rows["quote"]), size * (rows["price"] + log.extra("offset", which))
         return {"fee": rows["fee"], "slippage": np.abs(slippage), "value": np.abs(value)}
 
     @cached_property
@@ -218,22 +227,22 @@ class Record:
             tag=_texts(log.texts, log.tags),
         )
 
-    def trade_columns(self) -> dict[str, Any]:
-        """The columns of `trades`, with numbers for its texts: cheaper than the table."""
-        columns = trade_columns(self._log, self._holdings.splits, len(self.times) - 1)
-        times = {
-            "asset": columns.pop("asset"),
-            "entry_time": self._fill_times[columns.pop("first_fill")],
-            "exit_time": self._fill_times[columns.pop("last_fill")].where(~columns["is_open"]),
-        }
-        return times | columns
+    def trade_pieces(self) -> Iterator[np.ndarray]:
+        """The trades as arrays of `TRADE`, a few at a time: far cheaper than the table."""
+        return trade_pieces(self._log, self._holdings.splits)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
         """From flat to flat. An open trade is marked at the last close, and has no `exit_time`."""
-        columns, tags = self.trade_columns(), self._log.texts
+        columns, tags = trade_columns(self._log, self._holdings.splits, len(self.times) - 1), self._log.texts
         texts = {"asset": self.assets, "tag": tags, "exit_tag": tags, "exit_reason": [*REASONS, ""]}
-        return pd.DataFrame(columns | {name: _texts(own, columns[name]) for name, own in texts.items()})
+        columns |= {name: _texts(own, columns[name]) for name, own in texts.items()}
+        leading = {
+            "asset": columns.pop("asset"),
+            "entry_time": self._fill_times[columns.pop("first_fill")],
+            "exit_time": self._fill_times[columns.pop("last_fill")].where(~columns["is_open"]),
+        }
+        return pd.DataFrame(leading | columns)
 
     @cached_property
     def orders(self) -> pd.DataFrame:
@@ -284,7 +293,11 @@ class Record:
     def notes(self) -> list[str]:
         """Sentences that belong wherever this result is shown."""
         adjustments, fills = self._feed.extras.adjustments, self._log.fills
-        delisted = [self.assets[column] for column in fills["asset"][fills["reason"] == DELISTED]]
+        delisted = [
+            self.assets[column]
+            for piece in pieces(len(fills))
+            for column in fills["asset"][piece][fills["reason"][piece] == DELISTED]
+        ]
         lacking = self.candles_without_detail
         lines = [
             adjustments and adjustments.note,
@@ -293,7 +306,7 @@ class Record:
             notes.universe_note(self._setup),
             lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",
             *notes.session_notes(self._setup, self._endings_read),
-            data_notice(self.candles),
+            notice_of(self.candles),
         ]
         return [str(line) for line in lines if line]
 

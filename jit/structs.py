@@ -101,12 +101,14 @@ def point(owner: Any, field: str, array: np.ndarray | int) -> None:
     ctypes.c_int64.from_address(place).value = array if isinstance(array, int) else array.ctypes.data
 
 
-def as_records(vector: Any) -> np.ndarray:
-    """A copy of a vector, as a NumPy record array."""
+def as_records(vector: Any, owner: object = None) -> np.ndarray:
+    """A copy of a vector, as a NumPy record array; or, given what owns one that grows no more, the items themselves."""
     if vector.count == 0:
         return np.empty(0, np.dtype(vector.item))
     memory = (ctypes.c_char * (vector.count * ctypes.sizeof(vector.item))).from_address(vector.address)
-    return cast(np.ndarray, np.frombuffer(memory, np.uint8).copy().view(np.dtype(vector.item)))
+    vars(memory)["owner"] = owner
+    items = np.frombuffer(memory, np.uint8)
+    return cast(np.ndarray, (items.copy() if owner is None else items).view(np.dtype(vector.item)))
 
 
 _compiled: dict[Any, Any] = {}

@@ -11,7 +11,7 @@ from tapewalk.arrays import Floats
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
-from tapewalk.engine.tables.logs import CopiedLog
+from tapewalk.engine.tables.logs import log_of
 from tapewalk.engine.tables.orders import TERMS, order_rows
 from tapewalk.errors import StrategyError
 from tapewalk.jit import backend
@@ -95,7 +95,7 @@ def _checks_of(run: Run, result: Result) -> Floats:
         weighted = sum(math.sqrt(place) * np.arcsinh(np.nan_to_num(own) * 1e6) for place, own in enumerate(columns, 2))
         return np.bincount(rows["candle"], weighted * np.sqrt(rows["asset"] + 1.5), len(checks))
 
-    orders, fills = order_rows(run, CopiedLog(run)), result.fill_log
+    orders, fills = order_rows(run, log_of(run)), result.fill_log
     orders = orders[orders["id"] > 0]  # a target that proves to be met leaves the log, so its fills stand for it
     checks[:, _PLACED] = summed(orders, np.sign(orders["units"]))
     checks[:, _ORDER_TERMS] = summed(orders, *(orders[name] for name in TERMS))

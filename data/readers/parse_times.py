@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapewalk.arrays import Integers
+from tapewalk.common.frames import TEXT
 from tapewalk.common.times import first_instants
 from tapewalk.data.readers.parse_dates import date_fields, date_of, unclear
 from tapewalk.data.readers.parse_numbers import cast
@@ -159,7 +160,7 @@ class Times:
         for digits in (8, 10, 12, 14):  # 20240131, with or without hours, minutes and seconds
             scale = 10 ** (digits - 8)
             if least >= 1800_00_00 * scale and most < 2100_00_00 * scale and not (numbers % 1).any():
-                text = pd.Series(numbers.astype(np.int64)).astype("str")
+                text = pd.Series(numbers.astype(np.int64)).astype(TEXT)
                 if (
                     digits == 8
                     or not pd.to_datetime(text, format="%Y%m%d%H%M%S"[: digits - 2], errors="coerce").hasnans
@@ -279,7 +280,7 @@ def _offset_seconds(label: str) -> int:
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
-    return cells.astype("str").str.strip().str.removesuffix(".0")
+    return cells.astype(TEXT).str.strip().str.removesuffix(".0")
 
 
 def _with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:

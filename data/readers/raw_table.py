@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tapewalk.common.frames import TEXT
 from tapewalk.data.column_names import TIMES, role_of
 from tapewalk.errors import DataError, warn
 
@@ -135,7 +136,7 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
             continue
         if is_coded or pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.ArrowDtype):
             typed = cells[position].astype(object).infer_objects()
-            cells[position] = typed.astype("str") if pd.api.types.is_object_dtype(typed) else typed
+            cells[position] = typed.astype(TEXT) if pd.api.types.is_object_dtype(typed) else typed
     return RawTable(cells, tuple(names), kind=kind, index_time=index_time, zone=frame.attrs.get(STATED_ZONE))
 
 

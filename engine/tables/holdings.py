@@ -7,11 +7,11 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.engine.inputs.run_setup import RunSetup
-from tapewalk.engine.tables.logs import CopiedLog
+from tapewalk.engine.tables.logs import FinishedLog
 
 
 class HoldingTables:
-    def __init__(self, setup: RunSetup, log: CopiedLog, flows: Floats | None) -> None:
+    def __init__(self, setup: RunSetup, log: FinishedLog, flows: Floats | None) -> None:
         self._setup, self._log, self._flows = setup, log, flows
         self._shape = len(setup.feed.names), setup.feed.length - setup.first
 

@@ -46,6 +46,8 @@ def delistings_note(names: Sequence[str]) -> str:
 def candles_without_detail(setup: RunSetup) -> int:
     """The traded candles at which some asset that has detail lacks it, or part of it."""
     feed = setup.feed
+    if not feed.extras.details:
+        return 0
     lacks = np.zeros(feed.length, bool)
     for name, detail in feed.extras.details.items():
         has_candle = ~np.isnan(feed.prices[feed.names.index(name)][CLOSES])

@@ -25,7 +25,7 @@ from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
 from tapewalk.engine.core.sizing import size_weights
 from tapewalk.engine.core.state import State
 from tapewalk.engine.run import Run
-from tapewalk.engine.tables.logs import CopiedLog, renumbered
+from tapewalk.engine.tables.logs import FinishedLog, renumbered
 from tapewalk.jit.structs import append, as_records
 
 KINDS = ("market", "at_close", "limit", "stop", "target", "target_weight", "stop_limit")
@@ -40,7 +40,7 @@ _ORDER = [
 _STANDING = [("asset", np.int64), ("units", float), ("limit", float), ("stop", float), ("tag", np.int64)]
 
 
-def order_rows(run: Run, log: CopiedLog) -> np.ndarray:
+def order_rows(run: Run, log: FinishedLog) -> np.ndarray:
     """Orders and targets by candle, the targets last."""
     state, fills = run.state, log.fills
     orders = renumbered(run, as_records(state.orders))[state.assets.count :]
@@ -70,7 +70,7 @@ def _targets_like(logged: Any, is_weight: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _target_rows(run: Run, log: CopiedLog) -> np.ndarray:
+def _target_rows(run: Run, log: FinishedLog) -> np.ndarray:
     """Those that ended unfilled, those that stand, and those that the fills tell of. One that was met is no order."""
     state, count = run.state, run.state.assets.count
     ended = renumbered(run, as_records(state.log.targets))

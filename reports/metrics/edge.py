@@ -8,16 +8,20 @@ Exposure from close to open and from open to close is matched apart, as shares e
 """
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tapewalk.arrays import Floats, frozen
+from tapewalk.engine.core.codes import NEVER
 from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports.metrics.holdings import Dealings
+from tapewalk.reports.metrics.holdings import Dealings, dealings_in_pieces, fills_by_asset, return_bases
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE
+
+if TYPE_CHECKING:
+    from tapewalk.engine.results import Record
 
 CONVINCING_T = 1.96  # luck passes it once in 40
 _MOST_PERIODS = 4096  # in a longer run, consecutive candles are summed
@@ -25,6 +29,9 @@ _SAME = 0.03  # a run that strays from holding by less than this share of its ow
 _RECENT = 20  # candles that tell the usual size of a move
 _OWN, _BY_WEIGHT, _BY_UNITS = range(3)
 _Holder = tuple[float, float]  # the run's average exposure so far, and what is added to it to catch up
+# The candles seen, the position, the last close; the holders of units and of a weight over gaps, and over bodies.
+_Progress = tuple[float, float, float, _Holder, _Holder, _Holder, _Holder]
+_NOTHING_YET: _Progress = (0.0, 0.0, 0.0, (0.0, 0.0), (0.0, 0.0), (0.0, 0.0), (0.0, 0.0))
 
 
 class Edge(NamedTuple):
@@ -38,12 +45,28 @@ class Edge(NamedTuple):
     market_path: Floats  # the holder's returns, summed over equal periods
 
 
+def edge_of(record: "Record", periods_per_year: float) -> Edge:
+    assets = (dealings_in_pieces(record, asset, fills) for asset, fills in fills_by_asset(record))
+    return _edge(assets, int(record.fill_rows[0]) if record.fill_count else 0, return_bases(record), periods_per_year)
+
+
 def measure_edge(assets: Collection[Dealings], bases: Floats, periods_per_year: float) -> Edge:
-    """Holding is keeping either a share of equity or a number of units: whichever the run follows more closely."""
-    sums = np.zeros((3, min(max(len(bases) - 1, 1), _MOST_PERIODS)))
+    """Of other fills than a run's own."""
     first = min((int(asset.rows[0]) for asset in assets if len(asset.rows)), default=0)
-    for asset in assets:
-        _add_returns(asset._replace(opens=frozen(asset.opens), closes=frozen(asset.closes)), frozen(bases), first, sums)
+    return _edge((iter([asset]) for asset in assets), first, bases, periods_per_year)
+
+
+def _edge(assets: Iterable[Iterator[Dealings]], first: int, bases: Floats, periods_per_year: float) -> Edge:
+    """Holding is keeping either a share of equity or a number of units: whichever the run follows more closely."""
+    sums, bases = np.zeros((3, min(max(len(bases) - 1, 1), _MOST_PERIODS))), frozen(bases)
+    for pieces in assets:
+        asset, row, progress = next(pieces), first, _NOTHING_YET
+        counts = _count_closes(asset.closes[first:])
+        for following in pieces:
+            end = int(following.rows[0])
+            used, progress = _add_returns(asset, bases, (row, end), counts, progress, sums)
+            asset, row = asset.continued(used, following), end
+        _add_returns(asset, bases, (row, len(bases)), counts, progress, sums)
     begin = min(first * sums.shape[1] // max(len(bases) - 1, 1), sums.shape[1] - 1)
     own = sums[_OWN]
     market = min(sums[_BY_WEIGHT], sums[_BY_UNITS], key=lambda held: float((own - held).var()))
@@ -65,47 +88,60 @@ def t_statistic(values: Floats) -> float:
 
 
 @kernel
-def _add_returns(asset: Dealings, bases: Floats, first: int, sums: Floats) -> None:
-    """Add to `sums` what the run made on one asset, and what either holder did, after its first candle from `first`."""
+def _count_closes(closes: Floats) -> tuple[int, int]:
+    """How many there are, and how many of those are 0 or less."""
+    count = signed = 0
+    for row in range(len(closes)):
+        count += closes[row] == closes[row]
+        signed += closes[row] <= 0
+    return count, signed
+
+
+@kernel
+def _add_returns(
+    asset: Dealings, bases: Floats, span: tuple[int, int], counts: tuple[int, int], progress: _Progress, sums: Floats
+) -> tuple[int, _Progress]:
+    """Add to `sums` what the run made on one asset over a span of rows, and what either holder did.
+
+    Its first candle only sets the holders up. Returns how many fills were used, and the progress to go on from.
+    """
     opens, closes, rows, positions, quotes, costs, at_open = asset
-    size, left, has_weights = len(closes), -1, True
-    for row in range(first, size):
-        left += not math.isnan(closes[row])
-        has_weights &= not closes[row] <= 0
-    periods = sums.shape[1] / max(size - 1, 1)
-    fill = seen = 0
-    position = last = 0.0
-    gap_units = gap_weight = body_units = body_weight = (0.0, 0.0)
-    for row in range(first, size):
-        close, base = closes[row], bases[max(row - 1, 0)]
+    seen, position, last, gap_units, gap_weight, body_units, body_weight = progress
+    left, has_weights, periods = counts[0] - 1.0, counts[1] == 0, sums.shape[1] / max(len(closes) - 1, 1)
+    fill, due = 0, rows[0] if len(rows) else NEVER
+    for row in range(span[0], span[1]):
+        now = np.uint64(row)  # unsigned, which saves Numba's check for a negative index
+        open_, close, base = opens[now], closes[now], bases[np.uint64(max(row - 1, 0))]
         if math.isnan(close) or not base > 0:
             continue
-        gap, body, over_gap, over_body = opens[row] - last, close - opens[row], position, position
+        gap, body, over_gap, over_body = open_ - last, close - open_, position, position
         profit, inside = position * (close - last), 0.0
-        while fill < len(rows) and rows[fill] <= row:
+        while due <= row:
             gain = (positions[fill] - position) * (close - quotes[fill])
             if at_open[fill]:
                 over_body = positions[fill]
             else:
                 inside += gain
             profit, position, fill = profit + gain - costs[fill], positions[fill], fill + 1
+            due = rows[fill] if fill < len(rows) else NEVER
         if seen == 0:
             gap_units = body_units = (position, 0.0)
-            gap_weight = body_weight = (position * close / (bases[row] if bases[row] > 0 else base), 0.0)
+            gap_weight = body_weight = (position * close / (bases[now] if bases[now] > 0 else base), 0.0)
         else:
             if inside != 0 and body != 0:  # what was held for part of the candle counts by its share in the move
                 over_body += inside * body / _usual_square(opens, closes, row)
-            period, per_base = int((row - 1) * periods), 1 / base
+            period, per_base = np.uint64(int((row - 1) * periods)), 1 / base
             by_units = (_held(gap_units) * gap + _held(body_units) * body) * per_base
             by_weight = (_held(gap_weight) * gap + _held(body_weight) * body) / last if has_weights else by_units
             sums[_OWN, period] += profit * per_base
             sums[_BY_UNITS, period] += by_units
             sums[_BY_WEIGHT, period] += by_weight
-            shares, weight = (1 / (seen + 1), 1 / max(left - seen, 1)), last * per_base
+            shares, weight = (1 / (seen + 1), 1 / (left - seen if left - seen > 1 else 1.0)), last * per_base
             gap_units, body_units = _follow(gap_units, over_gap, shares), _follow(body_units, over_body, shares)
             gap_weight = _follow(gap_weight, over_gap * weight, shares)
             body_weight = _follow(body_weight, over_body * weight, shares)
         seen, last = seen + 1, close
+    return fill, (seen, position, last, gap_units, gap_weight, body_units, body_weight)
 
 
 @routine(inline=True)
@@ -120,7 +156,7 @@ def _follow(holder: _Holder, exposure: float, shares: tuple[float, float]) -> _H
     return holder[0] + beyond * shares[0], holder[1] + beyond * shares[1]
 
 
-@routine
+@routine(inline=True)
 def _usual_square(opens: Floats, closes: Floats, row: int) -> float:
     """The mean square of the moves from open to close, in this candle and a few before it."""
     squares, count = 0.0, 0

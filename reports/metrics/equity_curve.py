@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
+from tapewalk.common.frames import lazy_copy
 from tapewalk.errors import DataError
 from tapewalk.reports.metrics.annualization import Annualization, Rates, years_of
 from tapewalk.reports.metrics.main_figures import Pieces, compound, main_figures, returns_of
@@ -128,7 +129,7 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> Curve:
             raise DataError(f"{name} has two values at {times[times.duplicated()][0]}")
     if not (lowest > 0 and values.max() < np.inf):
         _check_ruin(times, values, name)
-    return Curve(times, values, curve.copy(deep=False))
+    return Curve(times, values, lazy_copy(curve))
 
 
 def _as_times(index: "pd.Index[Any]", name: str) -> "pd.Index[Any]":

@@ -1,5 +1,6 @@
 """How far the price went against and in favour of each trade while it was held."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats, frozen
+from tapewalk.engine.core.codes import ROLL
 from tapewalk.jit.kernels import kernel
-from tapewalk.reports.metrics.holdings import fill_moments, fills_by_asset, has_reason
+from tapewalk.reports.metrics.holdings import fill_moment, fills_by_asset
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record, UnitValues
@@ -23,53 +25,70 @@ def trade_excursions(record: "Record") -> pd.DataFrame:
     otherwise its fills, and the open or close that it was held at.
     """
     trades = record.trades
-    moves = np.zeros((len(trades), 2))
-    if len(trades):
-        order = np.argsort(pd.Index(record.assets).get_indexer(pd.Index(trades["asset"])), kind="stable")
-        moves[order] = _by_asset(record)
+    by_asset, done = np.empty((len(trades), 2)), 0
+    for asset, fills in fills_by_asset(record):
+        done += _walk(record, asset, fills, by_asset[done:])[0]
+    moves = np.empty_like(by_asset)
+    moves[np.argsort(pd.Index(record.assets).get_indexer(pd.Index(trades["asset"])), kind="stable")] = by_asset
     return pd.DataFrame(moves, trades.index, ["worst", "best"])
 
 
 def excursion_figures(record: "Record") -> tuple[float, ...]:
-    moves = _by_asset(record)
-    return float(np.fmin.reduce(moves[:, 0], initial=np.nan)), float(np.fmax.reduce(moves[:, 1], initial=np.nan))
+    worst, best = math.inf, -math.inf
+    for asset, fills in fills_by_asset(record):
+        _, own_worst, own_best = _walk(record, asset, fills, np.empty((0, 2)))
+        worst, best = min(worst, own_worst), max(best, own_best)
+    return (worst, best) if worst <= best else (math.nan, math.nan)
 
 
-def _by_asset(record: "Record") -> Floats:
-    return np.concatenate([np.empty((0, 2)), *(_moves(record, *each) for each in fills_by_asset(record))])
-
-
-def _moves(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> Floats:
-    if (rolls := has_reason(fills, "roll")).any():
-        fills = fills[~rolls]
+def _walk(record: "Record", asset: "UnitValues", fills: NDArray[Any], moves: Floats) -> tuple[int, float, float]:
     prices, scales = (asset.open, asset.high, asset.low, asset.close), None
     if asset.splits is not None:
         scales = np.cumprod(asset.splits)
         prices = (asset.open * scales, asset.high * scales, asset.low * scales, asset.close * scales)
-    moves = np.empty((np.count_nonzero(fills["position"][:-1] == 0) + 1, 2))
-    _walk_trades(tuple(map(frozen, prices)), scales, fills, *fill_moments(record, asset, fills), moves)
-    return moves
+    traded = frozen(asset.open), frozen(asset.close)
+    return _walk_trades(tuple(map(frozen, prices)), traded, scales, fills, record.broker.fill == "close", moves)
 
 
 @kernel
-def _walk_trades(prices: Any, scales: Floats | None, fills: Any, at_open: Any, at_close: Any, moves: Floats) -> None:
-    """Fill a row of `moves` for each of one asset's trades. `scales` take its fills to the terms of `prices`."""
+def _walk_trades(
+    prices: Any, traded: Any, scales: Floats | None, fills: Any, fills_at_close: bool, moves: Floats
+) -> tuple[int, float, float]:
+    """The count of one asset's trades, and their worst and best moves. Fills in as many rows as `moves` has.
+
+    `scales` take its fills, and the `traded` opens and closes, to the terms of `prices`.
+    """
     opens, highs, lows, closes = prices
-    entry = trade = 0
-    for fill in range(len(fills)):
-        is_closed = fills[fill]["position"] == 0
-        if not is_closed and fill < len(fills) - 1:
+    traded_opens, traded_closes = traded
+    begin = trade = 0
+    worst, best = math.inf, -math.inf
+    for end in range(len(fills)):
+        is_closed = fills[end]["position"] == 0 and fills[end]["reason"] != ROLL
+        if not is_closed and end < len(fills) - 1:
             continue
-        first, last = fills[entry]["candle"], fills[fill]["candle"] if is_closed else len(closes) - 1
-        paid = fills[entry]["price"] * (1.0 if scales is None else scales[first])
-        final = fills[fill]["quote"] * (1.0 if scales is None else scales[last]) if is_closed else closes[last]
+        entry, exit_ = fills[begin], fills[end]
+        first, last = entry["candle"], exit_["candle"] if is_closed else len(closes) - 1
+        paid = entry["price"] * (1.0 if scales is None else scales[first])
+        final = exit_["quote"] * (1.0 if scales is None else scales[last]) if is_closed else closes[last]
         low = high = paid
         for seen in (final, closes[first] if last > first else paid, opens[last] if last > first else paid):
             low, high = seen if seen < low else low, seen if seen > high else high
-        for row in range(first + (0 if at_open[entry] else 1), last + (1 if at_close[fill] or not is_closed else 0)):
+        at_open, _ = fill_moment(
+            entry["reason"], entry["quote"], traded_opens[first], traded_closes[first], fills_at_close
+        )
+        _, at_close = fill_moment(
+            exit_["reason"], exit_["quote"], traded_opens[last], traded_closes[last], fills_at_close
+        )
+        for row in range(np.uint64(first + (not at_open)), np.uint64(last + (at_close or not is_closed))):
             low, high = lows[row] if lows[row] < low else low, highs[row] if highs[row] > high else high
         size = abs(paid) if paid != 0 else np.nan  # a contract's price may be negative
-        is_long = fills[entry]["position"] > 0
-        moves[trade, 0] = (low - paid if is_long else paid - high) / size
-        moves[trade, 1] = (high - paid if is_long else paid - low) / size
-        entry, trade = fill + 1, trade + 1
+        is_long = entry["position"] > 0
+        against, towards = (
+            (low - paid if is_long else paid - high) / size,
+            (high - paid if is_long else paid - low) / size,
+        )
+        worst, best = against if against < worst else worst, towards if towards > best else best
+        if trade < len(moves):
+            moves[trade, 0], moves[trade, 1] = against, towards
+        begin, trade = end + 1, trade + 1
+    return trade, worst, best

@@ -1,6 +1,5 @@
 """A run's fills and prices in one measure, so that profit is always units times a change of price."""
 
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,14 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tapewalk.arrays import Floats, Integers
-from tapewalk.engine.core.codes import EPSILON, REASONS
+from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.engine.core.codes import AT_CLOSE, DELISTED, EPSILON, MARKET, ROLL, RUIN, TARGET, WEIGHT, WITHDRAWAL
+from tapewalk.engine.tables.logs import pieces
+from tapewalk.jit.functions import routine
+from tapewalk.jit.kernels import kernel
 
 if TYPE_CHECKING:
     from tapewalk.engine.results import Record, UnitValues
 
 Mask = NDArray[np.bool_]
-_AT_THE_CLOSE, _AT_THE_DECISION = ("at_close", "delisted", "withdrawal"), ("market", "target")
+# A bit for each reason of a fill.
+_AT_THE_CLOSE = 1 << AT_CLOSE | 1 << DELISTED | 1 << WITHDRAWAL
+_AT_THE_DECISION = 1 << MARKET | 1 << TARGET | 1 << WEIGHT
 
 
 class Holding(NamedTuple):
@@ -52,32 +56,15 @@ def holding_of(asset: "UnitValues") -> Holding:
 
 def fills_by_asset(record: "Record") -> Iterator[tuple["UnitValues", NDArray[Any]]]:
     """Each asset that was traded, with its rows of the engine's log of fills."""
-    fills = record.fill_log
-    if len(record.assets) == 1:
-        yield from [(record.unit_values(0), fills)] if len(fills) else []
-        return
-    order = np.argsort(fills["asset"], kind="stable")
-    ends = np.cumsum(np.bincount(fills["asset"], minlength=len(record.assets))).tolist()
-    for column, (begin, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        if begin < end:
-            yield record.unit_values(column), fills.take(order[begin:end])
+    return ((record.unit_values(column), fills) for column, fills in record._log.fills_by_asset())
 
 
-def has_reason(fills: NDArray[Any], *reasons: str) -> Mask:
-    return _among(reasons)[fills["reason"]]  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _among(reasons: tuple[str, ...]) -> Mask:
-    return np.isin(REASONS, reasons)
-
-
-def fill_moments(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> tuple[Mask, Mask]:
-    """Which fills came at their candle's open, and which at its close."""
-    rows, quotes = fills["candle"], fills["quote"]
-    at_close = has_reason(fills, *_AT_THE_CLOSE, *(_AT_THE_DECISION if record.broker.fill == "close" else ()))
-    at_close |= has_reason(fills, "ruin") & (quotes == asset.close[rows])
-    return ~at_close & (np.abs(quotes - asset.open[rows]) <= EPSILON * np.abs(quotes)), at_close
+@routine(inline=True)
+def fill_moment(reason: int, quote: float, open_: float, close: float, fills_at_close: bool) -> tuple[bool, bool]:
+    """Whether a fill came at its candle's open, and whether at its close."""
+    closing = _AT_THE_CLOSE | (_AT_THE_DECISION if fills_at_close else 0) | (1 << RUIN if quote == close else 0)
+    at_close = (closing >> reason) & 1 == 1
+    return (not at_close) & (abs(quote - open_) <= EPSILON * abs(quote)), at_close
 
 
 class Dealings(NamedTuple):
@@ -94,25 +81,49 @@ class Dealings(NamedTuple):
     def only(self, kept: Mask) -> "Dealings":
         return self._replace(**{name: getattr(self, name)[kept] for name in self._fields[2:]})
 
+    def continued(self, begin: int, more: "Dealings") -> "Dealings":
+        """Its fills from `begin` on, and then some more."""
+        pairs = zip(self._fields[2:], self[2:], more[2:], strict=True)
+        return self._replace(**{name: np.concatenate((own[begin:], other)) for name, own, other in pairs})
+
 
 def dealings_of(record: "Record") -> list[Dealings]:
     """One for each asset that was traded."""
-    return [_dealings(record, asset, fills) for asset, fills in fills_by_asset(record)]
+    return [_dealings(record, asset, holding_of(asset), fills) for asset, fills in fills_by_asset(record)]
 
 
-def _dealings(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> Dealings:
-    holding, rows, at_open = holding_of(asset), fills["candle"].copy(), fill_moments(record, asset, fills)[0]
-    positions, quotes = fills["position"] * asset.multiplier, fills["quote"].copy()
-    slipped = fills["units"] * (fills["price"] - quotes) * asset.multiplier
-    rolls = np.flatnonzero(has_reason(fills, "roll") & (positions == 0))  # the position goes on in the next contract
-    positions[rolls] = positions[rolls - 1]
+def dealings_in_pieces(record: "Record", asset: "UnitValues", fills: NDArray[Any]) -> Iterator[Dealings]:
+    holding = holding_of(asset)
+    return (_dealings(record, asset, holding, fills[piece]) for piece in pieces(len(fills)))
+
+
+def _dealings(record: "Record", asset: "UnitValues", holding: Holding, fills: NDArray[Any]) -> Dealings:
+    rows, at_open = np.empty(len(fills), np.int64), np.empty(len(fills), bool)
+    positions, quotes, costs = np.empty((3, len(fills)))
+    own = Dealings(frozen(asset.open), frozen(asset.close), rows, positions, quotes, costs, at_open)
+    rates = None if asset.rate is None else frozen(asset.rate)
+    _read_fills(fills, asset.multiplier, rates, record.broker.fill == "close", own)
     if holding.shares is not None:
         positions /= holding.shares[rows]
     if holding.per_point is not None:
         inside = holding.closes[rows] + (quotes - asset.close[rows]) * holding.per_point[rows]
         quotes = np.where(at_open, holding.opens[rows], inside)
-    costs = fills["fee"] + (slipped if asset.rate is None else slipped * asset.rate[rows])
-    return Dealings(holding.opens, holding.closes, rows, positions, quotes, costs, at_open)
+    return Dealings(frozen(holding.opens), frozen(holding.closes), rows, positions, quotes, costs, at_open)
+
+
+@kernel
+def _read_fills(fills: Any, multiplier: float, rates: Floats | None, fills_at_close: bool, dealings: Dealings) -> None:
+    """Fill in `dealings`, which has the prices as they were traded."""
+    opens, closes, rows, positions, quotes, costs, at_open = dealings
+    for place in range(len(fills)):
+        fill = fills[place]
+        row, reason, quote, position = fill["candle"], fill["reason"], fill["quote"], fill["position"]
+        if reason == ROLL and position == 0:  # the position goes on in the next contract
+            position = -fill["units"]
+        slipped = fill["units"] * (fill["price"] - quote) * multiplier
+        rows[place], positions[place], quotes[place] = row, position * multiplier, quote
+        costs[place] = fill["fee"] + slipped * (1.0 if rates is None else rates[row])
+        at_open[place] = fill_moment(reason, quote, opens[row], closes[row], fills_at_close)[0]
 
 
 def return_bases(record: "Record") -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapewalk.arrays import Floats, frozen
+from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.jit.kernels import kernel
 from tapewalk.reports.metrics.annualization import Annualization, Rates
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
@@ -91,8 +91,19 @@ class Pieces:
     def __init__(self, values: Floats, capital: float | None = None) -> None:
         self._values, self._capital, self.size = values, capital, len(values) - (capital is not None)
 
+    @property
+    def begins(self) -> range:
+        return range(0, self.size, _PIECE)
+
+    def at(self, rows: Integers) -> Floats:
+        """Those of some rising rows."""
+        if self._capital is None:
+            return self._values[rows]
+        pairs = self._values[np.stack((rows, rows + 1), axis=1).ravel()]
+        return returns_of(pairs, pairs[0] if rows[0] else self._capital)[::2]
+
     def __iter__(self) -> Iterator[Floats]:
-        for begin in range(0, self.size, _PIECE):
+        for begin in self.begins:
             if self._capital is None:
                 yield frozen(self._values[begin : begin + _PIECE])
             else:
@@ -118,8 +129,13 @@ def moments_of(returns: Pieces, hurdle: float) -> Moments:
     count = returns.size
     if count < 2:
         return Moments(math.nan, count, math.nan, math.nan)
-    average = sum(float(piece.sum()) for piece in returns) / count
-    second, third, fourth = (np.sum([_central_sums(piece, average) for piece in returns], axis=0) / count).tolist()
+    # Each piece is summed about its own mean, and those sums are moved to the mean of all: one pass, and as exact.
+    sizes, means, squares, cubes, fourths = np.array([_central_sums(piece) for piece in returns]).T
+    average = float(means[0] + sizes @ (means - means[0]) / count)
+    away = means - average
+    second = float((squares + sizes * away**2).sum() / count)
+    third = float((cubes + 3 * away * squares + sizes * away**3).sum() / count)
+    fourth = float((fourths + 4 * away * cubes + 6 * away**2 * squares + sizes * away**4).sum() / count)
     deviation = math.sqrt(second * count / (count - 1))
     if deviation < NEGLIGIBLE:
         return Moments(math.nan, count, math.nan, math.nan)
@@ -174,7 +190,7 @@ def _one_pass(
     return centre, total, squares, shortfalls, trough
 
 
-@kernel(reorder_sums=True)
+@kernel
 def _fill_returns(equity: Floats, capital: float, returns: Floats) -> None:
     for row in range(len(returns)):
         returns[row] = equity[row + 1] / equity[row] - 1.0 if equity[row] > 0 else 0.0
@@ -183,12 +199,16 @@ def _fill_returns(equity: Floats, capital: float, returns: Floats) -> None:
 
 
 @kernel(reorder_sums=True)
-def _central_sums(returns: Floats, average: float) -> tuple[float, float, float]:
-    second = third = fourth = 0.0
+def _central_sums(returns: Floats) -> tuple[int, float, float, float, float]:
+    """The count, the mean, and the sums of the second, third and fourth powers about it."""
+    total = second = third = fourth = 0.0
+    for row in range(len(returns)):
+        total += returns[row]
+    average = total / len(returns)
     for row in range(len(returns)):
         distance = returns[row] - average
         square = distance * distance
         second += square
         third += square * distance
         fourth += square * square
-    return second, third, fourth
+    return len(returns), average, second, third, fourth

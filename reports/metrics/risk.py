@@ -15,6 +15,7 @@ from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 from tapewalk.reports.metrics.significance import probabilistic_sharpe
 
 TAIL = 0.05
+_FEW = 100_000  # returns, which are ranked all at once
 SHAPE_FIGURES = ("skew", "kurtosis", "probabilistic_sharpe")
 TAIL_FIGURES = ("value_at_risk", "conditional_value_at_risk")
 DRAWDOWN_FIGURES = ("longest_drawdown_days",)
@@ -36,27 +37,51 @@ def tail_figures(track: Track) -> tuple[float, ...]:
         return math.nan, math.nan
     place = (returns.size - 1) * TAIL
     below = int(place)
-    lowest = _lowest(returns, below + 2)
-    tail, following = lowest[:-1], lowest[-1]
-    edge = tail.max()
-    return float(edge + (following - edge) * (place - below)), float(tail.mean())
+    total, edge, following = _lowest(returns, below + 1)
+    return edge + (following - edge) * (place - below), total / (below + 1)
 
 
-def _lowest(returns: Pieces, count: int) -> Floats:
-    """The `count` lowest, the highest of them last. A sample first rules out most of a long run's."""
-    if returns.size > 50_000:
-        sample = np.sort(np.concatenate([piece[:: returns.size // 4000].copy() for piece in returns]))
-        bound, parts, equal = sample[int(len(sample) * TAIL * 1.25)], [], 0
-        for piece in returns:
-            parts.append(np.compress(piece < bound, piece))
-            equal += int(np.count_nonzero(piece == bound))
-        under = np.concatenate(parts)
-        if len(under) >= count:
-            under.partition(count - 1)
-            return under[:count]
-        if len(under) + equal >= count:  # mostly flat, so the bound is a run of zeros
-            return np.append(under, np.full(count - len(under), bound))
-    return np.partition(np.concatenate([*returns]), count - 1)[:count]
+def _lowest(returns: Pieces, count: int) -> tuple[float, float, float]:
+    """The sum of the `count` lowest, the highest of them, and the next above it."""
+    if returns.size > _FEW and (found := _lowest_of_many(returns, count)):
+        return found
+    ordered = np.partition(np.concatenate([*returns]), count)
+    return float(ordered[:count].sum()), float(ordered[:count].max()), float(ordered[count])
+
+
+def _lowest_of_many(returns: Pieces, count: int) -> tuple[float, float, float] | None:
+    """A sample tells two bounds, and only the few returns between them are kept. None if the sample misled."""
+    size = round(returns.size ** (2 / 3))
+    shifts = np.random.default_rng(0).integers(returns.size // size, size=size)  # returns may follow the clock
+    sample = np.sort(returns.at(np.arange(size) * returns.size // size + shifts))
+    low, high = (float(sample[round(size * TAIL + side * math.sqrt(size))]) for side in (-1, 1))
+    sums, parts = np.zeros(4), []
+    for piece in returns:
+        sums += _sums_up_to(piece, low, high)
+        parts.append(piece[(piece > low) & (piece < high)])
+    total, under, up_to_low, up_to_high = sums[0], *map(int, sums[1:])
+    if not under < count < up_to_high:
+        return None
+    between = np.concatenate(parts)
+    between.sort()
+    # Flat candles make long runs of one value, which may be either bound.
+    ranks = np.clip([count - 1 - up_to_low, count - up_to_low], -1, len(between)).tolist()
+    edge, following = (low if rank < 0 else high if rank == len(between) else float(between[rank]) for rank in ranks)
+    taken = between[: max(count - up_to_low, 0)]
+    lows = min(count, up_to_low) - under
+    return float(total + low * lows + taken.sum() + high * (count - under - lows - len(taken))), edge, following
+
+
+@kernel(reorder_sums=True)
+def _sums_up_to(returns: Floats, low: float, high: float) -> tuple[float, int, int, int]:
+    """The sum and the count of those under `low`, and the counts of those up to either bound."""
+    total, under, up_to_low, up_to_high = 0.0, 0, 0, 0
+    for row in range(len(returns)):
+        total += returns[row] if returns[row] < low else 0.0
+        under += returns[row] < low
+        up_to_low += returns[row] <= low
+        up_to_high += returns[row] <= high
+    return total, under, up_to_low, up_to_high
 
 
 def _spells(track: Track) -> tuple[Integers, Integers]:

@@ -8,13 +8,17 @@ import numpy as np
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.validation import is_finite, is_whole
 from tapewalk.errors import SettingError
+from tapewalk.jit.kernels import kernel
 from tapewalk.reports.metrics.equity_curve import Track
+from tapewalk.reports.metrics.main_figures import Pieces
 from tapewalk.reports.metrics.numeric import NEGLIGIBLE, ratio
 
 FEWEST_RETURNS = 20
 _MOST_BLOCKS = 1000  # in one resample
 _MOST_STARTS = 4096
-_BATCH = 50  # resamples at a time, which then fit in the processor's cache
+_BATCH = 25  # resamples at a time, which then fit in the processor's cache
+_RUIN = 1e-300  # what a loss of everything leaves, so that it has a logarithm
+_SAFE_LEVEL = 1e-3
 
 
 class Intervals(NamedTuple):
@@ -40,8 +44,8 @@ def probabilistic_sharpe(sharpe: float, count: int, skew: float, kurtosis: float
 
 def bootstrap(track: Track, confidence: float, samples: int, block: int | None, seed: int) -> Intervals:
     """Percentile intervals from histories stitched together out of random blocks of the returns, which wrap around."""
-    returns = track.returns
-    count = len(returns)
+    returns = track.pieces
+    count = returns.size
     if not (is_finite(confidence) and 0 < confidence < 1):
         raise SettingError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
     if not is_whole(samples, 2):
@@ -52,13 +56,17 @@ def bootstrap(track: Track, confidence: float, samples: int, block: int | None, 
         raise SettingError(f"block must be a whole number from 1 to half the {count:,} returns, not {block!r}")
     if count < FEWEST_RETURNS:
         return Intervals((math.nan, math.nan), (math.nan, math.nan), confidence, block)
-    blocks = _Blocks(returns, block)
+    centre, blocks = _blocks(returns, block)
     random = np.random.default_rng(seed)
+    length = round(count / block)
     batches = [
-        blocks.stitch(random.integers(len(blocks.totals), size=(min(_BATCH, samples - done), round(count / block))))
+        _chained(blocks, random.integers(blocks.shape[1], size=(min(_BATCH, samples - done), length)))
         for done in range(0, samples, _BATCH)
     ]
-    means, deviations, drawdowns = np.concatenate(batches, axis=1)
+    totals, squares, _, _, _, falls = np.concatenate(batches, axis=1)
+    size = length * block
+    means, drawdowns = totals / size + centre, np.expm1(falls)
+    deviations = np.sqrt(np.maximum(squares - totals**2 / size, 0.0) / (size - 1))
     moved = deviations >= NEGLIGIBLE
     hurdle = track.calendar.per_candle(track.mean_risk_free)
     sharpes = (means[moved] - hurdle) / deviations[moved] * math.sqrt(track.calendar.periods_per_year)
@@ -72,33 +80,57 @@ def _interval(values: Floats, confidence: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-class _Blocks:
-    """Each block boiled down to six numbers, from which any chain of blocks gets its exact moments and drawdown."""
+def _blocks(returns: Pieces, length: int) -> tuple[float, Floats]:
+    """A typical return, and a column for each block from which any chain of them gets its exact moments and drawdown.
 
-    def __init__(self, returns: Floats, length: int) -> None:
-        count = len(returns)
-        starts = min(count, max(_MOST_STARTS, 4 * count // length), 8 * count // length)
-        firsts = np.arange(starts) * count // starts
-        self.length, self.centre = length, float(np.median(returns[firsts]))
-        windows = np.lib.stride_tricks.sliding_window_view(np.append(returns, returns[: length - 1]), length)
-        pieces = [self._summarise(windows[part]) for part in np.array_split(firsts, min(16, starts))]
-        self.totals, self.squares, self.gains, self.highs, self.lows, self.falls = np.concatenate(pieces, axis=1)
+    The rows are the sum of its returns less the typical one, and of their squares; then, as logarithms, its growth,
+    its highest and lowest levels, and its deepest fall. Blocks overlap, so each is a chain of shorter stretches.
+    """
+    count = returns.size
+    starts = min(count, max(_MOST_STARTS, 4 * count // length), 8 * count // length)
+    firsts = np.arange(starts) * count // starts
+    centre = float(np.median(returns.at(firsts)))
+    cuts = np.unique(np.concatenate((firsts, (firsts + length) % count, returns.begins)))
+    stretches = np.zeros((6, len(cuts) + 1))  # the last stays empty, and pads the shorter chains
+    for begin, piece in zip(returns.begins, returns, strict=True):
+        low, high = cuts.searchsorted([begin, begin + len(piece)])
+        _summarise(piece, np.append(cuts[low:high] - begin, len(piece)), centre, stretches[:, low:high])
+    around = np.append(cuts, cuts + count)
+    begins, ends = around.searchsorted(firsts), around.searchsorted(firsts + length)
+    chains = []
+    for part in np.array_split(np.arange(starts), min(starts, 8 + starts // _MOST_STARTS)):
+        picks = begins[part, None] + np.arange((ends - begins)[part].max())
+        chains.append(_chained(stretches, np.where(picks < ends[part, None], picks % len(cuts), len(cuts))))
+    return centre, np.concatenate(chains, axis=1)
 
-    def _summarise(self, blocks: Floats) -> Floats:
-        centred = blocks - self.centre
-        path = np.log(np.maximum(blocks + 1, 1e-300)).cumsum(axis=1)
-        peaks = np.maximum(np.maximum.accumulate(path, axis=1), 0.0)
-        sums = [centred.sum(axis=1), np.square(centred).sum(axis=1)]
-        return np.array([*sums, path[:, -1], peaks[:, -1], path.min(axis=1), (path - peaks).min(axis=1)])
 
-    def stitch(self, picks: Integers) -> Floats:
-        """The mean, deviation and maximum drawdown of the chain of blocks in each row of `picks`."""
-        count = picks.shape[1] * self.length
-        totals, squares = self.totals[picks].sum(axis=1), self.squares[picks].sum(axis=1)
-        deviations = np.sqrt(np.maximum(squares - totals**2 / count, 0.0) / (count - 1))
-        gains = self.gains[picks]
-        levels = gains.cumsum(axis=1) - gains
-        peaks = np.maximum.accumulate(levels + self.highs[picks], axis=1)
-        across = ((levels + self.lows[picks])[:, 1:] - peaks[:, :-1]).min(axis=1)
-        falls = np.minimum(across, self.falls[picks].min(axis=1))
-        return np.array([totals / count + self.centre, deviations, np.expm1(falls)])
+@kernel
+def _summarise(returns: Floats, cuts: Integers, centre: float, stretches: Floats) -> None:
+    """Fill in a column of `stretches` for the returns from each cut to the next."""
+    for place in range(len(cuts) - 1):
+        total = squares = growth = high = low = fall = 0.0
+        row, end = cuts[place], cuts[place + 1]
+        while row < end:  # logarithms are slow, so growth is multiplied for as long as it cannot overflow
+            level = peak = bottom = trough = 1.0
+            while row < end and _SAFE_LEVEL < level < 1 / _SAFE_LEVEL:
+                change, row = returns[np.uint64(row)], row + 1
+                total += change - centre
+                squares += (change - centre) * (change - centre)
+                level *= change + 1 if change > -1 else _RUIN
+                peak, bottom = max(peak, level), min(bottom, level)
+                trough = min(trough, level / peak)
+            fall = min(fall, math.log(trough), growth + math.log(bottom) - high)
+            high, low = max(high, growth + math.log(peak)), min(low, growth + math.log(bottom))
+            growth += math.log(level)
+        stretches[0, place], stretches[1, place], stretches[2, place] = total, squares, growth
+        stretches[3, place], stretches[4, place], stretches[5, place] = high, low, fall
+
+
+def _chained(blocks: Floats, picks: Integers) -> Floats:
+    """The same six numbers for the chain of blocks in each row of `picks`."""
+    totals, squares, gains, highs, lows, falls = (numbers.take(picks) for numbers in blocks)
+    levels = gains.cumsum(axis=1) - gains
+    peaks, lows = np.maximum.accumulate(levels + highs, axis=1), levels + lows
+    deepest = np.minimum((lows[:, 1:] - peaks[:, :-1]).min(axis=1, initial=0.0), falls.min(axis=1))
+    sums = (numbers.sum(axis=1) for numbers in (totals, squares, gains))
+    return np.array([*sums, peaks[:, -1], lows.min(axis=1), deepest])

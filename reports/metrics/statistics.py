@@ -23,10 +23,9 @@ from tapewalk.reports.metrics.benchmark import (
     named_asset,
     relative_figures,
 )
-from tapewalk.reports.metrics.edge import Edge, measure_edge
+from tapewalk.reports.metrics.edge import Edge, edge_of
 from tapewalk.reports.metrics.equity_curve import Track, checked_curve, track_of
 from tapewalk.reports.metrics.excursions import EXCURSION_FIGURES, excursion_figures, trade_excursions
-from tapewalk.reports.metrics.holdings import dealings_of, return_bases
 from tapewalk.reports.metrics.main_figures import MAIN_FIGURES
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ _RELATIVE: tuple[Group, ...] = (
 )
 _TRADING: tuple[Group, ...] = (
     (("account_return",), lambda stats: (_account_return(stats),)),
-    (trading.TRADE_FIGURES, lambda stats: trading.trade_figures(stats._record)),
+    (trading.TRADE_FIGURES, lambda stats: stats._trade_totals.figures()),
     (EXCURSION_FIGURES, lambda stats: excursion_figures(stats._record)),
     (trading.EXPOSURE_FIGURES, lambda stats: trading.exposure_figures(stats._record)),
     (trading.COST_FIGURES, lambda stats: trading.cost_figures(stats._record, stats.track.calendar.years)),
@@ -151,15 +150,18 @@ class Statistics(Mapping[str, float]):
         return trade_excursions(self._run("excursions"))
 
     @cached_property
+    def _trade_totals(self) -> trading.TradeTotals:
+        return trading.TradeTotals(self._run("figures by tag"))
+
+    @cached_property
     def by_tag(self) -> pd.DataFrame:
         """`profit` and the trades' figures for each tag of their entries. Empty if no trade has a tag."""
-        return trading.figures_by_tag(self._run("figures by tag"))
+        return self._trade_totals.by_tag()
 
     @cached_property
     def edge(self) -> Edge:
         """What timing and selection `added` a year to the `market`'s own return, and the `t`-statistic of that."""
-        record = self._run("edges over holding")
-        return measure_edge(dealings_of(record), return_bases(record), self.track.calendar.periods_per_year)
+        return edge_of(self._run("edges over holding"), self.track.calendar.periods_per_year)
 
     @property
     def drawdown(self) -> "pd.Series[float]":

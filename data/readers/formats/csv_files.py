@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from tapewalk.common.frames import TEXT
 from tapewalk.data.column_names import VAGUE_SYMBOLS, key, role_of
 from tapewalk.data.readers.formats.compression import decoded, opened
 from tapewalk.data.readers.raw_table import HEAD_ROWS, MISSING, RawTable, ReadOptions, count_values, find_header
@@ -139,7 +140,7 @@ def _parsed(block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain:
 
 def _array(cells: Any) -> Any:
     if cells.type == pa.large_string():
-        return pd.array(cells, dtype="str")
+        return pd.array(cells, dtype=TEXT)
     if cells.type == pa.int64() and cells.null_count:
         return pd.array(cells.to_pandas(integer_object_nulls=True), dtype="Int64")
     return cells.to_numpy()
