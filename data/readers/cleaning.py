@@ -167,20 +167,24 @@ def _is_worth(money: Floats, units: Floats, price: Floats) -> bool:
     return bool(error < 0.1 and np.median(np.abs(np.log(price[rows]))) > max(2 * error, 0.01))
 
 
-def other_columns(layout: Layout, numbers: Numbers, taken: set[str], keeps_text: bool) -> dict[str, Any]:
-    """The other columns, under their own names where those are free. A frame's keep their types."""
+def other_columns(layout: Layout, numbers: Numbers, taken: set[str], in_portfolio: bool) -> dict[str, Any]:
+    """The other columns, under their own names where those are free. A frame's keep their types.
+
+    Text is kept in a portfolio, and in one asset's frame if it varies.
+    """
     table, columns = layout.table, {}
     for position in layout.others():
         cells, name = table.cells[position], table.names[position]
         is_kept = table.kind == "DataFrame" and not is_text(cells) and cells.dtype.kind in "fiub"
         role = role_of(name)
-        if ("close" in layout.roles and role == "adj_close") or (role == "symbol" and keeps_text):
+        if ("close" in layout.roles and role == "adj_close") or (role == "symbol" and in_portfolio):
             continue
         if "adj_close" in layout.roles and _ADJUSTED.fullmatch(key(name)):  # their ratios tell of later splits
             continue
         values: Any = cells.array if is_kept else numbers.optional(position, ratios=role == "split")
-        if values is None and keeps_text and is_text(cells) and not looks_like_times(cells):
-            values = texts_of(cells)
+        may_be_text = in_portfolio or (table.kind == "DataFrame" and role != "symbol")
+        if values is None and may_be_text and is_text(cells) and not looks_like_times(cells):
+            values = texts_of(cells) if in_portfolio or cells.nunique(dropna=False) > 1 else None
         if values is None:
             continue
         if role == "unadjusted_close":
