@@ -2,111 +2,126 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 
 from tapewalk.common.validation import check_choice, is_whole, suggest
-from tapewalk.data import interval_of
 from tapewalk.engine.broker import Broker
-from tapewalk.engine.feed import CLOSES, Feed
+from tapewalk.engine.feed import CLOSES, SOLE_ASSET, Feed
 from tapewalk.engine.run import Run
-from tapewalk.errors import MissingExtraError, PolicyError, SettingError, warn
+from tapewalk.engine.strategy import Strategy
+from tapewalk.errors import MissingExtraError, SettingError, warn
 from tapewalk.strategies.rl import features
-from tapewalk.strategies.rl.network import BUY, HOLD, SELL, Levels, Singles
-from tapewalk.strategies.rl.rewards import Ladder, RewardCosts, episode_starts, find_holes
-from tapewalk.strategies.rl.trader import LadderTrader, Preprocessing, one_asset
+from tapewalk.strategies.rl.network import BUY, HOLD, SELL, Singles
+from tapewalk.strategies.rl.rewards import Ladder, episode_starts, find_holes
+from tapewalk.strategies.rl.sizing import Sizing
 
 try:
     import gymnasium
 except ImportError as error:
     raise MissingExtraError("The Gymnasium environment", "gym") from error
 
+from tapewalk.research.environment_rules import Agent, AgentRules, UnitRules, WeightRules
+
 __all__ = ["BUY", "HOLD", "ID", "SELL", "Agent", "TradingEnv", "TradingVectorEnv"]
 
 ID = "tapewalk/Trading-v0"
-_BLOCK = 1024
+_USUAL_LADDER = Ladder(0, 4, 1)
 
 
 class TradingEnv(gymnasium.Env[Singles, Any]):
-    """Sell a step (0), hold (1) or buy a step (2) at each close. An observation is the indicators, then the holding.
+    """Episodes of the engine, each starting flat at a random candle, whose rewards add up to the engine's result.
 
-    An episode starts flat at a random candle, and is shown a random holding, from which its first action moves. Rewards
-    add up to the engine's result: the sum of its per-unit returns, or with `returns="equity"` its total return.
-    `episode_length=None` plays all the candles. `broker` takes the settings of `backtest`: `cash`, `fee` and the rest.
+    On one asset, an action sells a step (0), holds (1) or buys a step (2), and an observation is the indicators, then
+    the holding. On a portfolio, or with `volatility`, `short` or `every`, an action is a signal for each asset, sized
+    as `Trend` sizes it; an observation has a row for each asset: its indicators, its last signal, and 1 if it may be
+    held. `episode_length=None` plays all the candles. `broker` takes the settings of `backtest`, such as `fee`.
     """
 
     def __init__(
         self,
-        candles: pd.DataFrame,
+        candles: Any,
         *,
         episode_length: int | None = 96,
-        indicators: Sequence[str | features.OwnIndicator] = ("paper",),
-        min_units: float = 0,
-        max_units: float = 4,
-        step: float = 1,
-        returns: Literal["per_unit", "equity"] = "per_unit",
+        indicators: Sequence[str | features.OwnIndicator] | None = None,
+        min_units: float = _USUAL_LADDER.lowest,
+        max_units: float = _USUAL_LADDER.highest,
+        step: float = _USUAL_LADDER.step,
+        volatility: float | None = None,
+        short: bool = False,
+        every: str | None = None,
+        returns: Literal["per_unit", "equity"] | None = None,
+        max_episode_steps: int | None = None,
+        render_mode: None = None,
         **broker: Any,
     ) -> None:
-        check_choice("returns", returns, ("per_unit", "equity"))
-        if not (episode_length is None or is_whole(episode_length, 1)):
-            raise SettingError(f"episode_length must be a whole number above 0, or None, not {episode_length!r}")
-        features.check_list(indicators)
-        self._feed, self._per_unit = Feed.of(candles), returns == "per_unit"
-        frame, ladder = self._feed.frame, Ladder(min_units, max_units, step)
-        one_asset(frame, "TradingEnv")
-        self._broker = _broker(frame, ladder, broker)
+        check_choice("returns", returns, (None, "per_unit", "equity"))
+        if render_mode is not None:
+            raise SettingError("TradingEnv draws nothing, so render_mode must be None: backtest env.strategy(agent)")
+        for name, value in (("episode_length", episode_length), ("max_episode_steps", max_episode_steps)):
+            if not (value is None or is_whole(value, 1)):
+                raise SettingError(f"{name} must be a whole number above 0, or None, not {value!r}")
+        known = Broker.__dataclass_fields__.keys() - {"deposits"}  # they would count as rewards
+        for name in broker.keys() - known:
+            raise SettingError(f"TradingEnv has no setting {name!r}; {suggest(name, sorted(known))}")
+        self._broker, ladder = Broker(**broker), Ladder(min_units, max_units, step)
+        self._feed = Feed.of(candles, contracts=self._broker.contracts)
+        frame = self._feed.frame
+        by_weights = self._feed.is_portfolio or (volatility, short, every) != (None, False, None)
+        if by_weights and (ladder != _USUAL_LADDER or returns == "per_unit"):
+            raise SettingError("min_units, max_units, step and per-unit returns are for one asset held in units")
+        self._per_unit = not by_weights and returns != "equity"
 
-        chosen = features.resolve(indicators, {})
-        table = features.measure(chosen, frame)
-        self._first = features.warm_up(chosen, table)
-        scales = features.scaling(chosen, table[self._first :])
-        self._preprocessing = Preprocessing(chosen, scales, ladder, interval_of(frame.index), frame.index[-1])
-        self._inputs, self._units = features.as_inputs(table, scales), ladder.units.tolist()
-        holes = find_holes(frame.index)[self._first :] & (episode_length is not None)
-        self._length = episode_length or max(len(holes), 1)
-        self._starts = self._first + episode_starts(holes, self._length)
-        self._holdings = np.eye(len(self._units), dtype=np.float32)
+        wanted = ["portfolio" if by_weights else "paper"] if indicators is None else indicators
+        features.check_list(wanted)
+        chosen = features.resolve(wanted, {})
+        self._rules: AgentRules
+        if by_weights:
+            self._rules = WeightRules(frame, chosen, Sizing.given(volatility, short, every), self._broker)
+        else:
+            ladder.check_lot(self._broker)
+            self._rules = UnitRules(frame, chosen, ladder)
+            self._broker = self._broker if "cash" in broker else _with_ample_cash(self._broker, frame, ladder)
+        self.action_space, self.observation_space = self._rules.action_space, self._rules.observation_space
 
-        self.action_space = gymnasium.spaces.Discrete(3)
-        width = len(chosen) + len(self._units)
-        self.observation_space = gymnasium.spaces.Box(-features.LIMIT, features.LIMIT, (width,), np.float32)
+        holes = find_holes(frame.index[self._rules.rows])[self._rules.first :] & (episode_length is not None)
+        length = episode_length or max(len(holes), 1)
+        self._starts = self._rules.first + episode_starts(holes, length)
+        self._length, self._rows = min(length, max_episode_steps or length), self._rules.rows.tolist()
         self._run: Run | None = None
         self._warned = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Singles, dict[str, Any]]:
-        """`options` may fix the `start` (a row or a time) and the `holding` that the first action moves from."""
+        """`options` may fix the `start` (a row or a time), and in units the `holding` to move from."""
         super().reset(seed=seed)
-        options = options or {}
-        if unknown := options.keys() - {"start", "holding"}:
-            raise SettingError(f"reset has no option {min(unknown)!r}; choose from start, holding")
-        first = self._feed.row_of("start", options.get("start"), int(self.np_random.choice(self._starts)))
-        if not self._first <= first < self._feed.length - 1:
+        options, rules = options or {}, self._rules
+        if unknown := options.keys() - set(rules.options):
+            raise SettingError(f"reset has no option {min(unknown)!r}; choose from {', '.join(rules.options)}")
+        row = self._feed.row_of("start", options.get("start"), self._rows[self.np_random.choice(self._starts)])
+        first = int(rules.rows.searchsorted(row))
+        if not rules.first <= first < len(self._rows) - 1:
             raise SettingError(
-                f"start must be from row {self._first:,}, when the indicators are ready, to the last but one"
+                f"start must be from row {self._rows[rules.first]:,}, when the indicators are ready, "
+                f"to row {self._rows[-2]:,}"
             )
-        holding = options.get("holding", self._units[self.np_random.integers(len(self._units))])
-        self._level = self._preprocessing.ladder.level(holding)
-        if not np.isclose(holding, self._units[self._level]):
-            raise SettingError(f"holding must be one of {self._units}, not {holding!r}")
-        self._row, self._last = first, min(first + self._length, self._feed.length - 1)
-        self._run = Run(self._feed, self._broker, first)
+        held = rules.first_held(options, self.np_random)
+        self._step, self._last = first, min(first + self._length, len(self._rows) - 1)
+        self._run = Run(self._feed, self._broker, self._rows[first])
         self._run.decide()
-        return self._observe(self._run)
+        return self._observe(self._run, held)
 
     def step(self, action: Any) -> tuple[Singles, float, bool, bool, dict[str, Any]]:
         if (run := self._run) is None:
             raise gymnasium.error.ResetNeeded("call reset first, and after each episode")
-        if action not in (SELL, HOLD, BUY):
-            raise SettingError(f"an action is 0 (sell), 1 (hold) or 2 (buy), not {action!r}")
-        market, row = run.market, self._row
+        market, row = run.market, self._rows[self._step]
         before = market.equity
-        market.target(self._units[min(max(self._level + int(action) - HOLD, 0), len(self._units) - 1)])
-        ruined = not run.decide()
+        asked = self._rules.order(market, self._step, self._held, action)
+        self._step += 1
+        ruined = not all(run.decide() for _ in range(row, self._rows[self._step]))
         after, booked = market.equity, run.equity[row - run.first]
         if self._per_unit:
             # What a fill at the close cost is in that candle's return, which has the close before as its base.
@@ -114,21 +129,20 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
             reward = (booked - before) / close[max(row - 1, run.first)] + (after - booked) / close[row]
         else:
             reward = (after - before) / self._broker.cash
-        self._row, self._level = row + 1, self._preprocessing.ladder.level(market.position)
         if run.rejection_count and not self._warned:
             self._warned = True
             warn("TradingEnv: an order was rejected, so actions do not always move the holding; raise cash or leverage")
-        over = self._row == self._last
+        over = self._step == self._last
         if ruined or over:
             self._run = None
-        observation, info = self._observe(run)
+        observation, info = self._observe(run, asked)
         return observation, float(reward), ruined, over and not ruined, info
 
     def clone(self) -> Self:
         """Another environment on the same candles and indicators, without working them out again."""
         return copy.copy(self)
 
-    def strategy(self, agent: Any, **allow: bool) -> "Agent":
+    def strategy(self, agent: Any, **allow: bool) -> Strategy:
         """The agent as a strategy for `backtest`, seeing the market as it did here.
 
         It has `predict(observations, deterministic=True)`, as in stable-baselines3, or is a function from a batch of
@@ -140,62 +154,33 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
                 agent.predict(observations, deterministic=True)[0] if hasattr(agent, "predict") else agent(observations)
             )
 
-        return Agent(act, self._preprocessing, **allow)
+        return self._rules.strategy(act, **allow)
 
-    def _observe(self, run: Run) -> tuple[Singles, dict[str, Any]]:
-        info = {"row": self._row, "position": run.market.position, "equity": run.market.equity}
-        return np.concatenate((self._inputs[self._row], self._holdings[self._level])), info
+    def _observe(self, run: Run, asked: Any) -> tuple[Singles, dict[str, Any]]:
+        observation, self._held, position = self._rules.observe(run.market, self._step, asked)
+        return observation, {"row": self._rows[self._step], "position": position, "equity": run.market.equity}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with `reset`: a run lives at an address, and cannot be shared."""
         return vars(self) | {"_run": None, "_np_random": None, "_np_random_seed": None}
 
 
-def _broker(candles: pd.DataFrame, ladder: Ladder, settings: dict[str, Any]) -> Broker:
-    """Unless `cash` is given, there is so much of it that no action is refused."""
-    known = Broker.__dataclass_fields__.keys() - {"deposits"}  # they would count as rewards
-    for name in settings.keys() - known:
-        raise SettingError(f"TradingEnv has no setting {name!r}; {suggest(name, sorted(known))}")
-    broker = Broker(**settings)
-    ladder.check_lot(broker)
-    dearest = float(abs(ladder.units).max() * candles["high"].max()) * RewardCosts.of(broker).multiplier
-    return broker if "cash" in settings else dataclasses.replace(broker, cash=max(broker.cash, 10 * dearest))
+def _with_ample_cash(broker: Broker, candles: pd.DataFrame, ladder: Ladder) -> Broker:
+    """So much that no action is refused."""
+    dearest = float(abs(ladder.units).max() * candles["high"].max()) * (broker.of_asset("multiplier", SOLE_ASSET) or 1)
+    return dataclasses.replace(broker, cash=max(broker.cash, 10 * dearest))
 
 
 class TradingVectorEnv(gymnasium.vector.SyncVectorEnv):
     """`num_envs` episodes side by side, each a run of the engine, over one copy of the candles and indicators."""
 
-    def __init__(self, candles: pd.DataFrame, num_envs: int, **settings: Any) -> None:
+    def __init__(self, candles: Any, num_envs: int, **settings: Any) -> None:
         self._model = TradingEnv(candles, **settings)
         super().__init__([self._model.clone] * num_envs)
 
-    def strategy(self, agent: Any, **allow: bool) -> "Agent":
+    def strategy(self, agent: Any, **allow: bool) -> Strategy:
         """See `TradingEnv.strategy`."""
         return self._model.strategy(agent, **allow)
-
-
-class Agent(LadderTrader):
-    """An agent that was trained in a `TradingEnv`. `TradingEnv.strategy` makes one."""
-
-    act: Callable[[Singles], Any]
-    preprocessing: Preprocessing
-    allow_training_candles: bool = False
-    allow_other_interval: bool = False
-
-    def prepare(self, candles: pd.DataFrame) -> None:
-        one_asset(candles, "An agent")
-        self.follow(candles, self.preprocessing, self._choose)
-
-    def _choose(self, inputs: Singles) -> Levels:
-        levels = len(self.preprocessing.ladder.units)
-        # Blocks of one size, so that how a row is rounded does not depend on how many rows follow it.
-        blocks = np.pad(inputs, [(0, -len(inputs) % _BLOCK), (0, 0)]).reshape(-1, _BLOCK, inputs.shape[1])
-        holdings = np.tile(np.eye(levels, dtype=np.float32), (_BLOCK, 1))
-        answers = [np.ravel(self.act(np.hstack([block.repeat(levels, axis=0), holdings]))) for block in blocks]
-        if any(len(actions) != len(holdings) or not np.isin(actions, (SELL, HOLD, BUY)).all() for actions in answers):
-            raise PolicyError("an agent must answer a batch of observations with an action for each: 0, 1 or 2")
-        actions = np.reshape(answers, (-1, levels))[: len(inputs)].astype(np.int64)
-        return np.clip(np.arange(levels) + actions - HOLD, 0, levels - 1)
 
 
 gymnasium.register(ID, entry_point=f"{__name__}:TradingEnv", vector_entry_point=f"{__name__}:TradingVectorEnv")

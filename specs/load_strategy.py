@@ -23,6 +23,7 @@ from tapewalk.specs.yaml_document import Document, Place, path_within
 BUILT_IN = {
     "buy_and_hold": "BuyAndHold",
     "momentum": "Momentum",
+    "trend": "Trend",
     "policy": "Policy",
     "sharpe_ascent": "SharpeAscent",
     "from_weights": "FromWeights",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tapewalk.common.lazy import lazy_names
 from tapewalk.strategies.baselines import BuyAndHold, Momentum
 
-__all__ = ["Blend", "BuyAndHold", "FromSignals", "FromWeights", "Momentum", "Policy", "SharpeAscent"]
+__all__ = ["Blend", "BuyAndHold", "FromSignals", "FromWeights", "Momentum", "Policy", "SharpeAscent", "Trend"]
 
 if TYPE_CHECKING:
     from tapewalk.strategies.blend import Blend
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tapewalk.strategies.from_weights import FromWeights
     from tapewalk.strategies.rl.policy import Policy
     from tapewalk.strategies.sharpe_ascent import SharpeAscent
+    from tapewalk.strategies.trend import Trend
 else:
     _HOMES = {
         "Blend": "blend",
@@ -20,5 +21,6 @@ else:
         "FromWeights": "from_weights",
         "Policy": "rl.policy",
         "SharpeAscent": "sharpe_ascent",
+        "Trend": "trend",
     }
     __getattr__ = lazy_names(__name__, _HOMES)

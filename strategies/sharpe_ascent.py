@@ -12,6 +12,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.common.validation import check_whole, is_finite
+from tapewalk.engine.feed import SOLE_ASSET
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns
@@ -100,9 +101,11 @@ class SharpeAscent(Strategy):
         scaled = (changes - self.centre) / self.spread
 
         holes = find_holes(candles.index)
-        pay = payoffs(candles, RewardCosts.of(self.broker, fee_per_order=0), 1.0)
+        pay = payoffs(candles, RewardCosts.of(self.broker, fee_per_order=0), self.units)
+        pay = Payoffs(pay.move, pay.buy / self.units, pay.sell / self.units)
         pay = Payoffs(*(np.where(holes, 0, values) for values in pay)).rows(self.lags)
-        fixed = RewardCosts.of(self.broker).fee_per_order / self.units / candles["close"].to_numpy()[self.lags : -1]
+        per_order = self.broker.of_asset("fee_per_order", SOLE_ASSET)
+        fixed = per_order / self.units / candles["close"].to_numpy()[self.lags : -1]
         # Not from zeros: a trader who holds nothing has no Sharpe ratio to ascend.
         start = np.random.default_rng(self.seed).normal(0, 0.1, self.lags + 2)
         ascent = ascend(

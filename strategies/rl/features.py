@@ -16,13 +16,16 @@ import numpy.typing as npt
 import pandas as pd
 
 from tapewalk.arrays import Floats
-from tapewalk.common.validation import nearest
+from tapewalk.common.validation import nearest, suggest
+from tapewalk.data import slower
+from tapewalk.data.intervals import format_interval, parse_interval
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.indicators import returns, sma, stdev, zscore
 
 OwnIndicator = Callable[[pd.DataFrame], Any]
 
 _SCORED_OVER = 96
+_RECENT_SPAN, _RECENT_FEWEST = 60, 20  # candles
 LIMIT = 30.0  # deviations; beyond any z-score over 672 candles
 
 
@@ -70,6 +73,26 @@ def _turbulence(close: Floats, fast: int, slow: int) -> Floats:
     return 2 * np.log(np.maximum(_ratio(_deviation(close, fast), _deviation(close, slow)), 0.1))
 
 
+def recent_mean(values: Floats) -> Floats:
+    """The exponential mean by which volatility is judged."""
+    return pd.Series(values).ewm(span=_RECENT_SPAN, min_periods=_RECENT_FEWEST).mean().to_numpy()
+
+
+def _log_return(close: Floats, period: int) -> Floats:
+    changes = np.full(len(close), np.nan)
+    changes[period:] = np.log(close[period:] / close[: max(len(close) - period, 0)])
+    return changes
+
+
+def direction(close: Floats, period: int) -> Floats:
+    return np.asarray(np.sign(_log_return(close, period)))
+
+
+def _move(close: Floats, period: int) -> Floats:
+    spread = np.sqrt(period * recent_mean(_log_return(close, 1) ** 2))
+    return np.asarray(np.tanh(_log_return(close, period) / np.maximum(spread, 1e-30)))
+
+
 # Name to the column it reads and its formula, whose other arguments are periods.
 _FAMILIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "price_gap": ("close", _gap),
@@ -81,11 +104,15 @@ _FAMILIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "volatility_gap": ("close", _volatility_gap),
     "trend": ("close", _trend),
     "turbulence": ("close", _turbulence),
+    "direction": ("close", direction),
+    "move": ("close", _move),
 }
+_OF_ONE_CANDLE = ("direction", "move")  # families that a period of 1 makes sense for
 _GAPS = (
     *("price_gap(12)", "price_gap(96)", "price_gap(672)"),
     *("average_gap(4/36)", "average_gap(12/96)", "gap_change(12)", "gap_change(96)"),
 )
+_RULE = tuple(f"direction({n})" for n in (10, 20, 40, 80, 160))
 GROUPS = {
     "paper": (
         *_GAPS,
@@ -100,6 +127,12 @@ GROUPS = {
         "turbulence(96/672)",
         *(f"trend({n})" for n in (2, 4, 12, 32, 96, 288, 672)),
     ),
+    "rule": _RULE,
+    "portfolio": (
+        *_RULE,
+        *(f"move({n})" for n in (1, 5, 20, 60)),
+        *(f"{across}(move({n}))" for across in ("market", "rank") for n in (1, 5, 20, 60)),
+    ),
 }
 
 
@@ -109,6 +142,17 @@ class Indicator:
     compute: OwnIndicator
     reads_volume: bool = False
     code: str | None = None  # of a user's own: a hash of its source, empty if that cannot be had
+    column: str = ""  # the extra column that it is
+    across: str = ""  # "market" or "rank", of what `compute` gives for each asset
+
+    @property
+    def base(self) -> str:
+        """The name of what `compute` gives."""
+        return self.name[len(self.across) + 1 : -1] if self.across else self.name
+
+    @property
+    def needs_scaling(self) -> bool:
+        return self.code is not None or (bool(self.column) and self.across != "rank")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Indicator":
         """A built-in one has no state, and the look-ahead check copies a strategy dozens of times."""
@@ -116,6 +160,29 @@ class Indicator:
 
 
 def _built_in(name: str) -> Indicator | None:
+    """A family or a column; on slower candles, as in `move(4)@1w`; or across assets, as in `rank(move(4))`."""
+    if match := re.fullmatch(r"\s*(market|rank)\((.+)\)\s*", name):
+        if (inner := _built_in(match[2])) is None or inner.across:
+            return None
+        return replace(inner, name=f"{match[1]}({inner.name})", across=match[1])
+    if match := re.fullmatch(r"(.+\))\s*@\s*(\w+)\s*", name):
+        if (inner := _built_in(match[1])) is None:
+            return None
+        interval = format_interval(parse_interval(match[2]))
+        slow = f"{inner.base}@{interval}"
+        compute = functools.partial(_on_slower, inner.compute, interval)
+        return replace(inner, name=f"{inner.across}({slow})" if inner.across else slow, compute=compute)
+    if match := re.fullmatch(r"\s*column\((.+)\)\s*", name):
+        column = match[1].strip()
+        return Indicator(f"column({column})", functools.partial(_apply, np.asarray, column, ()), column=column)
+    return _of_family(name)
+
+
+def _on_slower(compute: OwnIndicator, interval: str, candles: pd.DataFrame) -> Floats:
+    return np.asarray(slower(candles, interval, compute))
+
+
+def _of_family(name: str) -> Indicator | None:
     # Periods are parted by a slash, since YAML would split `[average_gap(4, 36)]` at the comma.
     match = re.fullmatch(r"(\w+)\((\d{1,9}(?:[/,]\d{1,9})*)\)", name.replace(" ", ""))
     if not match or match[1] not in _FAMILIES:
@@ -123,8 +190,9 @@ def _built_in(name: str) -> Indicator | None:
     field, formula = _FAMILIES[match[1]]
     periods = [int(period) for period in re.split("[/,]", match[2])]
     wanted = list(inspect.signature(formula).parameters)[1:]
-    if len(periods) != len(wanted) or min(periods) < 2:
-        raise SettingError(f"indicator {name!r}: write {match[1]}({'/'.join(wanted)}), with 2 candles or more in each")
+    if len(periods) != len(wanted) or min(periods) < (1 if match[1] in _OF_ONE_CANDLE else 2):
+        least = "1 candle" if match[1] in _OF_ONE_CANDLE else "2 candles"
+        raise SettingError(f"indicator {name!r}: write {match[1]}({'/'.join(wanted)}), with {least} or more in each")
     canonical = f"{match[1]}({'/'.join(map(str, periods))})"
     return Indicator(canonical, functools.partial(_apply, formula, field, periods), field == "volume")
 
@@ -164,7 +232,8 @@ def resolve(wanted: Sequence[str | OwnIndicator], own: Mapping[str, Any]) -> tup
             hint = f" (did you mean {match}?)" if (match := nearest(item, known)) else ""
             raise SettingError(
                 f"no indicator {item!r}{hint}: name a group ({', '.join(GROUPS)}), a function in indicator_file, "
-                f"or one of {', '.join(_FAMILIES)} with its periods, as in average_gap(4/36)"
+                f"column(NAME), or one of {', '.join(_FAMILIES)} with its periods, as in average_gap(4/36), "
+                "move(4)@1w, market(move(20)) or rank(move(20))"
             )
     if not found:
         raise SettingError("indicators is empty: a policy needs at least one")
@@ -174,10 +243,22 @@ def resolve(wanted: Sequence[str | OwnIndicator], own: Mapping[str, Any]) -> tup
     return tuple(found)
 
 
+def check_columns(indicators: Sequence[Indicator], candles: pd.DataFrame) -> None:
+    fields = [str(name) for name in candles.columns.unique(0)]
+    for each in indicators:
+        if each.reads_volume and not (candles["volume"].to_numpy() > 0).any():
+            raise PolicyError(f"the candles have no volume, which {each.name} needs: set indicators to [price]")
+        if each.column and each.column not in fields:
+            raise PolicyError(f"the candles have no numbers for {each.name}; {suggest(each.column, fields)}")
+        if each.column and candles[each.column].to_numpy().dtype.kind not in "fiub":
+            raise PolicyError(f"{each.name} must hold numbers: turn its text into them with a function of your own")
+
+
 def measure(indicators: Sequence[Indicator], candles: pd.DataFrame) -> Floats:
     """A row per candle and a column per indicator, NaN where one has no value."""
-    if (name := next((i.name for i in indicators if i.reads_volume), None)) and not (candles["volume"] > 0).any():
-        raise PolicyError(f"the candles have no volume, which {name} needs: set indicators to [price]")
+    check_columns(indicators, candles)
+    if name := next((each.name for each in indicators if each.across), None):
+        raise PolicyError(f"indicator {name} compares assets: pass a portfolio, or leave it out")
     table = np.empty((len(candles), len(indicators)))
     for column, indicator in enumerate(indicators):
         values = indicator.compute(candles)
@@ -209,7 +290,7 @@ def scaling(indicators: Sequence[Indicator], table: Floats) -> Floats:
     scales = np.array([np.zeros(len(indicators)), np.ones(len(indicators))])
     for column, indicator in enumerate(indicators):
         values = table[np.isfinite(table[:, column]), column]
-        if indicator.code is not None and len(values):
+        if indicator.needs_scaling and len(values):
             scales[:, column] = values.mean(), values.std() if np.ptp(values) else 1.0
     return scales
 

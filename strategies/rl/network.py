@@ -14,7 +14,10 @@ SELL, HOLD, BUY = range(3)
 
 
 class Network(NamedTuple):
-    """The weights of one or more members, whose probabilities are averaged. Each last column holds the biases."""
+    """The weights of one or more members, whose probabilities are averaged. Each last column holds the biases.
+
+    A portfolio's network sees no holding, and its one output, the signal, reads the units and then the indicators.
+    """
 
     hidden: Singles  # member, unit, input: the indicators, then one input for each holding
     output: Singles  # member, action, unit

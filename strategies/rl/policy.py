@@ -5,7 +5,7 @@ import functools
 import runpy
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -13,24 +13,33 @@ from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl import features, settings, storage
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.network import choices
+from tapewalk.strategies.rl.problems import ladder_problem, portfolio_problem
 from tapewalk.strategies.rl.rewards import Ladder, RewardCosts
-from tapewalk.strategies.rl.settings import Train
+from tapewalk.strategies.rl.settings import Method, Train
+from tapewalk.strategies.rl.sharpe_gradient import signals
+from tapewalk.strategies.rl.sizing import Sizing
 from tapewalk.strategies.rl.storage import Trained
-from tapewalk.strategies.rl.trader import LadderTrader, Preprocessing, one_asset
+from tapewalk.strategies.rl.trader import LadderTrader, PanelTrader, Preprocessing, one_asset
 from tapewalk.strategies.rl.training_cache import learn
 
+if TYPE_CHECKING:
+    from tapewalk.engine.market import Market
+
 _COST_SETTINGS = ("fee", "slippage", "cost_factor")
-_FIXED_BY_A_FILE = ("method", "train", "min_units", "max_units", "step")
+_OF_UNITS = ("min_units", "max_units", "step")
+_OF_WEIGHTS = ("volatility", "short", "every")
 
 
-class Policy(LadderTrader):
-    """A small network that buys a step, sells a step or holds at each candle. It trains on the candles before `start`.
+class Policy(LadderTrader, PanelTrader):
+    """A small network that trains on the candles before `start`, and trades the rest.
 
-    `method` is "paper" (the source paper's sampled policy gradient) or "exact"; left out, it is "exact" when there are
-    costs. After a run, `result.strategy.trained` has the weights and `.curves` the loss and reward.
+    On one asset it buys a step, sells a step or holds at each candle. `method` is then "paper" (the source paper's
+    sampled policy gradient) or "exact"; left out, it is "exact" when there are costs. On a portfolio, or with
+    `volatility`, `short` or `every`, it is "sharpe": one network gives every asset a share of equity, sized as `Trend`
+    sizes it. After a run, `result.strategy.trained` has the weights and `.curves` the loss and reward.
     """
 
-    method: Literal["paper", "exact"] | None = None
+    method: Method | None = None
     train: Train | None = None
     indicators: list[str | Callable[..., Any]] | None = None  # groups, built-in names, or functions of the candles
     indicator_file: Path | None = None  # a Python file, whose functions `indicators` may name
@@ -42,6 +51,10 @@ class Policy(LadderTrader):
     reuse: bool = True  # take a policy or a checkpoint from the cache if candles and settings are unchanged
     allow_training_candles: bool = False
     allow_other_interval: bool = False
+    volatility: float | None = None  # these four are as in `Trend`
+    short: bool = False
+    every: str | None = None
+    tolerance: float = 0.0
 
     def __init__(self, *values: Any, **named: Any) -> None:
         super().__init__(*values, **named)
@@ -64,7 +77,6 @@ class Policy(LadderTrader):
 
     def fit(self, candles: pd.DataFrame) -> None:
         self._check()
-        one_asset(candles, "Policy")
         if self.save is not None:
             storage.check_replaceable(Path(self.save).expanduser())
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
@@ -77,20 +89,45 @@ class Policy(LadderTrader):
             storage.save(Path(self.save).expanduser(), self.trained)
 
     def prepare(self, candles: pd.DataFrame) -> None:
-        trained = self.trained
-        preprocessing = Preprocessing(self._indicators, trained.scales, trained.ladder, trained.interval, trained.last)
-        self.follow(candles, preprocessing, functools.partial(choices, trained.network))
+        """An asset that is no `member` of the universe has no part in the weights, ranks and means."""
+        trained, holdings, network = self.trained, self.trained.holdings, self.trained.network
+        preprocessing = Preprocessing(self._indicators, trained.scales, trained.interval, trained.last)
+        self._holds_units = isinstance(holdings, Ladder)
+        if isinstance(holdings, Ladder):
+            one_asset(candles, "A policy that holds units")
+            self.follow(candles, preprocessing, holdings, functools.partial(choices, network))
+        else:
+            self.follow_model(
+                candles, preprocessing, holdings, lambda inputs, _: signals(network, inputs), self.tolerance
+            )
+
+    def on_candle(self, market: "Market") -> None:
+        if self._holds_units:
+            LadderTrader.on_candle(self, market)
+        else:
+            PanelTrader.on_candle(self, market)
 
     def _check(self) -> None:
         if self.method not in (None, *settings.DEFAULTS):
-            raise SettingError(f"method must be 'paper' or 'exact', not {self.method!r}")
+            raise SettingError(f"method must be 'paper' or 'exact' for units, or 'sharpe', not {self.method!r}")
         if self.train is not None:
             settings.check(self.train)
         features.check_list(self.indicators or [])
         Ladder(self.min_units, self.max_units, self.step)
-        for name in _FIXED_BY_A_FILE:
-            if self.load is not None and getattr(self, name) != getattr(Policy, name):
-                raise SettingError(f"a loaded policy is traded as it was trained: leave out {name}, or load")
+        Sizing.given(self.volatility, self.short, self.every)
+        if self.load is not None and (name := self._first_given("method", "train", *_OF_UNITS, *_OF_WEIGHTS)):
+            raise SettingError(f"a loaded policy is traded as it was trained: leave out {name}, or load")
+        if (units := self._asks_for_units()) and (weights := self._asks_for_weights()):
+            raise SettingError(f"{units} is for a policy that holds units, and {weights} for weights: leave one out")
+
+    def _first_given(self, *names: str) -> str:
+        return next((name for name in names if getattr(self, name) != getattr(Policy, name)), "")
+
+    def _asks_for_units(self) -> str:
+        return f"the {self.method} method" if self.method in ("paper", "exact") else self._first_given(*_OF_UNITS)
+
+    def _asks_for_weights(self) -> str:
+        return "the sharpe method" if self.method == "sharpe" else self._first_given(*_OF_WEIGHTS, "tolerance")
 
     def _own_functions(self) -> dict[str, Any]:
         if self.indicator_file is None:
@@ -108,12 +145,23 @@ class Policy(LadderTrader):
             )
         train: dict[str, Any] = dict(self.train or {})
         costs = RewardCosts.of(self.broker, **{name: train[name] for name in _COST_SETTINGS if name in train})
-        method = self.method or ("paper" if costs.free else "exact")
-        wanted = ["paper"] if self.indicators is None else self.indicators
+        is_portfolio = isinstance(candles.columns, pd.MultiIndex)
+        if is_portfolio and (units := self._asks_for_units()):
+            raise PolicyError(f"{units} is for one asset, held in units: leave it out, and a portfolio gets weights")
+        by_weights = is_portfolio or bool(self._asks_for_weights())
+        training = settings.settle(
+            self.method or ("sharpe" if by_weights else "paper" if costs.free else "exact"), train
+        )
+        wanted = ["portfolio" if by_weights else "paper"] if self.indicators is None else self.indicators
         self._indicators = features.resolve(wanted, self._own_functions())
-        ladder = Ladder(float(self.min_units), float(self.max_units), float(self.step))
-        ladder.check_lot(self.broker)
-        return learn(candles, self._indicators, ladder, costs, settings.settle(method, train), self.reuse)
+        if by_weights:
+            sizing = Sizing.given(self.volatility, self.short, self.every)
+            problem = portfolio_problem(candles, self._indicators, sizing, self.broker, costs, training)
+        else:
+            ladder = Ladder(float(self.min_units), float(self.max_units), float(self.step))
+            ladder.check_lot(self.broker)
+            problem = ladder_problem(candles, self._indicators, ladder, costs, training)
+        return learn(candles, problem, costs, training, self.reuse)
 
     def _load(self, path: Path) -> Trained:
         trained = storage.read_policy(path)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -13,12 +13,15 @@ from tapewalk.arrays import Floats
 from tapewalk.common.validation import is_number
 from tapewalk.data import interval_of
 from tapewalk.engine.broker import Broker
+from tapewalk.engine.feed import Feed
+from tapewalk.engine.inputs.trade_costs import trade_costs
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl.network import Levels
 
 Marks = npt.NDArray[np.bool_]
 
 MOST_LEVELS = 101
+_CHARGED = ("fee", "slippage", "impact", "fee_per_unit", "fee_per_order", "min_fee", "max_fee_share")
 _LONGEST_HOLIDAY = pd.Timedelta(days=5)
 
 
@@ -65,27 +68,29 @@ class Ladder:
 
 @dataclass(frozen=True)
 class RewardCosts:
-    """The part of a broker's settings that a learner is charged."""
+    """The part of a broker's settings that a learner is charged for a trade."""
 
-    fee: float = 0.0
-    slippage: float = 0.0
-    fee_per_unit: float = 0.0
-    fee_per_order: float = 0.0
-    multiplier: float = 1.0
-    at_close: bool = False
+    settings: dict[str, Any]
 
     @classmethod
     def of(cls, broker: Broker, cost_factor: float = 1, **instead: float) -> "RewardCosts":
         """The broker's costs, or those given instead, times `cost_factor`."""
-        amounts = {
-            name: _sole(getattr(broker, name)) or 0.0 for name in ("fee", "slippage", "fee_per_unit", "fee_per_order")
-        }
-        amounts = {name: float(cost_factor * amount) for name, amount in (amounts | instead).items()}
-        return cls(**amounts, multiplier=float(_sole(broker.multiplier) or 1), at_close=broker.fill == "close")
+
+        def scaled(amount: Any) -> Any:
+            if isinstance(amount, Mapping):
+                return {name: scaled(own) for name, own in amount.items()}
+            return None if amount is None else float(cost_factor * amount)
+
+        costs = {name: scaled(instead.get(name, getattr(broker, name))) for name in _CHARGED}
+        return cls(costs | {name: getattr(broker, name) for name in ("multiplier", "fill")})
+
+    @property
+    def broker(self) -> Broker:
+        return Broker(**self.settings)
 
     @property
     def free(self) -> bool:
-        return not (self.fee or self.slippage or self.fee_per_unit or self.fee_per_order)
+        return not any(_sole(self.settings[name]) for name in _CHARGED)
 
 
 class Payoffs(NamedTuple):
@@ -100,19 +105,15 @@ class Payoffs(NamedTuple):
 
 
 def payoffs(candles: pd.DataFrame, costs: RewardCosts, step: float) -> Payoffs:
-    close = candles["close"].to_numpy(float)
-    now = close[:-1]
-    quote = now if costs.at_close else candles["open"].to_numpy(float)[1:]
+    close, broker = candles["close"].to_numpy(float), costs.broker
+    now, at_close, multiplier = close[:-1], broker.fill == "close", _sole(broker.multiplier) or 1.0
+    quote = now if at_close else candles["open"].to_numpy(float)[1:]
     # A fill at the close is booked in its own candle's return, which is measured from the close before.
-    base = np.append(now[:1], now[:-1]) if costs.at_close else now
-    size = step * costs.multiplier
-
-    def lost(side: int) -> Floats:
-        paid = size * quote * (costs.slippage + costs.fee * (1 + side * costs.slippage))
-        paid += step * costs.fee_per_unit + costs.fee_per_order
-        return np.asarray((paid + side * size * (quote - now)) / base)
-
-    return Payoffs(costs.multiplier * (close[1:] / now - 1), lost(1), lost(-1))
+    base = np.append(now[:1], now[:-1]) if at_close else now
+    fills = np.arange(len(now))[:, None] + (not at_close)
+    buy, sell = trade_costs(Feed(candles), broker, fills, np.full(fills.shape, step))
+    missed = step * multiplier * (quote - now)
+    return Payoffs(multiplier * (close[1:] / now - 1), (buy[:, 0] + missed) / base, (sell[:, 0] - missed) / base)
 
 
 def rewards(pay: Payoffs, units: Floats, start: int, path: Levels) -> Floats:

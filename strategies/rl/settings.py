@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from tapewalk.common.validation import check_whole, is_finite, span_words, suggest
 from tapewalk.errors import SettingError
 
-Method = Literal["paper", "exact"]
+Method = Literal["paper", "exact", "sharpe"]
 
 
 class Train(TypedDict, total=False):
@@ -32,6 +32,8 @@ class Train(TypedDict, total=False):
     risk_aversion: float
     drift: float
     mirror: bool
+    prior: float
+    shrinkage: float
     fee: float
     slippage: float
     cost_factor: float
@@ -60,6 +62,8 @@ class Training:
     risk_aversion: float = 0.0
     drift: float = 1.0  # the share of the training period's mean return that the learner may count on
     mirror: bool = False  # train on the market upside down as well
+    prior: float = 0.0  # how much of the trend rule the training starts from
+    shrinkage: float = 0.0  # the t-statistic that a squared distance of 2 from that start must gain
 
     @property
     def updates(self) -> int:
@@ -71,8 +75,17 @@ DEFAULTS = {
     "exact": Training(
         "exact", 48_000, episode_length=128, batch=64, rate=0.003, discount=1.0, members=4, entropy=0.03, drift=0.0
     ),
+    "sharpe": Training(
+        "sharpe", 4_800, episode_length=32, batch=16, rate=0.01, hidden=8, dropout=0, members=4, prior=1, shrinkage=10
+    ),
 }
-_EXACT_ONLY = ("entropy", "risk_aversion", "drift", "mirror")
+# The methods that take each of these settings. All take the others.
+_METHODS_OF = {
+    **dict.fromkeys(("discount", "dropout", "weight_decay", "validation"), ("exact", "paper")),
+    **dict.fromkeys(("entropy", "risk_aversion", "mirror"), ("exact",)),
+    **dict.fromkeys(("prior", "shrinkage"), ("sharpe",)),
+    "drift": ("exact", "sharpe"),
+}
 _RANGES = {
     "episodes": (1, 10**10),
     "seed": (0, 2**63 - 1),
@@ -83,6 +96,7 @@ _RANGES = {
     "members": (1, 100),
     "validation": (0, 0.9),
     "drift": (0, 1),
+    "prior": (0, 10),
     "cost_factor": (0, 100),
     "fee": (0, 0.5),
     "slippage": (0, 0.5),
@@ -115,8 +129,12 @@ def check(train: Any) -> None:
 
 def settle(method: Method, train: Mapping[str, Any]) -> Training:
     """The method's defaults under the user's settings, which `check` has passed."""
-    if method == "paper" and (key := next((key for key in _EXACT_ONLY if key in train), None)):
-        raise SettingError(f"train.{key} belongs to the exact method: set method to exact, or leave it out")
+    for key in train:
+        if method not in (owners := _METHODS_OF.get(key, (method,))):
+            raise SettingError(
+                f"train.{key} belongs to the {' or '.join(owners)} method, and this one is {method}: leave it out, "
+                "or set method"
+            )
     names = {field.name for field in dataclasses.fields(Training)}
     given = {key: Train.__annotations__[key](value) for key, value in train.items() if key in names}
     settings = dataclasses.replace(DEFAULTS[method], **given)

@@ -14,11 +14,12 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.common.files import write_whole
-from tapewalk.errors import PolicyError
+from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl.network import Network
 from tapewalk.strategies.rl.rewards import Ladder
+from tapewalk.strategies.rl.sizing import Sizing
 
-FORMAT, VERSION = "tapewalk policy", 1
+FORMAT, VERSION = "tapewalk policy", 2
 # What reading a truncated, altered or foreign archive can raise. Each part of a zip file has a checksum.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, LookupError, TypeError, RuntimeError)
 
@@ -29,8 +30,8 @@ class Trained:
     indicators: tuple[str, ...]
     code: dict[str, str]  # the hash of each of the user's own indicators
     scales: Floats
-    ladder: Ladder
-    interval: pd.Timedelta
+    holdings: Ladder | Sizing
+    interval: pd.Timedelta  # between decisions
     first: pd.Timestamp  # the opening times of the first and last training candles
     last: pd.Timestamp
     training: dict[str, Any]  # the settings and costs, for the record
@@ -42,7 +43,7 @@ class Trained:
             "version": VERSION,
             "indicators": self.indicators,
             "code": self.code,
-            "holdings": asdict(self.ladder),
+            "holdings": asdict(self.holdings),
             "interval_seconds": self.interval.total_seconds(),
             "span": [self.first.isoformat(), self.last.isoformat()],
             "training": self.training,
@@ -84,19 +85,21 @@ def read_policy(path: Path) -> Trained:
         return _rebuild(header, arrays)
     except PermissionError as error:
         raise PolicyError(f"{path} cannot be read: {error.strerror}") from error
-    except (*DAMAGE, AttributeError) as error:
+    except (*DAMAGE, AttributeError, SettingError) as error:
         raise PolicyError(f"{path} is damaged, or is not a policy file") from error
 
 
 def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Trained:
-    ladder, names = Ladder(**header["holdings"]), tuple(map(str, header["indicators"]))
+    names = tuple(map(str, header["indicators"]))
+    holdings = (Sizing if "every" in header["holdings"] else Ladder)(**header["holdings"])
     network, scales = Network(*(arrays[name].astype(np.float32) for name in Network._fields)), arrays["scales"]
     members, units, width = network.hidden.shape
+    levels, outputs = (len(holdings.units), (3, units + 1)) if isinstance(holdings, Ladder) else (0, (1, units + width))
     if not (
         header["format"] == FORMAT
         and members > 0
-        and width == len(names) + len(ladder.units) + 1
-        and network.output.shape == (members, 3, units + 1)
+        and width == len(names) + levels + 1
+        and network.output.shape == (members, *outputs)
         and scales.shape == (2, len(names))
         and all(np.isfinite(values).all() for values in (*network, scales))
     ):
@@ -105,7 +108,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Trained:
     interval = pd.Timedelta(seconds=header["interval_seconds"])
     first, last = (pd.Timestamp(time).tz_convert("UTC") for time in header["span"])
     return Trained(
-        network, names, dict(header["code"]), scales, ladder, interval, first, last, header["training"], curves
+        network, names, dict(header["code"]), scales, holdings, interval, first, last, header["training"], curves
     )
 
 

@@ -1,8 +1,8 @@
-"""Trading from a table of choices, which is how any model of the ladder of holdings runs in the compiled loop."""
+"""Trading from tables of a model's choices, which is how any model runs in the compiled loop."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -14,7 +14,10 @@ from tapewalk.errors import PolicyError
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.network import Levels, Singles
+from tapewalk.strategies.rl.panel import Panel, at_each_step, step_length
+from tapewalk.strategies.rl.panel_features import measure_panel
 from tapewalk.strategies.rl.rewards import Ladder
+from tapewalk.strategies.rl.sizing import Sizing, WeightTrader
 
 if TYPE_CHECKING:
     from tapewalk.engine.market import Market
@@ -30,9 +33,23 @@ class Preprocessing(NamedTuple):
 
     indicators: tuple[Indicator, ...]
     scales: Floats
-    ladder: Ladder
-    interval: pd.Timedelta
+    interval: pd.Timedelta  # between decisions
     last: pd.Timestamp  # the opening time of the last training candle
+
+
+def check_use(strategy: Any, interval: pd.Timedelta, preprocessing: Preprocessing) -> None:
+    """Refuse a model's own training candles and other intervals, unless the strategy allows them."""
+    if strategy.start <= preprocessing.last and not strategy.allow_training_candles:
+        raise PolicyError(
+            f"the policy was trained on candles up to {preprocessing.last.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC, "
+            f"and trading starts at {strategy.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start after them, or set "
+            "allow_training_candles"
+        )
+    if interval != preprocessing.interval and not strategy.allow_other_interval:
+        raise PolicyError(
+            f"the policy was trained on {format_interval(preprocessing.interval)} candles, and these are "
+            f"{format_interval(interval)}: resample them, or set allow_other_interval"
+        )
 
 
 class LadderTrader(Strategy):
@@ -42,10 +59,13 @@ class LadderTrader(Strategy):
     allow_other_interval = False
     takes_over = True
 
-    def follow(self, candles: pd.DataFrame, preprocessing: Preprocessing, choose: Callable[[Singles], Levels]) -> None:
+    def follow(
+        self, candles: pd.DataFrame, preprocessing: Preprocessing, ladder: Ladder, choose: Callable[[Singles], Levels]
+    ) -> None:
         """Do the work of `prepare`. `choose` gives, for each row of inputs and each level held, the level to go to."""
-        self._check_use(candles, preprocessing)
-        ladder, table = preprocessing.ladder, features.measure(preprocessing.indicators, candles)
+        check_use(self, interval_of(candles.index), preprocessing)
+        ladder.check_lot(self.broker)
+        table = features.measure(preprocessing.indicators, candles)
         first = features.warm_up(preprocessing.indicators, table)
         wanted = ladder.units[choose(features.as_inputs(table, preprocessing.scales))]
         wanted[:first] = math.nan
@@ -60,20 +80,6 @@ class LadderTrader(Strategy):
             if each.code is not None
         }
 
-    def _check_use(self, candles: pd.DataFrame, preprocessing: Preprocessing) -> None:
-        if self.start <= preprocessing.last and not self.allow_training_candles:
-            raise PolicyError(
-                f"the policy was trained on candles up to {preprocessing.last.tz_convert('UTC'):%Y-%m-%d %H:%M} UTC, "
-                f"and trading starts at {self.start.tz_convert('UTC'):%Y-%m-%d %H:%M}: start after them, or set "
-                "allow_training_candles"
-            )
-        if (interval := interval_of(candles.index)) != preprocessing.interval and not self.allow_other_interval:
-            raise PolicyError(
-                f"the policy was trained on {format_interval(preprocessing.interval)} candles, and these are "
-                f"{format_interval(interval)}: resample them, or set allow_other_interval"
-            )
-        preprocessing.ladder.check_lot(self.broker)
-
     def on_candle(self, market: "Market") -> None:
         level = self._middle
         if self._entered:
@@ -82,3 +88,35 @@ class LadderTrader(Strategy):
         if not math.isnan(units):
             self._entered = True
             market.target(units)
+
+
+class PanelTrader(WeightTrader):
+    """Trades a model's signals for the assets of a portfolio."""
+
+    allow_training_candles = False
+    allow_other_interval = False
+
+    def follow_model(
+        self,
+        candles: pd.DataFrame,
+        preprocessing: Preprocessing,
+        sizing: Sizing,
+        model: Callable[[Singles, Panel], Floats],
+        tolerance: float,
+    ) -> None:
+        """Do the work of `prepare`. `model` turns inputs by step, asset and indicator into signals."""
+        check_use(self, step_length(candles, sizing.length), preprocessing)
+
+        def signals(panel: Panel) -> Floats:
+            return model(
+                features.as_inputs(measure_panel(preprocessing.indicators, panel), preprocessing.scales), panel
+            )
+
+        self.follow_signals(candles, sizing, signals, tolerance)
+        if own := [each for each in preprocessing.indicators if each.code is not None]:
+
+            def values(steps: pd.DataFrame) -> Floats:
+                return measure_panel(own, Panel(steps, self.broker)).reshape(len(steps), -1)
+
+            # Stored only so that the look-ahead check compares them.
+            self.own_indicators = at_each_step(candles, sizing.length, values)[1]

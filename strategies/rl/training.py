@@ -3,6 +3,7 @@
 A round's random numbers come from the seed and the round's number alone, so a resumed run ends on the same weights.
 """
 
+import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -37,6 +38,44 @@ class Checkpoint(NamedTuple):
     def network(self) -> Network:
         return Network(self.best_hidden, self.best_output)
 
+    @classmethod
+    def untrained(cls, network: Network) -> "Checkpoint":
+        hidden, output = (np.stack([layer, np.zeros_like(layer), np.zeros_like(layer)]) for layer in network)
+        return cls(hidden, output, np.empty((0, 2), np.float32), *network, np.empty(0, np.float32))
+
+
+class Learner(abc.ABC):
+    """What the methods of training have in common."""
+
+    settings: Training
+    round_updates: int
+
+    @abc.abstractmethod
+    def start(self) -> Checkpoint: ...
+
+    @abc.abstractmethod
+    def advance(self, reached: Checkpoint) -> Checkpoint: ...
+
+    def check_sound(self, hidden: Singles, output: Singles, log: Singles, updates: int) -> None:
+        if not (np.isfinite(log).all() and abs(hidden).max() < _RUNAWAY and abs(output).max() < _RUNAWAY):
+            raise PolicyError(
+                f"training diverged within {updates * self.settings.batch:,} episodes: lower train.rate from "
+                f"{self.settings.rate:g}, and look for absurd prices in the candles"
+            )
+
+    def curves(self, reached: Checkpoint) -> dict[str, pd.Series]:
+        """Running means over 100,000 episodes, or over a tenth of a shorter run, and the validation scores."""
+        batch, updates = self.settings.batch, len(reached.log)
+        episodes = pd.Index(np.arange(1, updates + 1) * batch, name="episodes")
+        window = max(1, min(_CURVE_WINDOW // batch, updates // 10))
+        means = pd.DataFrame(reached.log, episodes, ["loss", "reward"], float).rolling(window).mean().dropna()
+        shown = means.iloc[np.unique(np.linspace(0, len(means) - 1, _CURVE_POINTS).astype(int))]
+        curves = {str(name): values for name, values in shown.items()}
+        if len(reached.scores):
+            ends = np.minimum(np.arange(1, len(reached.scores) + 1) * self.round_updates, updates)
+            curves["validation Sharpe, a candle"] = pd.Series(reached.scores, episodes[ends - 1], float)
+        return curves
+
 
 @functools.lru_cache(maxsize=8)
 def _updater(settings: Training, ladder: Ladder, charged: bool) -> Callable[..., Any]:
@@ -54,7 +93,7 @@ def fewest_decisions(settings: Training) -> int:
     return int(np.ceil(2 * settings.episode_length / (1 - settings.validation)))
 
 
-class Trainer:
+class Trainer(Learner):
     """Learns from `views` and `pay`, a row per decision. No episode contains a row that `holes` marks.
 
     The first view is the network's inputs. With `settings.mirror`, the second is those of the market upside down.
@@ -76,9 +115,8 @@ class Trainer:
 
     def start(self) -> Checkpoint:
         settings, width = self.settings, self.inputs.shape[1] + len(self.ladder.units)
-        network = xavier(width, settings.hidden, settings.members, np.random.default_rng(settings.seed))
-        hidden, output = (np.stack([layer, np.zeros_like(layer), np.zeros_like(layer)]) for layer in network)
-        return Checkpoint(hidden, output, np.empty((0, 2), np.float32), *network, np.empty(0, np.float32))
+        random = np.random.default_rng(settings.seed)
+        return Checkpoint.untrained(xavier(width, settings.hidden, settings.members, random))
 
     def advance(self, reached: Checkpoint) -> Checkpoint:
         """One round of updates for every member."""
@@ -86,30 +124,13 @@ class Trainer:
         count = min(self.round_updates, self.settings.updates - done)
         members = [self._train_member(reached, member, count) for member in range(self.settings.members)]
         hidden, output, logs = (np.stack(part, axis=1) for part in zip(*members, strict=True))
-        if not (np.isfinite(logs).all() and max(abs(hidden[0]).max(), abs(output[0]).max()) < _RUNAWAY):
-            raise PolicyError(
-                f"training diverged within {(done + count) * self.settings.batch:,} episodes: lower train.rate from "
-                f"{self.settings.rate:g}, and look for absurd prices in the candles"
-            )
+        self.check_sound(hidden[0], output[0], logs, done + count)
         log = np.concatenate([reached.log, logs.mean(axis=1) * np.float32(self.unit)])
         best, scores = Network(hidden[0], output[0]), reached.scores
         if self.rows < len(self.inputs):
             scores = np.append(scores, np.float32(self._validate(best)))
             best = best if scores[-1] >= scores.max() else reached.network
         return Checkpoint(hidden, output, log, *best, scores)
-
-    def curves(self, reached: Checkpoint) -> dict[str, pd.Series]:
-        """Running means over 100,000 episodes, or over a tenth of a shorter run, and the validation scores."""
-        batch, updates = self.settings.batch, len(reached.log)
-        episodes = pd.Index(np.arange(1, updates + 1) * batch, name="episodes")
-        window = max(1, min(_CURVE_WINDOW // batch, updates // 10))
-        means = pd.DataFrame(reached.log, episodes, ["loss", "reward"], float).rolling(window).mean().dropna()
-        shown = means.iloc[np.unique(np.linspace(0, len(means) - 1, _CURVE_POINTS).astype(int))]
-        curves = {str(name): values for name, values in shown.items()}
-        if len(reached.scores):
-            ends = np.minimum(np.arange(1, len(reached.scores) + 1) * self.round_updates, updates)
-            curves["validation Sharpe, a candle"] = pd.Series(reached.scores, episodes[ends - 1], float)
-        return curves
 
     def draw(self, member: int, done: int) -> tuple[Any, Any, Any]:
         """Where a round's episodes start, what they hold then, and the bits for actions and dropout."""

@@ -4,72 +4,48 @@ import contextlib
 import hashlib
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats
 from tapewalk.common.files import cache_folder, sources_digest, write_whole
 from tapewalk.common.progress import Progress
-from tapewalk.data import interval_of
-from tapewalk.errors import PolicyError, SettingError
-from tapewalk.strategies.rl import features, storage
-from tapewalk.strategies.rl.features import Indicator
-from tapewalk.strategies.rl.rewards import Ladder, RewardCosts, find_holes, payoffs
+from tapewalk.data import FIELDS
+from tapewalk.errors import PolicyError
+from tapewalk.strategies.rl import storage
+from tapewalk.strategies.rl.problems import Problem
+from tapewalk.strategies.rl.rewards import RewardCosts
 from tapewalk.strategies.rl.settings import Training
 from tapewalk.strategies.rl.storage import Trained
-from tapewalk.strategies.rl.tensorflow_setup import tensorflow
-from tapewalk.strategies.rl.training import Checkpoint, Trainer, fewest_decisions
+from tapewalk.strategies.rl.training import Checkpoint, Learner
 
 CHECKPOINT_SECONDS = 2.0
 
 
-def learn(
-    candles: pd.DataFrame,
-    indicators: Sequence[Indicator],
-    ladder: Ladder,
-    costs: RewardCosts,
-    settings: Training,
-    reuse: bool,
-) -> Trained:
-    if settings.mirror and (own := next((each.name for each in indicators if each.code is not None), None)):
-        raise SettingError(f"train.mirror cannot tell what your indicator {own} would be in a market upside down")
-    table = features.measure(indicators, candles)
-    first = features.warm_up(indicators, table)
-    if len(candles) - first - 1 < (needed := fewest_decisions(settings)):
-        raise PolicyError(
-            f"too few candles to train on: of {len(candles):,}, the indicators take {first:,} to warm up, and "
-            f"{needed + 1:,} more are needed. Start trading later, or shorten train.episode_length or the indicators"
-        )
-    described = {"settings": asdict(settings), "costs": asdict(costs)}
-    path = cache_folder() / "policies" / f"{_key(candles, table, indicators, ladder, described)}.npz"
+def learn(candles: pd.DataFrame, problem: Problem, costs: RewardCosts, settings: Training, reuse: bool) -> Trained:
+    described = {"settings": asdict(settings), "costs": costs.settings}
+    path = cache_folder() / "policies" / f"{_key(candles, problem, described)}.npz"
     if reuse:
         with contextlib.suppress(PolicyError):  # absent or damaged
             trained = storage.read_policy(path)
             _say(f"Reusing the policy trained on the same candles and settings ({_title(settings)})")
             return trained
 
-    scales = features.scaling(indicators, table[first:])
-    tables = [table, features.measure(indicators, features.upside_down(candles))] if settings.mirror else [table]
-    views = [features.as_inputs(each, scales)[first:-1] for each in tables]
-    pay = payoffs(candles, costs, ladder.step).rows(first)
-    trainer = Trainer(views, pay, find_holes(candles.index)[first:], ladder, settings)
-    checkpoint = path.with_suffix(".checkpoint")
-    reached = _train(trainer, checkpoint, reuse)
+    learner, checkpoint = problem.learner(), path.with_suffix(".checkpoint")
+    reached = _train(learner, checkpoint, reuse)
     trained = Trained(
         reached.network,
-        tuple(indicator.name for indicator in indicators),
-        {indicator.name: indicator.code for indicator in indicators if indicator.code is not None},
-        scales,
-        ladder,
-        interval_of(candles.index),
+        tuple(indicator.name for indicator in problem.indicators),
+        {indicator.name: indicator.code for indicator in problem.indicators if indicator.code is not None},
+        problem.scales,
+        problem.holdings,
+        problem.interval,
         candles.index[0].tz_convert("UTC"),
         candles.index[-1].tz_convert("UTC"),
         described,
-        trainer.curves(reached),
+        learner.curves(reached),
     )
     with contextlib.suppress(OSError):  # without a writable cache, every run trains for itself
         write_whole(path, trained.to_bytes())
@@ -77,18 +53,18 @@ def learn(
     return trained
 
 
-def _key(candles: pd.DataFrame, table: Floats, indicators: Sequence[Indicator], *settings: object) -> str:
+def _key(candles: pd.DataFrame, problem: Problem, described: object) -> str:
     """A hash of all that the weights depend on. Indicators count by their values too, so a changed global shows."""
-    digest = hashlib.sha256(repr([[(each.name, each.code) for each in indicators], *settings]).encode())
+    names = [(each.name, each.code) for each in problem.indicators]
+    digest = hashlib.sha256(repr([names, problem.holdings, described]).encode())
     digest.update(pd.DatetimeIndex(candles.index).as_unit("us").to_numpy("datetime64[us]").tobytes())
-    digest.update(candles[["open", "high", "low", "close", "volume"]].to_numpy(float).tobytes())
-    digest.update(table.tobytes())
+    for table in (*(candles[field].to_numpy(float) for field in FIELDS), *problem.tables):
+        digest.update(table.tobytes())
     digest.update(sources_digest("strategies/rl").encode())
     return digest.hexdigest()[:32]
 
 
-def _train(trainer: Trainer, path: Path, resume: bool) -> Checkpoint:
-    tensorflow()
+def _train(trainer: Learner, path: Path, resume: bool) -> Checkpoint:
     settings, reached = trainer.settings, trainer.start()
     if resume:
         with contextlib.suppress(*storage.DAMAGE):

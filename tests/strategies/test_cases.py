@@ -77,7 +77,7 @@ def test_too_few_candles_are_refused(learner, planted):
         backtest(learner(), planted)
 
 
-def test_a_portfolio_is_refused(learner, planted):
+def test_a_learner_of_units_refuses_a_portfolio(learner, planted):
     with pytest.raises(PolicyError, match="one asset"):
         backtest(learner(), {"a": planted, "b": planted}, start=4000)
 

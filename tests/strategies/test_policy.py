@@ -67,9 +67,8 @@ def test_mirroring_adds_the_market_upside_down(gapped):
     trend, ladder = features.resolve(["trend(2)"], {}), Ladder(0, 1, 1)
 
     def problem(candles):
-        return features.measure(trend, candles)[700:-1].astype("f4"), payoffs(candles, RewardCosts(fee=0.001), 1).rows(
-            700
-        )
+        pay = payoffs(candles, RewardCosts({"fee": 0.001}), 1)
+        return features.measure(trend, candles)[700:-1].astype("f4"), pay.rows(700)
 
     (inputs, pay), (turned_inputs, turned_pay) = problem(gapped), problem(features.upside_down(gapped))
     trainer = Trainer([inputs, turned_inputs], pay, np.zeros(len(inputs), bool), ladder, Training("exact", mirror=True))
@@ -224,8 +223,8 @@ def test_a_damaged_or_newer_file_is_named(saved):
         path.write_bytes(damaged)
         with pytest.raises(PolicyError, match="damaged"):
             storage.read_policy(path)
-    path.write_bytes(storage.pack({"header": np.bytes_('{"format": "tapewalk policy", "version": 2}')}))
-    with pytest.raises(PolicyError, match=r"format 2.*upgrade"):
+    path.write_bytes(storage.pack({"header": np.bytes_('{"format": "tapewalk policy", "version": 3}')}))
+    with pytest.raises(PolicyError, match=r"format 3.*upgrade"):
         storage.read_policy(path)
 
 

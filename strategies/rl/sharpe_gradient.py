@@ -1,0 +1,166 @@
+"""One network for all assets, trained by ascending the Sharpe ratio of their portfolio. It needs no TensorFlow.
+
+A signal is a weighted sum of an asset's inputs and of a few ReLU units. Training starts from the trend rule, and a
+penalty pulls the weights back to it. What is ascended is the t-statistic of the training returns, which grows with
+their number: so the more candles bear a pattern out, the further it moves the policy.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tapewalk.arrays import Floats
+from tapewalk.jit.functions import routine
+from tapewalk.jit.kernels import kernel
+from tapewalk.strategies.rl.network import Network, Singles, xavier
+from tapewalk.strategies.rl.panel_rewards import WeightPayoffs, portfolio_returns
+from tapewalk.strategies.rl.settings import Training
+from tapewalk.strategies.rl.training import Checkpoint, Learner
+
+_ROUND_UPDATES = 50
+_LEAST_SIGNAL = 0.3  # root mean square; the Sharpe ratio alone would let positions fade to nothing
+
+
+# Loops along the rows, in place of matrix products: those round differently for different numbers of rows, and are
+# fifty times as slow when their threads have to wait for a core.
+@kernel(heavy=True)
+def _forward(hidden: Singles, output: Singles, inputs: Singles, active: Singles, raw: Singles) -> None:
+    units, count = len(hidden), len(inputs)
+    raw[:] = output[-1]
+    for unit in range(units):
+        own = active[unit]
+        own[:] = hidden[unit, -1]
+        for column in range(count):
+            _add(own, hidden[unit, column], inputs[column])
+        for row in range(len(own)):
+            own[row] = max(own[row], np.float32(0))
+        _add(raw, output[unit], own)
+    for column in range(count):
+        _add(raw, output[units + column], inputs[column])
+
+
+@routine(inline=True)
+def _add(total: Singles, weight: float, values: Singles) -> None:
+    for row in range(len(total)):
+        total[row] += weight * values[row]
+
+
+@kernel(heavy=True, reorder_sums=True)
+def _products(left: Singles, right: Singles, out: Singles) -> None:
+    """`out = left @ right.T`."""
+    for first in range(len(left)):
+        for second in range(len(right)):
+            total = np.float32(0)
+            for row in range(left.shape[1]):
+                total += left[first, row] * right[second, row]
+            out[first, second] = total
+
+
+def _weight_slopes(slopes: Singles, inputs: Singles) -> Singles:
+    """A layer's slopes in its weights and biases, from those in its sums."""
+    out = np.empty((len(slopes), len(inputs)), inputs.dtype)
+    _products(slopes, inputs, out)
+    return np.column_stack([out, slopes.sum(axis=1)])
+
+
+def _activate(hidden: Singles, output: Singles, inputs: Singles) -> tuple[Singles, Singles]:
+    """One member's units and signal, for inputs by indicator and row."""
+    active, raw = np.empty((len(hidden), inputs.shape[1]), inputs.dtype), np.empty(inputs.shape[1], inputs.dtype)
+    _forward(hidden, output[0], inputs, active, raw)
+    return active, raw
+
+
+def signals(network: Network, inputs: Singles) -> Floats:
+    """The members' mean signal for inputs by step, asset and indicator, before it is held to its range."""
+    columns = np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T)
+    total = sum(_activate(*layers, columns)[1].astype(float) for layers in zip(*network, strict=True))
+    return np.reshape(total, inputs.shape[:-1]) / len(network.hidden)
+
+
+def score_and_gradient(
+    hidden: Any, output: Any, inputs: Any, sizes: Any, lowest: Any, pay: WeightPayoffs
+) -> tuple[float, float, Any, Any]:
+    """One member's Sharpe ratio a step, less the penalty on faint signals; its mean return; and the first's slopes.
+
+    The tables are by episode, step and asset, and `inputs` has one such for each indicator.
+    """
+    columns = inputs.reshape(len(inputs), -1)
+    active, raw = _activate(hidden, output, columns)
+    raw = raw.reshape(sizes.shape)
+    signal = np.minimum(np.maximum(raw, lowest), 1)
+    weights = signal * sizes
+    returns, trades = portfolio_returns(weights, pay)
+    mean, deviation = float(returns.mean()), float(returns.std())
+    if deviation < 1e-12:
+        return 0.0, mean, np.zeros_like(hidden), np.zeros_like(output)
+
+    by_return = ((1 - mean * (returns - mean) / deviation**2) / (deviation * returns.size))[..., None]
+    by_trade = by_return * np.where(trades > 0, -pay.buy[:, 1:], pay.sell[:, 1:])
+    slope = np.zeros_like(weights)
+    slope[:, 1:] = by_trade + by_return * (pay.move - np.where(weights > 0, pay.long, -pay.short))[:, 1:]
+    slope[:, :-1] -= by_trade * (1 + pay.move[:, :-1])  # leaving out the change in equity, which is of second order
+    slope *= sizes
+
+    held = signal * (sizes > 0)
+    squares = float(np.square(held).sum())
+    shortfall = min(np.log(squares / np.count_nonzero(sizes) / _LEAST_SIGNAL**2) / 2, 0.0) if squares else 0.0
+    if shortfall:
+        slope -= float(shortfall / squares) * held
+    by_raw = (slope * (raw == signal)).reshape(1, -1)
+    by_hidden = output[0, : len(hidden), None] * _weight_slopes((active > 0) * by_raw, columns)
+    by_output = np.hstack([_weight_slopes(by_raw, active)[:, :-1], _weight_slopes(by_raw, columns)])
+    return mean / deviation - shortfall**2 / 2, mean, by_hidden, by_output
+
+
+class SharpeTrainer(Learner):
+    """Learns from tables with a row for each decision. `trend` marks the inputs whose mean is the trend rule."""
+
+    def __init__(
+        self, inputs: Singles, sizes: Floats, lowest: Floats, pay: WeightPayoffs, trend: list[bool], settings: Training
+    ) -> None:
+        self.settings, self.round_updates = settings, _ROUND_UPDATES
+        self.inputs = np.ascontiguousarray(np.moveaxis(inputs, -1, 0))
+        self.sizes, self.lowest = sizes.astype(np.float32), lowest.astype(np.float32)
+        # The part of each asset's mean return that may not be counted on is charged like funding.
+        drift = (1 - settings.drift) * (sizes * pay.move).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1e-30)
+        pay = pay._replace(long=pay.long + drift, short=pay.short - drift)
+        self.pay = WeightPayoffs(*(table.astype(np.float32) for table in pay))
+
+        rule = settings.prior * np.array(trend) / max(sum(trend), 1)
+        bias = 0.0 if rule.any() or lowest.any() else 0.5  # or a policy that cannot go short might never trade
+        self.prior = np.concatenate([np.zeros(settings.hidden), rule, [bias]]).astype(np.float32)[None]
+
+    def start(self) -> Checkpoint:
+        settings, random = self.settings, np.random.default_rng(self.settings.seed)
+        hidden = xavier(len(self.inputs), settings.hidden, settings.members, random).hidden
+        output = self.prior + random.normal(0, 0.02, (settings.members, *self.prior.shape)).astype(np.float32)
+        return Checkpoint.untrained(Network(hidden, output))
+
+    def advance(self, reached: Checkpoint) -> Checkpoint:
+        """One round of updates for every member."""
+        settings, done, steps = self.settings, len(reached.log), len(self.sizes)
+        hidden, output = reached.hidden.copy(), reached.output.copy()
+        log = np.zeros((min(self.round_updates, settings.updates - done), 2), np.float32)
+        random, pull = np.random.default_rng([done, 1, settings.seed]), settings.shrinkage / steps**0.5
+        for turn in range(len(log)):
+            # Episodes run on from the last step to the first, so that the latest steps count as much as any.
+            rows = (random.integers(steps, size=(settings.batch, 1)) + np.arange(settings.episode_length + 1)) % steps
+            pay = WeightPayoffs(*(own[rows] for own in self.pay))
+            batch = self.inputs.take(rows, axis=1), self.sizes[rows], self.lowest, pay
+            for member in range(settings.members):
+                layers = hidden[:, member], output[:, member]
+                score, mean, *slopes = score_and_gradient(layers[0][0], layers[1][0], *batch)
+                log[turn] += np.array([-score, mean * settings.episode_length]) / settings.members
+                for layer, slope, prior in zip(layers, slopes, (0, self.prior), strict=True):
+                    self._ascend(layer, slope - pull * (layer[0] - prior), done + turn + 1)
+        self.check_sound(hidden[0], output[0], log, done + len(log))
+        return Checkpoint(hidden, output, np.concatenate([reached.log, log]), hidden[0], output[0], reached.scores)
+
+    def _ascend(self, layer: Singles, slope: Any, turn: int) -> None:
+        """Adam, at a rate that falls to nothing by the last update. `layer` is the weights and the two moments."""
+        weights, mean, square = layer
+        mean += 0.1 * (slope - mean)
+        square += 0.001 * (slope * slope - square)
+        rate = self.settings.rate * (1 - (turn - 1) / self.settings.updates)
+        weights += rate * (1 - 0.999**turn) ** 0.5 / (1 - 0.9**turn) * mean / (np.sqrt(square) + 1e-8)
+        weights[abs(weights) < 1e-9] = 0  # their products would be subnormal numbers, which are slow
