@@ -28,11 +28,25 @@ def _silenced() -> Iterator[None]:
         os.close(original)
 
 
+def _spare_gpus(tf: Any, is_shared: bool) -> None:
+    """Starting TensorFlow reserves nearly all the memory of each GPU that it sees, though training uses none.
+
+    A program that imported it may want a GPU for its own models: there, memory is taken only as those need it.
+    """
+    for gpu in tf.config.list_physical_devices("GPU"):
+        with contextlib.suppress(RuntimeError, ValueError):  # it is running already, or has been given a limit
+            if is_shared:
+                tf.config.experimental.set_memory_growth(gpu, True)
+            else:
+                tf.config.set_visible_devices([], "GPU")
+
+
 @functools.cache
 def tensorflow() -> Any:
     """The module. Unless it is already running or told otherwise, each of its operations gets one thread."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     with _STARTING, _silenced():
+        is_shared = "tensorflow" in sys.modules
         try:
             import tensorflow as tf
         except ImportError as error:
@@ -41,5 +55,7 @@ def tensorflow() -> Any:
         if not tf.config.threading.get_intra_op_parallelism_threads():
             with contextlib.suppress(RuntimeError):
                 tf.config.threading.set_intra_op_parallelism_threads(1)
-        tf.constant(0)  # looks for devices
+        _spare_gpus(tf, is_shared)
+        with tf.device("CPU"):
+            tf.constant(0)  # starts the devices
     return tf
