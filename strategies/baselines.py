@@ -6,26 +6,44 @@ from tapewalk.engine.market import Market
 from tapewalk.engine.strategy import Strategy
 from tapewalk.indicators import sma
 
+_DRIFT = 0.01  # of equity
+
 
 class BuyAndHold(Strategy):
-    """Buy `units` of each asset at its first chance, and keep them. Without `units`, share all equity out equally."""
+    """Buy `units` of each asset at its first chance, and keep them. Without `units`, put an equal sum in each.
+
+    The sum of an asset that lists late, or joins the universe late, waits in cash.
+    """
 
     units: float | None = None
     takes_over = True
 
     def prepare(self, candles: pd.DataFrame) -> None:
-        count = len(candles["close"].columns) if isinstance(candles.columns, pd.MultiIndex) else 1
-        self.size, self.share = (0.0, 1 / count) if self.units is None else (float(self.units), 0.0)
-        self.ordered = False
+        self.count = len(candles["close"].columns) if isinstance(candles.columns, pd.MultiIndex) else 1
+        self.is_waiting, self.waiting = [True] * self.count, self.count
+        self.first_equity = self.sized_at = 0.0
 
     def on_candle(self, market: Market) -> None:
-        if not self.ordered:
-            self.ordered = True
-            for asset in market.assets:
-                if self.share:
-                    asset.target_weight(self.share)
-                else:
-                    asset.target(self.size)
+        if not self.waiting:
+            return
+        equity, is_first = market.equity, not self.first_equity
+        if is_first:
+            self.first_equity = self.sized_at = equity
+        # A waiting order asks for a share of equity, so it is placed anew when that is no longer the same sum.
+        is_stale = self.units is None and abs(equity / self.sized_at - 1) > _DRIFT
+        if is_stale:
+            self.sized_at = equity
+        for column in range(self.count):
+            if self.is_waiting[column]:
+                asset = market.assets[column]
+                if is_first or ((is_stale or asset.tradable) and not asset.position):
+                    if self.units is None:
+                        asset.target_weight(self.first_equity / equity / self.count)
+                    else:
+                        asset.target(self.units)
+                if asset.tradable:
+                    self.is_waiting[column] = False
+                    self.waiting -= 1
 
 
 class Momentum(Strategy):
