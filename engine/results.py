@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapewalk.common.frames import TEXT
+from tapewalk.common.frames import TEXT, lazy_copy
 from tapewalk.common.times import per_day, ticks
 from tapewalk.data.quality import notice_of
 from tapewalk.engine.attributes import Path
@@ -121,12 +121,12 @@ class Record:
     @cached_property
     def candles(self) -> pd.DataFrame:
         """The traded ones."""
-        return self._feed.frame.iloc[self._first :]
+        return lazy_copy(self._feed.frame.iloc[self._first :])
 
     @cached_property
     def equity(self) -> "pd.Series[float]":
         """At each close."""
-        return pd.Series(self.equity_values, self.times, name="equity")
+        return pd.Series(self.equity_values, self.times, name="equity", copy=True)
 
     @cached_property
     def deposits(self) -> "pd.Series[float]":
@@ -150,7 +150,7 @@ class Record:
     @cached_property
     def returns(self) -> "pd.Series[float]":
         """One fewer than the candles, on the run's basis. Deposits do not count as gains."""
-        return pd.Series(self.return_values, self.times[1:], name="returns")
+        return pd.Series(self.return_values, self.times[1:], name="returns", copy=True)
 
     @cached_property
     def position(self) -> Any:
@@ -306,7 +306,7 @@ class Record:
             notes.universe_note(self._setup),
             lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",
             *notes.session_notes(self._setup, self._endings_read),
-            notice_of(self.candles),
+            notice_of(self._feed.frame.iloc[self._first :]),
         ]
         return [str(line) for line in lines if line]
 
@@ -332,11 +332,11 @@ class Record:
             if name.startswith("_") or values.dtype == object:
                 continue
             if values.ndim == 1:
-                found[name] = pd.Series(values, self.times, name=name)
+                found[name] = pd.Series(values, self.times, name=name, copy=True)
             elif values.ndim == 2:
                 per_asset = self.is_portfolio and values.shape[1] == len(self.assets)
                 found[name] = pd.DataFrame(
-                    values, self.times, getattr(value, "columns", self.assets if per_asset else None)
+                    values, self.times, getattr(value, "columns", self.assets if per_asset else None), copy=True
                 )
         return found | self.recorded
 

@@ -93,7 +93,7 @@ class Numbers:
         groups = f"[{_GROUPING}{',' if mark == '.' else '.'}]"
         whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d{{2,3}})*{groups}\d{{3}})"
         grammar = rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+|[{_GROUPING}]?[kKmMbBT%])?"
-        is_number = text.str.fullmatch(grammar.replace(r"\d", "[0-9]"))
+        is_number = text.str.fullmatch(grammar.replace(r"\d", "[0-9]"), na=False)
         digits = text.where(is_number).str.replace(groups, "", regex=True).str.replace(",", ".").str.upper()
         if digits.str.contains("[KMBT%]").any():
             for suffix, power in _POWERS.items():
@@ -102,7 +102,10 @@ class Numbers:
         return values, np.flatnonzero(text.notna() & ~is_number).tolist()
 
     def _settled_mark(self, text: pd.Series, position: int) -> str:
-        if self._mark is None and (unclear := np.flatnonzero(text.str.fullmatch(r"[-+]?[\d.]+,[\d,]+\s?\D?"))).size:
+        if (
+            self._mark is None
+            and (unclear := np.flatnonzero(text.str.fullmatch(r"[-+]?[\d.]+,[\d,]+\s?\D?", na=False))).size
+        ):
             self._mark = self._evident_mark(len(text))
             if self._mark is None:
                 raise DataError(

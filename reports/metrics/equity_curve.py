@@ -111,6 +111,7 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> Curve:
         raise DataError(f"{name} is empty")
     if curve.dtype.kind not in "fiuO":
         raise DataError(f"{name} must hold numbers, not {curve.dtype}")
+    curve = lazy_copy(curve)
     try:
         values: Floats = np.asarray(curve if curve.dtype == np.float64 else curve.astype(np.float64))
     except (TypeError, ValueError) as error:
@@ -129,7 +130,7 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> Curve:
             raise DataError(f"{name} has two values at {times[times.duplicated()][0]}")
     if not (lowest > 0 and values.max() < np.inf):
         _check_ruin(times, values, name)
-    return Curve(times, values, lazy_copy(curve))
+    return Curve(times, values, curve)
 
 
 def _as_times(index: "pd.Index[Any]", name: str) -> "pd.Index[Any]":

@@ -166,7 +166,7 @@ class Statistics(Mapping[str, float]):
     @property
     def drawdown(self) -> "pd.Series[float]":
         """The fall from the highest close so far, at each close: 0 or negative."""
-        return pd.Series(self.track.drawdown, self.track.times, name="drawdown")
+        return pd.Series(self.track.drawdown, self.track.times, name="drawdown", copy=True)
 
     @property
     def monthly_returns(self) -> "pd.Series[float]":
