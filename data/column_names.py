@@ -43,13 +43,18 @@ _PART_WORDS |= {"adjusted", "unadjusted", "weighted", "delta", "change", "ratio"
 
 def words(name: str) -> list[str]:
     """The lower-case words of `adjClose`, `<OPEN>`, `4. close` or `Volume_(BTC)`."""
+    return list(_words(name))
+
+
+@functools.lru_cache(maxsize=4096)
+def _words(name: str) -> tuple[str, ...]:
     plain = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
     spaced = re.sub(r"^\d+[a-z]?\. ", "", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain))
-    return re.findall(r"[^\W_]+|%", spaced.lower())
+    return tuple(re.findall(r"[^\W_]+|%", spaced.lower()))
 
 
 def key(name: str) -> str:
-    return "".join(words(name))
+    return "".join(_words(name))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -16,7 +16,15 @@ from tapewalk.data.column_names import is_quote_volume, key, role_of
 from tapewalk.data.readers.column_detection import Layout
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, looks_like_times
-from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, SeveralAssets, is_text, plain_text
+from tapewalk.data.readers.raw_table import (
+    RawTable,
+    ReadNotes,
+    ReadOptions,
+    SeveralAssets,
+    is_text,
+    plain_text,
+    symbols_in,
+)
 from tapewalk.errors import DataError
 
 Where = Callable[[int], str]
@@ -206,12 +214,12 @@ def texts_of(cells: pd.Series) -> Any:
 def refuse_several_symbols(table: RawTable, times: pd.DatetimeIndex | None = None) -> None:
     """Symbols may only follow each other in time, as a renamed share's do."""
     for position, name in enumerate(table.names):
-        if role_of(name) == "symbol" and len(symbols := table.cells[position].dropna().unique()) > 1:
+        if role_of(name) == "symbol" and len(symbols := symbols_in(table.cells[position])) > 1:
             if times is not None and times.is_unique:
                 ordered = table.cells[position].iloc[times.argsort()].dropna()
                 if (ordered != ordered.shift()).sum() == len(symbols):
                     continue
-            raise SeveralAssets(f"{name!r} holds several assets ({', '.join(map(repr, map(str, symbols[:3])))})")
+            raise SeveralAssets(f"{name!r} holds several assets ({', '.join(map(repr, symbols[:3]))})")
 
 
 def refuse(bad: Any, where: Where, reason: Callable[[int], str]) -> None:

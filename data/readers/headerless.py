@@ -97,8 +97,7 @@ def _is_near(values: Floats, prices: Floats, share: float) -> bool:
 def _price_order(values: list[Floats]) -> tuple[str, ...]:
     """The one known order in which the high and the low enclose the open and the close."""
     prices = np.array(values)
-    prices = prices[:, ~np.isnan(prices).any(axis=0)]
-    prices = prices[:, np.ptp(prices, axis=0) > 0]  # a flat candle fits any order
+    prices = prices.compress(np.ptp(prices, axis=0) > 0, axis=1)  # a flat candle fits any order; NaN fits none
     if not prices.size:
         return PRICES
     highest, lowest = prices.max(axis=0), prices.min(axis=0)

@@ -23,6 +23,7 @@ from tapewalk.data.readers.raw_table import (
     is_text,
     plain_text,
     sample,
+    symbols_in,
 )
 from tapewalk.data.timezones import in_zone_of, offsets_of
 from tapewalk.errors import DataError
@@ -42,8 +43,10 @@ def symbol_column(table: RawTable) -> int | None:
     vague = [keys.index(name) for name in VAGUE_SYMBOLS if name in keys]
     if "close" in roles:  # trades, with their sides and ids, may share a time anyway
         vague += [at for at, role in enumerate(roles) if role is None and keys[at] and _is_words(table.cells[at])]
+    if not (named or vague):
+        return None
     head, times = table.cells.iloc[:_JUDGED_ROWS], _time_columns(table)
-    if (named or vague) and times and head.duplicated(times).mean() > (0 if named else 0.2):
+    if times and head.duplicated(times).mean() > (0 if named else 0.2):
         for position in named or vague:
             is_repeated = named or head[position].duplicated().any()
             if is_repeated and not head.duplicated([*times, position]).any():
@@ -65,9 +68,11 @@ def refuse_long_table(table: RawTable, options: ReadOptions) -> None:
     table = apply_columns(table, options.columns)[0]
     if (position := symbol_column(table)) is None or not (times := _time_columns(table)):
         return
-    head = table.cells.iloc[:_JUDGED_ROWS].dropna(subset=position)
-    if len(symbols := head[position].unique()) > 1 and head.drop_duplicates([*times, position]).duplicated(times).any():
-        listed = ", ".join(repr(str(symbol)) for symbol in symbols[:3])
+    head = table.cells.iloc[:_JUDGED_ROWS]
+    if len(symbols := symbols_in(head[position])) < 2:
+        return
+    if head.dropna(subset=position).drop_duplicates([*times, position]).duplicated(times).any():
+        listed = ", ".join(repr(symbol) for symbol in symbols[:3])
         raise SeveralAssets(f"{table.names[position]!r} holds several assets ({listed})")
 
 

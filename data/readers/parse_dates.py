@@ -2,26 +2,52 @@
 
 import datetime
 import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tapewalk.data.readers.text_columns import Groups
 
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
 _MONTHS_BY_NAME = {name[:size]: n for n, name in enumerate((*_MONTHS, "november", "december"), 1) for size in (3, 4, 9)}
+_FIELDS = r"(?i)^(?P<first>\d{1,4}|[a-z]+)[^\da-z]*(?P<second>\d\d?|[a-z]+)[^\da-z]*(?P<third>\d{0,4})[^\da-z]*$"
 
 
-def date_fields(date: str) -> list[str]:
-    if date.isdigit():
-        return [date[:4], date[4:6], date[6:]]
-    return [*re.findall("[0-9]+|[a-z]+", date.lower()), "1"][:3]
+def dates_by_order(dates: pa.Array, orders: Sequence[str]) -> dict[str, Any]:
+    """For each order, such as "dmy", the days that some texts mean in it; NaT where they mean none."""
+    groups, readings = Groups(dates, _FIELDS), {}
+    fields = [groups.coded(name) for name in ("first", "second", "third")]
+    for order in orders:
+        year, month, day = (
+            np.array([number(text.lower() or "1") for text in texts], np.int64)[rows]
+            for number, (texts, rows) in zip(
+                (_year, _month, _day), (fields[order.index(p)] for p in "ymd"), strict=True
+            )
+        )
+        months = (year - 1970) * 12 + month - 1
+        first, last = int(months.min()), int(months.max())
+        begins = np.arange(first, last + 2).astype("M8[M]").astype("M8[D]")
+        days = begins[months - first] + (day - 1).astype("m8[D]")
+        is_date = (year > 0) & (month > 0) & (day > 0) & (days < begins[months - first + 1])
+        readings[order] = np.where(is_date, days, np.datetime64("NaT", "D"))
+    return readings
 
 
-def date_of(fields: list[str], order: str) -> datetime.date | None:
-    year, month, day = (fields[order.index(part)] for part in "ymd")
-    if not year.isdigit() or len(year) not in (2, 4):
-        return None
-    century = 0 if len(year) == 4 else 2000 if 2000 + int(year) <= datetime.date.today().year + 5 else 1900
-    try:
-        return datetime.date(century + int(year), _MONTHS_BY_NAME.get(month) or int(month), int(day))
-    except ValueError:
-        return None
+def _year(text: str) -> int:
+    """This and the next two give 0 for a text that is none."""
+    if not text.isdigit() or len(text) not in (2, 4):
+        return 0
+    return int(text) + (0 if len(text) == 4 else 2000 if 2000 + int(text) <= datetime.date.today().year + 5 else 1900)
+
+
+def _month(text: str) -> int:
+    return int(text) if text.isdigit() and int(text) <= 12 else _MONTHS_BY_NAME.get(text, 0)
+
+
+def _day(text: str) -> int:
+    return int(text) if text.isdigit() else 0
 
 
 def unclear(date: str) -> str:

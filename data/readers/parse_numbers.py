@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tapewalk.arrays import Floats
 from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions, is_text, sample
+from tapewalk.data.readers.text_columns import as_arrow, cast, marks_in
 from tapewalk.errors import DataError
 
 _DECORATION = '(?i)US\\$|R\\$|[$€£¥₹₩₿"]|^\\s+|\\s+$'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
-_POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
+_POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2", "k": "e3", "m": "e6", "b": "e9"}
 _SAMPLE = 100
 _RATIO = r"^\s*(\d+(?:\.\d+)?)\s*(?::|/|for)\s*(\d+(?:\.\d+)?)\s*$"
 _NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
@@ -35,7 +37,11 @@ class Numbers:
     def __init__(self, table: RawTable, options: ReadOptions, deciding: Sequence[int]) -> None:
         """The columns `deciding` have the first say on the decimal mark."""
         self._table, self._deciding = table, deciding
-        self._mark = options.decimal or self._evident_mark(_SAMPLE)
+        self._decimal = options.decimal
+
+    @cached_property
+    def _mark(self) -> str | None:
+        return self._decimal or self._evident_mark(_SAMPLE)
 
     def required(self, position: int) -> Floats:
         """A column's numbers, NaN where a cell is empty. Any other text is refused."""
@@ -85,21 +91,25 @@ class Numbers:
             return cells.to_numpy(np.float64, na_value=np.nan), ()
         if self._mark != "," and (plain := cast(cells, pa.float64())) is not None:
             return plain.to_numpy(zero_copy_only=False), ()
+        if (values := self._tidy(pc.utf8_trim(as_arrow(cells), " $"))) is not None:
+            return values, ()
         text = (
             cells.str.normalize("NFKC").str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
         )
         text = text.mask(text.isin(MISSING))
-        mark = self._settled_mark(text, position)
-        groups = f"[{_GROUPING}{',' if mark == '.' else '.'}]"
-        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d{{2,3}})*{groups}\d{{3}})"
-        grammar = rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+|[{_GROUPING}]?[kKmMbBT%])?"
-        is_number = text.str.fullmatch(grammar.replace(r"\d", "[0-9]"), na=False)
-        digits = text.where(is_number).str.replace(groups, "", regex=True).str.replace(",", ".").str.upper()
-        if digits.str.contains("[KMBT%]").any():
-            for suffix, power in _POWERS.items():
-                digits = digits.str.replace(suffix, power)
-        values = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return values, np.flatnonzero(text.notna() & ~is_number).tolist()
+        mark, bare = self._settled_mark(text, position), as_arrow(text)
+        is_number = _is_number(bare, mark)
+        values = _floats(pc.if_else(is_number, bare, None), mark)
+        assert values is not None
+        return values, np.flatnonzero(~np.asarray(is_number.fill_null(True))).tolist()
+
+    def _tidy(self, text: pa.Array) -> Floats | None:
+        """The numbers, if every cell is one as it stands and leaves no doubt of the decimal mark."""
+        marks, mark = marks_in(text), self._mark or "."
+        if self._mark is None and "," in marks:
+            return None
+        is_tidy = marks <= {mark, "-"} or pc.all(_is_number(text, mark)).as_py()
+        return _floats(text, mark) if is_tidy else None
 
     def _settled_mark(self, text: pd.Series, position: int) -> str:
         if (
@@ -129,14 +139,20 @@ class Numbers:
         return None
 
 
-def cast(cells: pd.Series, to: pa.DataType) -> pa.Array | None:
-    """Text as Arrow reads it, or None if any cell needs more care. The first cells are tried first, to fail early."""
-    text = pa.array(cells)
-    try:
-        text[:20].cast(to)
-        if getattr(text, "num_chunks", 1) == 1:
-            return text.cast(to)
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return pa.chunked_array(pool.map(lambda chunk: chunk.cast(to), text.chunks), to)
-    except pa.ArrowInvalid:
-        return None
+def _is_number(text: pa.Array, mark: str) -> pa.Array:
+    """Null for a missing cell."""
+    groups = f"[{_GROUPING}{',' if mark == '.' else '.'}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}\d{{2,3}})*{groups}\d{{3}})"
+    grammar = rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+|[{_GROUPING}]?[kKmMbBT%])?"
+    return pc.match_substring_regex(text, f"^{grammar}$")
+
+
+def _floats(text: pa.Array, mark: str) -> Floats | None:
+    """Cells that pass `_is_number`, or have nothing but digits, a sign and the mark. None if one of those is amiss."""
+    marks = marks_in(text)
+    changes = dict.fromkeys(_GROUPING + ("," if mark == "." else "."), "") | {",": "." * (mark == ",")} | _POWERS
+    for old, new in changes.items():
+        if old in marks or (not old.isascii() and "\ufffd" in marks):
+            text = pc.replace_substring(text, old, new)
+    values = cast(text, pa.float64())
+    return None if values is None else values.to_numpy(zero_copy_only=False)

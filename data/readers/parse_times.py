@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tapewalk.arrays import Integers
 from tapewalk.common.frames import TEXT
 from tapewalk.common.times import first_instants
-from tapewalk.data.readers.parse_dates import date_fields, date_of, unclear
-from tapewalk.data.readers.parse_numbers import cast
+from tapewalk.data.readers.parse_dates import dates_by_order, unclear
 from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadNotes, ReadOptions, is_text, sample
+from tapewalk.data.readers.text_columns import Groups, all_end_with, as_arrow, cast, marks_in
 from tapewalk.data.timezones import in_zone_of, zone_named
 from tapewalk.errors import DataError
 
@@ -51,11 +50,13 @@ def looks_like_times(cells: pd.Series, *, serials: bool = False) -> bool:
         first = [re.sub(r"\D", "", text) for text in first]
     if first and all(map(_NUMBER.fullmatch, first)):
         number = float(first[0].replace(",", "."))
-        is_date = 1900_01_01 <= number <= 2100_01_01 and date_of([first[0][:4], first[0][4:6], first[0][6:8]], "ymd")
+        is_date = 1900_01_01 <= number <= 2100_01_01 and pd.notna(
+            pd.to_datetime(first[0][:8], format="%Y%m%d", errors="coerce")
+        )
         if serials and _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1]:  # prices can be as large, but rise and fall
             days = pd.to_numeric(pd.Series(sample(cells)).str.replace(",", "."), errors="coerce")
             return days.is_monotonic_increasing or days.is_monotonic_decreasing
-        return bool(is_date) or number > 3e8
+        return is_date or number > 3e8
     return bool(first) and all(re.match(_STAMP, text) for text in first)
 
 
@@ -80,7 +81,7 @@ class Times:
 
     def read(self, position: int, clock: int | None = None) -> pd.DatetimeIndex:
         cells = self._table.cells[position]
-        self._refuse(cells.isna(), cells, "the time is missing")
+        self._refuse(cells.array.isna(), cells, "the time is missing")
         if clock is not None:
             cells = _with_clock(cells, self._table.cells[clock])
             self._refuse(cells.isna(), cells, "the time of day is missing")
@@ -193,7 +194,7 @@ class Times:
     def _from_text(self, text: pd.Series) -> pd.DatetimeIndex:
         self._findings.notes["times"] = "year first"
         offset = re.search(r"\d:\d\d(?:\.\d+)?(Z|[-+]\d\d(:?\d\d)?)$", text.iloc[0])
-        if offset is None or text.str.endswith(offset[1]).all():
+        if offset is None or all_end_with(text, offset[1]):
             stamps = cast(text, pa.timestamp("us", "UTC" if offset else None))
             if stamps is not None:
                 times = _wall(np.asarray(stamps.cast(pa.int64())))
@@ -203,26 +204,27 @@ class Times:
         return self._from_parts(text, list(_ORDERS))
 
     def _from_parts(self, text: pd.Series, orders: list[str]) -> pd.DatetimeIndex:
-        text = text.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip(' "')
-        self._refuse(text.isin(MISSING), text, "the time is missing")
-        parts = pc.extract_regex(pa.chunked_array(pa.array(text)), _STAMP).combine_chunks()
-        self._refuse_unread(np.asarray(parts.is_null()), text)
-        hour, minute, second = (_integers(parts.field(name)) for name in ("hour", "minute", "second"))
-        fraction = _integers(pc.utf8_slice_codeunits(pc.utf8_rpad(parts.field("fraction"), 6, "0"), 0, 6))
-        half = pc.utf8_upper(parts.field("half"))
-        is_am, is_pm = np.asarray(pc.equal(half, "AM")), np.asarray(pc.equal(half, "PM"))
+        if "\ufffd" in (marks := marks_in(as_arrow(text))):
+            text = text.str.replace("\u00a0", " ").str.replace("\u202f", " ")
+        if marks & set(' "\ufffd'):
+            text = text.str.strip(' "')
+        parts = Groups(as_arrow(text), _STAMP)
+        if parts.unmatched.any():
+            self._refuse(text.isin(MISSING), text, "the time is missing")
+            self._refuse_unread(parts.unmatched, text)
+        hour, minute, second = map(parts.integers, ("hour", "minute", "second"))
+        halves, rows = parts.coded("half")
+        is_am, is_pm = (np.array([own.upper() == half for own in halves])[rows] for half in ("AM", "PM"))
         hour = np.where(is_am | is_pm, hour % 12 + 12 * is_pm, hour)
         seconds = (hour * 60 + minute) * 60 + second
         self._refuse_unread((seconds > 86_400) | (minute > 59) | (second > 59), text)
-        days = self._days(parts.field("date").dictionary_encode(), text, orders)
-        wall = (days * 86_400 + seconds) * _SECOND + fraction
-        return self._in_written_zone(wall, parts.field("zone").dictionary_encode(), text)
+        days = self._days(parts.text("date").dictionary_encode(), text, orders)
+        wall = (days * 86_400 + seconds) * _SECOND + parts.integers("fraction", 6)
+        return self._in_written_zone(wall, *parts.coded("zone"), text)
 
     def _days(self, dates: Any, text: pd.Series, orders: list[str]) -> Integers:
         """Days since 1970, in the one order of day, month and year that fits every date."""
-        fields = [date_fields(date) for date in dates.dictionary.to_pylist()]
-        rows = np.asarray(dates.indices)
-        readings = {order: np.array([date_of(own, order) for own in fields], dtype="M8[D]") for order in orders}
+        rows, readings = np.asarray(dates.indices), dates_by_order(dates.dictionary, orders)
         fitting = {order: days for order, days in readings.items() if not np.isnat(days).any()}
         if not fitting:
             closest = min(readings.values(), key=lambda days: int(np.isnat(days).sum()))
@@ -242,8 +244,7 @@ class Times:
         self._findings.notes["times"] = _ORDERS[order]
         return np.take(days.astype(np.int64), rows)
 
-    def _in_written_zone(self, wall: Integers, zones: Any, text: pd.Series) -> pd.DatetimeIndex:
-        labels, rows = zones.dictionary.to_pylist(), np.asarray(zones.indices)
+    def _in_written_zone(self, wall: Integers, labels: list[str], rows: Integers, text: pd.Series) -> pd.DatetimeIndex:
         if labels == [""]:
             return _wall(wall)
         if len(labels) == 1 and "/" in labels[0]:
@@ -270,23 +271,23 @@ def _microseconds(numbers: Any, unit: int) -> Integers:
     return np.asarray(scaled if scaled.dtype.kind == "i" else np.rint(scaled), dtype=np.int64)
 
 
-def _integers(digits: Any) -> Integers:
-    return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
-
-
 def _offset_seconds(label: str) -> int:
     sign, hours, minutes = match.groups("0") if (match := _OFFSET.fullmatch(label)) else "000"
     return (-60 if sign == "-" else 60) * (int(hours) * 60 + int(minutes))
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
-    return cells.astype(TEXT).str.strip().str.removesuffix(".0")
+    marks = marks_in(as_arrow(text := cells.astype(TEXT)))
+    text = text if marks <= set("-/.:") else text.str.strip()
+    return text.str.removesuffix(".0") if "." in marks else text
 
 
 def _with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
-    days = _as_text(dates).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "", regex=True)
-    if days.str.contains(":").any():
-        return dates
+    days = _as_text(dates)
+    if ":" in marks_in(as_arrow(days)):
+        days = days.str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "", regex=True)
+        if days.str.contains(":", regex=False).any():
+            return dates
     clocks = _as_text(clocks)
     if clocks.str.isdigit().all():  # a spreadsheet drops the leading zeros of 000500
         longest = clocks.str.len().max()

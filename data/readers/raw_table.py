@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tapewalk.common.frames import TEXT
 from tapewalk.data.column_names import TIMES, role_of
@@ -93,7 +94,7 @@ class RawTable:
         if self.names[value] and is_text(self.cells[value]):
             wanted &= (self.cells[value] != self.names[value]).to_numpy()
         first = max(len(wanted) - _LAST_ROWS, 0)
-        for row, label in enumerate(self.cells[time].array[first:].tolist(), first):
+        for row, label in enumerate(_listed(self.cells[time].array[first:]), first):
             labels = self.cells.iloc[row].tolist() if pd.isna(label) else [label]
             wanted[row] &= not any(isinstance(own, str) and _SUMMARY.fullmatch(own) for own in labels)
         return self.keep(wanted)
@@ -109,12 +110,22 @@ def plain_text(value: object) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
+def _listed(cells: Any) -> list[Any]:
+    """pandas lists text slowly, cell by cell."""
+    return pa.array(cells).to_pylist() if is_text(cells) else cells.tolist()  # type: ignore[no-any-return]
+
+
 def sample(cells: pd.Series, count: int = 50) -> list[str]:
     """A column's first values that are not missing, as text."""
     found = cells.array[:count]
     if found.isna().any():
         found = cells.dropna().array[:count]
-    return [text for value in found.tolist() if (text := str(value).strip()) not in MISSING]
+    return [text for value in _listed(found) if (text := str(value).strip()) not in MISSING]
+
+
+def symbols_in(cells: pd.Series) -> list[str]:
+    """A column's distinct values, in the order that they come."""
+    return [str(value) for value in cells.unique() if not pd.isna(value)]
 
 
 def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -> RawTable:
@@ -154,14 +165,24 @@ def padded(rows: list[list[Any]], filler: object) -> list[list[Any]]:
 
 def count_values(row: Sequence[str]) -> int:
     """How many cells look like a number or a date, not a word."""
-    return sum(sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell)) for cell in row)
+    return sum(map(_is_value, row))
+
+
+def _is_value(cell: str) -> bool:
+    if cell[-1:].isdigit() and not cell.strip("0123456789.,:/+-$ "):  # most are plain at a glance
+        return True
+    return sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
+
+
+def _names_times(cell: str) -> bool:
+    return len(cell) > 3 and not _is_value(cell) and role_of(cell) in TIMES
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[*map(str.strip, row)] for row in rows]
     # A header of tickers such as 7203 or 600519 would pass for a row of numbers.
-    values = [0 if row and role_of(row[0]) in TIMES and len(row[0]) > 3 else count_values(row) for row in rows]
+    values = [0 if row and _names_times(row[0]) else count_values(row) for row in rows]
     fewest = 2 if max(values, default=0) > 1 else 1  # the first rows may have only their times
     widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count >= fewest and len(row) > 1)
     if not widths:

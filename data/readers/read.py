@@ -26,7 +26,15 @@ from tapewalk.data.readers.frames import finished
 from tapewalk.data.readers.long_tables import refuse_long_table, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, UnclearDates
-from tapewalk.data.readers.raw_table import Columns, RawTable, ReadNotes, ReadOptions, SeveralAssets, table_of
+from tapewalk.data.readers.raw_table import (
+    Columns,
+    RawTable,
+    ReadNotes,
+    ReadOptions,
+    SeveralAssets,
+    symbols_in,
+    table_of,
+)
 from tapewalk.data.readers.trades_to_candles import holds_trades, merged, partial_candles
 from tapewalk.data.resampling import resample
 from tapewalk.data.timezones import ZONE_ASSUMED, in_zone_of, offsets_of, zone_named
@@ -80,7 +88,7 @@ def read_with_findings(
     def noted(parts: Iterable[RawTable], layout: Layout) -> Iterator[RawTable]:
         position = symbol_column(layout.table)
         for part in parts:
-            symbols.update(() if position is None else map(str, part.cells[position].dropna().unique()))
+            symbols.update(() if position is None else symbols_in(part.cells[position]))
             yield part
 
     def read(parts: Iterator[RawTable]) -> tuple[pd.DataFrame, bool]:
@@ -262,8 +270,13 @@ def read_each(
     return {file: pieces[file] if file in pieces else read_file(file, options, read) for file in files}
 
 
+def _in_microseconds(frame: pd.DataFrame) -> pd.DataFrame:
+    times: Any = frame.index
+    return frame if times.unit == "us" else frame.set_axis(times.as_unit("us"))
+
+
 def _joined(pieces: Mapping[Path, pd.DataFrame], findings: ReadNotes, noun: str) -> pd.DataFrame:
-    frames = [frame.set_axis(pd.DatetimeIndex(frame.index).as_unit("us")) for frame in pieces.values()]
+    frames = list(map(_in_microseconds, pieces.values()))
     if len(frames) == 1:
         return frames[0]
     indexes = [pd.DatetimeIndex(frame.index) for frame in frames]

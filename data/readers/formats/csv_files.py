@@ -22,9 +22,11 @@ from tapewalk.errors import DataError
 
 _LONGEST_LINE = 1 << 16
 _BLOCK_BYTES = 1 << 22
+_LEAST_SHARE = 1 << 17  # bytes that are worth a thread
 _MOST_THREADS = 8
+_MISSING = frozenset(MISSING)
 _SEPARATORS = ",;|\t"
-_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+_PLAIN_NUMBERS = re.compile(r"(?:-?\d++(?:\.\d++)?+(?:e[-+]\d++)?+\n)++")  # one on each line
 
 
 class NotPlain(Exception):
@@ -68,30 +70,40 @@ def _blocks(path: Path, options: ReadOptions) -> Iterator[Any]:
     with opened(path) as (stream, _):
         if options.encoding != "utf-8":
             stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
-        rest, data = b"", stream.read(_BLOCK_BYTES)
-        while data:
-            following = stream.read(_BLOCK_BYTES)
-            cut = (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1) if following else len(data)
-            if not cut:
-                raise DataError("it has a line of many megabytes")
-            block = pa.allocate_buffer(len(rest) + cut)
-            view = memoryview(block).cast("B")
-            view[: len(rest)], view[len(rest) :] = rest, memoryview(data)[:cut]
-            yield block
-            rest, data = data[cut:], following
+        rest = b""
+        while True:
+            block = pa.allocate_buffer(len(rest) + _BLOCK_BYTES)
+            view, size = memoryview(block).cast("B"), len(rest)
+            view[:size] = rest
+            while size < len(view) and (count := stream.readinto(view[size:])):  # type: ignore[attr-defined]
+                size += count
+            if size < len(view):
+                yield from [block.slice(0, size)] if size else []
+                return
+            rest = _unfinished_line(view)
+            yield block.slice(0, size - len(rest))
+
+
+def _unfinished_line(block: memoryview) -> bytes:
+    for length in (_LONGEST_LINE, len(block)):
+        tail = bytes(block[-length:])
+        if cut := tail.rfind(b"\n") + 1 or tail.rfind(b"\r", 0, -1) + 1:
+            return tail[cut:]
+    raise DataError("it has a line of many megabytes")
 
 
 def _each_parsed(blocks: Iterator[Any], dialect: _Dialect, skip: int, is_plain: bool) -> Iterator[pd.DataFrame]:
     """The blocks' cells, by line number. Plain ones are parsed on other threads while the next is being read."""
-    line, workers = 1, min(pa.cpu_count(), _MOST_THREADS)
-    if not is_plain:  # its errors name a line, so each block must know where it begins
+    line, workers, firsts = 1, min(pa.cpu_count(), _MOST_THREADS), list(itertools.islice(blocks, 2))
+    is_short, blocks = len(firsts) < 2, itertools.chain(firsts, blocks)
+    if is_short or not is_plain:  # the errors of one that is not plain name a line, so each must know where it begins
         for block in blocks:
-            cells, count = _parsed(block, dialect, line, skip if line == 1 else 0, False)
+            cells, count = _parsed(block, dialect, line, skip if line == 1 else 0, is_plain, workers if is_plain else 1)
             line += count
             yield cells
         return
     with ThreadPoolExecutor(workers) as pool:
-        jobs = (pool.submit(_parsed, block, dialect, 0, 0 if n else skip, True) for n, block in enumerate(blocks))
+        jobs = (pool.submit(_parsed, block, dialect, 0, 0 if n else skip, True, 1) for n, block in enumerate(blocks))
         running = collections.deque(itertools.islice(jobs, workers))
         while running:
             running.extend(itertools.islice(jobs, 1))
@@ -100,7 +112,9 @@ def _each_parsed(blocks: Iterator[Any], dialect: _Dialect, skip: int, is_plain: 
             line += count
 
 
-def _parsed(block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain: bool) -> tuple[pd.DataFrame, int]:
+def _parsed(
+    block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain: bool, threads: int
+) -> tuple[pd.DataFrame, int]:
     """A block's cells by line number, and how many lines it has."""
     separator, types, symbols = dialect
     remarks: list[int] = []
@@ -115,8 +129,9 @@ def _parsed(block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain:
         return "error"
 
     by_name = {str(position): own for position, own in enumerate(types)}
+    share = max(block.size // threads + 1, _LEAST_SHARE)
     reading = arrow_csv.ReadOptions(
-        use_threads=False, block_size=max(block.size, 1), skip_rows=skip, column_names=list(by_name)
+        use_threads=share < block.size, block_size=share, skip_rows=skip, column_names=list(by_name)
     )
     parsing = arrow_csv.ParseOptions(
         delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_plain else on_ragged
@@ -132,9 +147,11 @@ def _parsed(block: Any, dialect: _Dialect, first_line: int, skip: int, is_plain:
     for position, cells in enumerate(columns if symbols else ()):
         if cells.type == pa.large_string():  # NA and NAN are tickers
             missing = pa.array([""] if position in symbols else MISSING, cells.type)
-            columns[position] = pc.if_else(pc.is_in(cells, missing), None, cells)
+            if pc.any(is_missing := pc.is_in(cells, missing)).as_py():
+                columns[position] = pc.if_else(is_missing, None, cells)
     count = skip + len(table) + len(remarks)
-    lines = pd.RangeIndex(first_line + skip, first_line + count).difference(remarks)
+    lines = pd.RangeIndex(first_line + skip, first_line + count)
+    lines = lines.difference(remarks) if remarks else lines
     return pd.DataFrame(dict(enumerate(map(_array, columns))), index=lines, copy=False), count
 
 
@@ -153,7 +170,7 @@ def _head(path: Path, options: ReadOptions) -> list[str]:
             lines = list(itertools.islice(iter(lambda: text.readline(_LONGEST_LINE), ""), HEAD_ROWS))
     except UnicodeError:
         raise _not_text(options) from None
-    if any("\0" in line for line in lines):
+    if "\0" in "".join(lines):
         raise _not_text(options)
     if not any(map(str.strip, lines)):
         raise DataError("it is empty")
@@ -167,12 +184,15 @@ def _not_text(options: ReadOptions) -> DataError:
 
 
 def _split(line: str, separator: str) -> list[str]:
+    if '"' not in line and (bare := line.rstrip("\r\n")):
+        return bare.split(separator)
     return next(csv.reader([line], delimiter=separator), [])
 
 
 def _separator(lines: list[str]) -> str:
     """The one that splits the most lines alike. `csv.Sniffer` is misled by titles and by decimal commas."""
-    present = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
+    head = "".join(lines)
+    present = [separator for separator in _SEPARATORS if separator in head]
     if len(present) < 2:
         return present[0] if present else ","
 
@@ -189,11 +209,11 @@ def _separator(lines: list[str]) -> str:
 def _plain_types(rows: list[list[str]], width: int) -> list[Any]:
     """Short whole numbers stay text: they may be times of day, whose leading zeros count."""
     types = []
-    for position in range(width):
-        cells = [row[position] for row in rows if len(row) == width and row[position] not in MISSING]
-        if not cells or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+    for column in list(zip(*(row for row in rows if len(row) == width), strict=True)) or [()] * width:
+        cells = column if _MISSING.isdisjoint(column) else [cell for cell in column if cell not in _MISSING]
+        if not _PLAIN_NUMBERS.fullmatch(text := "\n".join(cells) + "\n"):
             types.append(pa.large_string())
-        elif any("." in cell for cell in cells):
+        elif "." in text:
             types.append(pa.float64())
         else:
             types.append(pa.int64() if min(map(len, cells)) > 9 else pa.large_string())
