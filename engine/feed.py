@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats, frozen
+from tapewalk.common.frames import lazy_copy
 from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
 from tapewalk.common.validation import is_whole
 from tapewalk.data import FIELDS
@@ -86,8 +87,7 @@ class Feed:
         checked = checked_candles(candles, adjust, contracts)
         reordered = checked is not candles and rows_were_moved(candles, checked)
         frame, adjustments = separate(checked) if checked.shape[1] > len(FIELDS) else (checked, None)
-        # A shallow copy, so that pandas copies before the caller writes to theirs.
-        return cls(frame.copy(deep=False), 0, reordered, FeedExtras(adjustments))
+        return cls(lazy_copy(frame), 0, reordered, FeedExtras(adjustments))  # the caller may write to theirs later
 
     def _with(self, frame: pd.DataFrame, extras: FeedExtras) -> "Feed":
         return Feed(frame, self.uncut, self.reordered, extras)
@@ -127,7 +127,7 @@ class Feed:
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""
-        return self.frame.iloc[:count] if count < self.length else self.frame.copy(deep=False)
+        return lazy_copy(self.frame.iloc[:count] if count < self.length else self.frame)
 
     def before(self, row: int) -> "Feed":
         if row >= self.length:
