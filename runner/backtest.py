@@ -50,6 +50,9 @@ def backtest(
     settings |= {"adjust": adjust, "detail": detail, "universe": universe}
     tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
     check_schedules(tester.broker, tester.feed, tester.first)
+    for name, moment in (("start", start), ("end", end)):
+        if type(moment) is int and _could_be_a_year(moment, tester.feed.times, name == "end"):
+            warn(f'{name}={moment} is taken as a number of candles; for the year, write {name}="{moment}"')
     result = tester.run(strategy)
     for notice in result.notices_for(type(strategy).__name__):
         warn(notice)
@@ -120,6 +123,10 @@ class Backtester:
         result = Result(run, last.strategy, self.basis, all(segment.is_compiled for segment in segments), series)
         result.stats_options, result.fallback_reason = self.stats_options, fallback_reason
         return result
+
+
+def _could_be_a_year(number: int, times: pd.DatetimeIndex, may_be_later: bool) -> bool:
+    return 1900 < number < 2100 and times[0].year <= number and (may_be_later or number <= times[-1].year)
 
 
 def _choice(settings: Mapping[str, Any], name: str, choices: tuple[Any, ...]) -> Any:
