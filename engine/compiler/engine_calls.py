@@ -30,7 +30,8 @@ from tapewalk.engine.series import Series
 from tapewalk.jit import backend
 from tapewalk.jit.native.classes import FacadeType, member
 from tapewalk.jit.native.routines import LinkedLibrary, Routine
-from tapewalk.jit.native.structs import numba_type
+from tapewalk.jit.native.structs import StructType, numba_type
+from tapewalk.jit.structs import STRUCTS
 
 _STATE, _MARKET = numba_type(State), FacadeType("Market")
 _WORD, _WORDS = cgutils.intp_t, types.CPointer(types.int64)
@@ -101,7 +102,9 @@ def _from_words(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> 
         signature = function.get_call_type(context.typing_context, (types.int64, types.int64), {})
         return context.get_function(function, signature)(builder, (next(words), next(words)))
     word, target = next(words), context.get_value_type(kind)
-    cast = {types.float64: builder.bitcast, types.boolean: builder.trunc, _STATE: builder.inttoptr}.get(kind)
+    if isinstance(kind, StructType):
+        return builder.inttoptr(word, target)
+    cast = {types.float64: builder.bitcast, types.boolean: builder.trunc}.get(kind)
     return cast(word, target) if cast else word
 
 
@@ -252,9 +255,12 @@ def _state(emitter: Any) -> str:
 
 
 def emit_function(emitter: Any, function: Any, *values: Value) -> Any:
-    """Call a function that takes the state first."""
+    """Call a function that takes the state first. A struct is given as its address."""
     annotations = list(function.__annotations__.values())[1:]
-    arguments = [_argument(emitter, value, annotation) for value, annotation in zip(values, annotations, strict=False)]
+    arguments = [
+        (numba_type(kind), [value.word]) if kind in STRUCTS.values() else _argument(emitter, value, kind)
+        for value, kind in zip(values, annotations, strict=False)
+    ]
     return _emit_call(emitter, _routine_of(function), [(_STATE, [_state(emitter)]), *arguments])
 
 

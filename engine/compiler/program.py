@@ -1,9 +1,10 @@
 """A strategy class's hooks as machine code, for the kinds of value that its attributes hold."""
 
+import ctypes
 import itertools
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import binding
@@ -13,10 +14,10 @@ from tapewalk.engine.compiler import engine_calls, python_calls
 from tapewalk.engine.compiler.assembly import HEADER, PARAMETERS, REGIONS, Function
 from tapewalk.engine.compiler.inference import Inference, Slot
 from tapewalk.engine.compiler.kinds import Instance, Key, key_of
-from tapewalk.engine.compiler.layout import CROWDED, KEPT, TOP
+from tapewalk.engine.compiler.layout import CROWDED, KEPT, TOP, WORD
 from tapewalk.engine.compiler.translator import TooLarge, Translator
 from tapewalk.engine.compiler.values import Unreachable
-from tapewalk.engine.core.fast_path import fill_and_continue, skip_quiet_candle
+from tapewalk.engine.core.fast_path import Stretch, begin_stretch, go_on, go_on_in_stretch
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.market import last_reported_fill, market_of
 from tapewalk.engine.strategy import Strategy, overrides
@@ -108,13 +109,14 @@ class Program:
         emitter = self.translator
         code = emitter.code = Function()
         market = engine_calls.emit_function(emitter, market_of)
-        outer, inner = (
-            code.new_block(),
-            code.new_block(),
-        )  # the inner loop calls nothing, so what it reads stays in registers
-        for block in (outer, inner):
-            code.jump(block)
-            code.block = block
+        on_stack = code.on_stack(ctypes.sizeof(cast(Any, Stretch)) // WORD)
+        stretch = emitter.make(int, code.op(f"ptrtoint ptr {on_stack} to i64"))
+        outer, inner = code.new_block(), code.new_block()
+        code.jump(outer)
+        code.block = outer
+        engine_calls.emit_function(emitter, begin_stretch, stretch)
+        code.jump(inner)
+        code.block = inner
         try:
             fill = [engine_calls.emit_function(emitter, last_reported_fill)] if hook == "on_fill" else []
             emitter.call(emitter.attribute(emitter.root(0, self.roots["self"][1]), hook), market, *fill)
@@ -122,8 +124,8 @@ class Program:
                 code.store(kept := code.load("%header", KEPT, HEADER), "%header", TOP, HEADER)
                 is_crowded = code.op(f"icmp ugt i64 {kept}, {code.load('%header', CROWDED, HEADER)}")
                 python_calls.emit_request_if(emitter, is_crowded, python_calls.COLLECT)
-            for step, loop in ((skip_quiet_candle, inner), (fill_and_continue, outer)) if hook == "on_candle" else ():
-                code.block, onward = code.fork(str(emitter.test(engine_calls.emit_function(emitter, step))))
+            for loop, *step in ((inner, go_on_in_stretch, stretch), (outer, go_on)) if hook == "on_candle" else ():
+                code.block, onward = code.fork(str(emitter.test(engine_calls.emit_function(emitter, *step))))
                 code.jump(loop)
                 code.block = onward
             code.do("ret i32 0")

@@ -17,9 +17,15 @@ from tapewalk.jit.structs import append, put
 
 
 @routine(inline=True)
+def point_value(asset: Asset) -> float:
+    """What the position gains when the price rises by 1."""
+    return asset.position * asset.scale
+
+
+@routine(inline=True)
 def position_value(asset: Asset) -> float:
     """What a position adds to the booked cash, at its asset's present price."""
-    return asset.position * asset.scale * asset.price
+    return point_value(asset) * asset.price
 
 
 @routine(inline=True)

@@ -1,6 +1,6 @@
 """The rows that a run writes as it goes, from which a result's tables are built."""
 
-from tapewalk.jit.structs import Pointer, Vector, struct
+from tapewalk.jit.structs import Fixed, Pointer, Vector, struct
 
 
 @struct
@@ -92,7 +92,7 @@ class Label:
 
 @struct
 class RunLog:
-    equity: Pointer[float]  # from the first traded candle
+    equity: Fixed[Pointer[float]]  # from the first traded candle
     fills: Vector[FillRow]
     fill_extras: Vector[FillExtra]
     ambiguous_fills: Vector[Word]  # the rows of the fills whose trade had met an ambiguous candle

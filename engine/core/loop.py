@@ -130,9 +130,6 @@ def begin(state: State) -> None:
         asset.floor, asset.ceiling = -math.inf, math.inf
         asset.entry_price = asset.exits.logged_stop = asset.exits.logged_take_profit = math.nan
         drop_exits(asset.exits)
-        costs = asset.costs
-        terms = asset.lot + asset.margin + costs.min_fee + costs.max_fee_share + costs.min_value
-        asset.has_terms = terms > 0 or asset.is_elaborate or asset.long_only
     state.admitted = state.orders.count
 
 

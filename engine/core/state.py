@@ -4,7 +4,7 @@ Sides and directions are +1.0 (buy, up) or -1.0 (sell, down). NaN stands for a p
 """
 
 from tapewalk.engine.core.logs import Label, RunLog
-from tapewalk.jit.structs import Pointer, Vector, struct
+from tapewalk.jit.structs import Fixed, Pointer, Vector, struct
 
 
 @struct
@@ -104,11 +104,11 @@ class PriceColumns:
 class Tape:
     """An asset's candles, or the finer rows inside them. A trade or a quote is a flat candle."""
 
-    prices: PriceColumns
-    lowest: Pointer[float]  # of all prices, bids and asks in a row
-    highest: Pointer[float]
+    prices: Fixed[PriceColumns]
+    lowest: Fixed[Pointer[float]]  # of all prices, bids and asks in a row
+    highest: Fixed[Pointer[float]]
     volume: Pointer[float]  # in real shares
-    is_quoted: bool
+    is_quoted: Fixed[bool]
     has_volume: bool
     first_volume: int  # no row before this one has any
     bid: PriceColumns
@@ -165,9 +165,9 @@ class Asset:
     watched: bool
     unsettled: bool  # a market order or a target may be waiting
     tradable: bool  # at the moment that is being matched
-    is_contract: bool
-    is_elaborate: bool  # its fills depend on quotes, detail or volume
-    has_terms: bool  # it is elaborate, or has lots, a margin, limits to its orders, or costs that are not linear
+    is_contract: Fixed[bool]
+    is_elaborate: Fixed[bool]  # its fills depend on quotes, detail or volume
+    has_terms: Fixed[bool]  # it is elaborate, or has lots, a margin, limits to its orders, or costs that are not linear
     held_back: bool  # in the present auction, an earlier order of this asset is still to fill
     is_ambiguous: bool  # its trade has met an ambiguous candle since its last fill
     floor: float  # a candle that stays between floor and ceiling cannot trigger anything
@@ -184,13 +184,13 @@ class Asset:
     rate: float  # the account's money for one of its currency
     multiplier: float
     real_shares: float  # in one unit of adjusted prices
-    costs: Costs
+    costs: Fixed[Costs]
     candles: Tape
     exits: PositionExits
     margin: float  # for one contract; 0 if leverage applies
     long_only: bool
     column: int  # its place as the user passed it
-    lot: float
+    lot: Fixed[float]
     newest_order: int  # of those that may be open
     last_order: int
     dormant_orders: int  # no fewer than are open
@@ -198,7 +198,7 @@ class Asset:
     name: Pointer[int]  # 32-bit code points
     name_length: int
     name_key: int
-    tick: float
+    tick: Fixed[float]
     last_candle: int
     calendar: int  # its row in the clock's tables
     currency: int  # its row in the table of rates, counted from 1
@@ -315,10 +315,10 @@ class Clock:
 class State:
     now: int
     phase: int
-    first: int  # the first traded candle
-    length: int
+    first: Fixed[int]  # the first traded candle
+    length: Fixed[int]
     account: Account
-    assets: Vector[Asset]  # by name, so that the order in which they were passed changes nothing
+    assets: Fixed[Vector[Asset]]  # by name, so that the order in which they were passed changes nothing
     watched: bool  # some asset is
     exposed: bool  # a move of prices could liquidate or ruin the account
     requested: bool  # a hook has asked for something since the loop last looked
@@ -328,7 +328,7 @@ class State:
     next_delisting: int
     fast_until: int  # the first candle that a compiled hook may not go on to by itself
     hooks: Hooks
-    rules: Rules
+    rules: Fixed[Rules]
     log: RunLog
     clock: Clock
     events: Events

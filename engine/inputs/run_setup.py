@@ -25,6 +25,7 @@ from tapewalk.jit.structs import point
 
 _COSTS = frozenset(name for name in PER_ASSET if hasattr(Costs, name))
 _OF_THE_ASSET = frozenset({"lot", "tick", "multiplier", "margin"})
+_TERMS = frozenset({"lot", "margin", "min_fee", "max_fee_share", "min_value", "volume_share", "impact"})
 _RATES = frozenset({"interest", "cash_rate"})
 _DATED = frozenset({"interest", "cash_rate", "deposits", "funding", "currency", "fx"})
 
@@ -143,8 +144,10 @@ class RunSetup:
         state.next_delisting = delisting
 
     def _write_setting(self, state: State, asset: Asset, setting: str, value: Any) -> None:
-        if setting == "allow_short":
-            asset.long_only = not value
+        if value and setting in _TERMS:
+            asset.has_terms = True
+        if setting == "allow_short" and not value:
+            asset.long_only = asset.has_terms = True
         elif setting == "calendar":
             asset.calendar = self.calendars.index(value)
         elif value and setting in _COSTS:
@@ -160,7 +163,7 @@ class RunSetup:
         feed = self.feed
         for column, asset in enumerate(assets):
             detail = feed.extras.details.get(feed.names[column])
-            asset.is_elaborate = True
+            asset.is_elaborate = asset.has_terms = True
             if feed.quotes is not None:
                 _point_quotes(asset.candles, list(feed.quotes[0][:, column]), list(feed.quotes[1][:, column]))
             if detail is not None:

@@ -18,7 +18,18 @@ from numba.extending import (
 )
 
 from tapewalk.jit.native.routines import primitive
-from tapewalk.jit.structs import FIELDS, SCALARS, STRUCTS, ask_for_large_pages, clear, free, item_size, put, reallocate
+from tapewalk.jit.structs import (
+    FIELDS,
+    FIXED,
+    SCALARS,
+    STRUCTS,
+    ask_for_large_pages,
+    clear,
+    free,
+    item_size,
+    put,
+    reallocate,
+)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -55,6 +66,10 @@ def tagged(builder: Any, access: Any, name: str) -> Any:
     return access
 
 
+def _is_fixed(owner: Any, field: str) -> bool:
+    return not FIXED.isdisjoint((owner.name, (owner.name, field)))
+
+
 @infer_getattr
 class _StructFields(AttributeTemplate):  # type: ignore[misc]
     key = StructType
@@ -69,12 +84,16 @@ def _read_field(context: Any, builder: Any, owner: Any, pointer: Any, field: str
     if isinstance(kind, StructType):
         return place
     value = tagged(builder, builder.load(place), f"{owner.name}.{field}")
+    if _is_fixed(owner, field):
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return context.data_model_manager[kind].from_data(builder, value)
 
 
 @lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, field: str) -> None:
     owner, kind = signature.args
+    if _is_fixed(owner, field):
+        raise TypeError(f"{owner.name}.{field} is fixed, so compiled code may not write it")
     value = context.data_model_manager[kind].as_data(builder, arguments[1])
     tagged(
         builder,
