@@ -17,6 +17,7 @@ from tapewalk.engine.copying import is_model
 from tapewalk.runner.compare import WITHOUT_DATA, differing, numbers_or_objects
 from tapewalk.runner.lookahead.written_times import (
     Stamps,
+    are_years,
     is_meant_for_times,
     names_a_time,
     read_times,
@@ -54,7 +55,7 @@ def table_of(value: Any) -> Any:
 
 def is_dated_dict(value: Any) -> bool:
     """A dict of values by date or time. One with a single value throughout is a calendar."""
-    if not issubclass(type(value), dict) or not value or not names_a_time(next(iter(value))):
+    if not issubclass(type(value), dict) or not value or not (names_a_time(next(iter(value))) or are_years(value)):
         return False
     return varies(value.values())
 

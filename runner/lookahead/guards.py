@@ -49,8 +49,8 @@ class DatedDict(Mapping[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
         if self._rows.get(key, 0) > self._state.now:
             raise LookAheadError(
-                f"{self._name}[{key!r}] is not known yet: a value dated by a day or a month shows from its last close. "
-                "Keep dates that are known in advance in a set"
+                f"{self._name}[{key!r}] is not known yet: a value dated by a day, a month or a year shows from its "
+                "last close. Keep dates that are known in advance in a set, and date a value by the day it was known"
             )
         return self._values[key]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import Integers
 from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data.column_names import role_of, words
 from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
@@ -12,6 +13,9 @@ from tapewalk.engine.feed import Feed
 
 _PERIOD_FIELDS = {"close", "high", "low", "volume"}
 _SAMPLE = 12  # rows
+_FEWEST_PERIODS = 20
+_LEVEL = 0.5  # a series that agrees so well with its last value is a level, whose changes are compared
+_BEYOND_FORECASTS, _BEYOND_CHANCE = 0.3, 4.2  # a rank correlation, and the same in standard errors
 _THURSDAY, _SUNDAY = 3, 6
 _LAST_DAYS = 25  # of a month begin here
 
@@ -28,7 +32,8 @@ def regular_interval(stamps: pd.Index) -> pd.Timedelta | None:
 def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Feed) -> pd.Timedelta | None:
     """How long the periods are, if the rows are prices of several days that may be dated by the first of them.
 
-    The candles settle it where the table repeats their closes. Otherwise the names and the dates must.
+    The candles settle it where the table repeats their closes, or moves as they go on to. Otherwise the names and the
+    dates must.
     """
     own = regular_interval(stamps)
     if own is None or own <= DAY or feed.length < 2 or own <= interval_of(feed.times):
@@ -41,7 +46,9 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
     if len(is_known) and is_known.all():
         return None
     is_shown = np.count_nonzero(is_later & ~is_known) > max(1, np.count_nonzero(~is_known) / 2)
-    return own if is_shown or (any(fields) and not _end_their_periods(dates, own)) else None
+    if is_shown or (any(fields) and not _end_their_periods(dates, own)):
+        return own
+    return own if _moves_with_its_period(frame.select_dtypes("number"), dates, own, feed) else None
 
 
 def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeIndex:
@@ -58,13 +65,43 @@ def _fields(column: Any, feed: Feed) -> set[str]:
     return found | {"close" for name in names if role_of(name) in ("close", "adj_close")}
 
 
-def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
-    """For some rows, whether each holds a close of its day or the day before; and one of its period's end."""
+def _last_candles(dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> Integers:
+    """For each date, the last candle of the day before and of that day; then the same one period later."""
     days, following = dates.tz_localize(None).normalize(), days_after(dates, own)
     opens = wall_ticks(feed.times.as_unit("us"))
     ends = [days, days + DAY, following, following + DAY]
-    last = np.column_stack([opens.searchsorted(ticks(end.as_unit("us"))) - 1 for end in ends])
-    rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < len(opens) - 1) & ~np.isnan(values).all(axis=1))
+    return np.column_stack([opens.searchsorted(ticks(end.as_unit("us"))) - 1 for end in ends])
+
+
+def _moves_with_its_period(numbers: pd.DataFrame, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> bool:
+    """Whether a column agrees with the market's move after each date as no forecast does."""
+    order = dates.argsort()
+    last = _last_candles(dates[order], own, feed)
+    is_inside = (last[:, 1] >= 0) & (last[:, 2] > last[:, 1])
+    closes = feed.frame["close"].to_numpy().reshape(feed.length, -1)[:, :: len(feed.names) // _SAMPLE + 1]
+    moves = pd.DataFrame(closes[last[is_inside, 2]] - closes[last[is_inside, 1]])
+    later = (moves / moves.abs().mean()).mean(axis=1)  # each asset weighs alike
+    table = pd.DataFrame(numbers.to_numpy(float, na_value=np.nan)[order][:, :: numbers.shape[1] // _SAMPLE + 1])
+    for _, column in table.items():
+        is_level = _agreement(column, column.shift()) > _LEVEL
+        values = (column.diff() if is_level else column)[is_inside].reset_index(drop=True)
+        count = max(int((values.notna() & later.notna()).sum()), 1)
+        if abs(_agreement(values, later)) >= max(_BEYOND_FORECASTS, _BEYOND_CHANCE / count**0.5):
+            return True
+    return False
+
+
+def _agreement(one: pd.Series, other: pd.Series) -> float:
+    """Spearman's correlation; 0 where it says nothing."""
+    ranks = pd.concat([one, other], axis=1).dropna().rank()
+    is_telling = len(ranks) >= _FEWEST_PERIODS and (ranks.nunique() > 1).all()
+    return float(np.corrcoef(ranks.to_numpy().T)[0, 1]) if is_telling else 0.0
+
+
+def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
+    """For some rows, whether each holds a close of its day or the day before; and one of its period's end."""
+    last = _last_candles(dates, own, feed)
+    rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < feed.length - 1) & ~np.isnan(values).all(axis=1))
     rows = rows[:: len(rows) // _SAMPLE + 1]
     closes = feed.frame["close"].to_numpy()
     is_known, is_later = (

@@ -1,7 +1,7 @@
 """Reading the times that data carries in a column, in its keys or in its rows, however they are written."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ _DATE = re.compile(
     r"|(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{2,4}([T ]\d\d?:\d\d.*)?"
 )
 _MONTHS, _QUARTERS, _WEEKS = 12, 4, 53
+_FIRST_YEAR, _LAST_YEAR = 1900, 2050
 _MEND = "Convert them with `pd.to_datetime` and its `format`, and make them the index of a Series or DataFrame"
 
 
@@ -35,6 +36,16 @@ def names_a_time(label: Any) -> bool:
     if isinstance(label, str):
         return bool(_DATE.fullmatch(label)) or any(pattern.fullmatch(label) for pattern in _PERIODS.values())
     return isinstance(label, int | np.integer) and bool(_DATE.fullmatch(str(label)))
+
+
+def are_years(labels: Collection[Any]) -> bool:
+    """Whether labels are years, one after another. A lone number such as 2012 may be anything."""
+    if not 2 <= len(labels) <= _LAST_YEAR - _FIRST_YEAR:
+        return False
+    if not all(isinstance(label, str | int | np.integer) and re.fullmatch(_YEAR, str(label)) for label in labels):
+        return False
+    years = sorted(map(int, labels))
+    return years == list(range(years[0], years[0] + len(years))) and _FIRST_YEAR <= years[0] <= years[-1] <= _LAST_YEAR
 
 
 def _is_year_and_part(label: tuple[Any, ...]) -> bool:
@@ -50,6 +61,8 @@ def read_times(labels: pd.Index) -> Stamps:
     """Labels that are meant for times. Raises LookAheadError if they cannot be read, or can in two ways."""
     if (stamps := as_times(labels)) is not None:
         return stamps
+    if are_years(labels):
+        return pd.PeriodIndex(labels.astype(str), freq="Y")
     try:
         if isinstance(first := labels[0], tuple):
             if _is_year_and_part(first):
@@ -104,7 +117,7 @@ def is_meant_for_times(labels: pd.Index) -> bool:
     """Whether an index or a column holds times, by its first value and its name. A count or a clock does not."""
     if not len(labels):
         return False
-    if names_a_time(labels[0]):
+    if names_a_time(labels[0]) or are_years(labels):
         return True
     if not time_names([labels.name]):
         return False

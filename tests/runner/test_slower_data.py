@@ -1,0 +1,59 @@
+"""Figures of a whole week or year, passed in under names that do not say so, show only once the period has ended."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tapewalk import LookAheadError, Strategy, backtest
+from tapewalk.data import resample, synthetic_candles
+
+DAYS = synthetic_candles(1100, interval="1d", price=100, seed=3)  # 2024 to 2026
+RELATED = (DAYS.close * synthetic_candles(1100, interval="1d", price=3, seed=4).close).to_frame("close")
+WEEKLY = resample(RELATED, "1w").close.rename("other")  # dated by Mondays
+YEARLY = {2024: 0.1, 2025: -0.2, 2026: 0.3}
+
+
+def seen(data, read=lambda data, market: data[-1], candles=DAYS):
+    class Reads(Strategy):
+        data: object = None
+
+        def on_candle(self, market):
+            market.record("seen", read(self.data, market))
+
+    return backtest(Reads(data), candles, compiled=False).recorded["seen"]
+
+
+@pytest.mark.parametrize("data", [WEEKLY, WEEKLY.pct_change(), 1 / WEEKLY, WEEKLY.diff() > 0, WEEKLY.iloc[::-1]])
+@pytest.mark.parametrize("candles", [DAYS, {"A": DAYS, "B": DAYS[200:] * 2}], ids=["one asset", "portfolio"])
+def test_weeks_of_a_related_market_dated_by_their_mondays_are_refused(data, candles):
+    with pytest.raises(LookAheadError, match=r"self\.data has prices for every 1w.*slower"):
+        seen(data * 1.0, candles=candles)
+
+
+@pytest.mark.parametrize("data", [WEEKLY.shift(), WEEKLY.pct_change().shift(), WEEKLY.rolling(10).mean().shift()])
+def test_the_same_weeks_show_from_the_monday_after(data):
+    assert seen(data).loc["2025-03-03":"2025-03-09"].tolist() == [data["2025-03-03"]] * 7
+
+
+def test_a_weekly_figure_that_is_unrelated_to_the_market_shows_from_its_date():
+    survey = pd.Series(np.random.default_rng(0).normal(size=len(WEEKLY)), WEEKLY.index)
+    assert seen(survey)["2025-03-03"] == survey["2025-03-03"]
+
+
+@pytest.mark.parametrize("key", [int, str, np.int64])
+def test_a_dict_by_year_shows_a_year_from_its_last_close(key):
+    by_year = {key(year): value for year, value in YEARLY.items()}
+    with pytest.raises(LookAheadError, match="is not known yet"):
+        seen(by_year, lambda data, market: data[key(market.year)])
+    last_year = seen(by_year, lambda data, market: data.get(key(market.year - 1), 0))
+    assert last_year[["2024-12-31", "2025-01-01", "2026-01-01"]].tolist() == [0, 0.1, -0.2]
+
+
+def test_a_series_by_year_is_aligned_to_the_ends_of_its_years():
+    values = seen(pd.Series(YEARLY)).fillna(0)
+    assert values[["2024-12-30", "2024-12-31", "2025-12-30", "2025-12-31"]].tolist() == [0, 0.1, 0.1, -0.2]
+
+
+@pytest.mark.parametrize("sizes", [{2000: 1.0, 2010: 2.0, 2020: 3.0}, {2000: 1.0}, {2000: 1.0, 2001: 1.0}])
+def test_price_levels_and_a_calendar_of_years_are_settings(sizes):
+    assert set(seen(sizes, lambda data, market: sum(data.values()))) == {sum(sizes.values())}
