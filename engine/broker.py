@@ -21,6 +21,10 @@ Dated: TypeAlias = pd.Series | Mapping[Any, Any] | None
 _BY_ASSET = (PerAsset, OptionalPerAsset, NamePerAsset, FlagPerAsset)
 
 
+class TableColumn(dict[str, Any]):
+    """Values by asset from a Series or a DataFrame. It may list more assets than a run has, if it lacks none."""
+
+
 class _Range(NamedTuple):
     allows: Callable[[Any], bool]
     meaning: str
@@ -83,7 +87,7 @@ class Broker:
     def __post_init__(self) -> None:
         for name, value in self.given.items():
             if name in PER_ASSET and isinstance(value, pd.Series):
-                self.given[name] = vars(self)[name] = value = value.to_dict()
+                self.given[name] = vars(self)[name] = value = TableColumn(value.to_dict())
             check_setting(name, value)
         if self.maintenance_margin * self.leverage >= 1:
             raise SettingError(
@@ -123,7 +127,7 @@ class Broker:
     def describe(self) -> dict[str, str]:
         """The settings that differ from their defaults, as text."""
         return {
-            name: _as_text(value)
+            name: _as_text(value, name)
             for name, value in self.given.items()
             if isinstance(value, pd.Series | pd.DataFrame | Mapping) or value != DEFAULTS[name]
         }
@@ -151,16 +155,25 @@ def check_setting(name: str, value: Any) -> None:
 
 def check_names(setting: str, given: Mapping[str, Any], names: Sequence[str]) -> None:
     known = set(names)
+    if isinstance(given, TableColumn) and known <= given.keys():
+        return
     for name in given:
         if name not in known:
-            raise SettingError(f"{setting} names the unknown asset {name!r}; {suggest(name, names)}")
+            mend = suggest(name, names)
+            mend += ". For one asset, give the value by itself" * (len(names) == 1)
+            raise SettingError(f"{setting} names the unknown asset {name!r}; {mend}")
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: Any, setting: str) -> str:
     if is_number(value):
         return f"{value:,.10g}"
     if not isinstance(value, Mapping | pd.Series | pd.DataFrame):
         return str(value)
     if isinstance(value, Mapping) and len(value) <= 3:
-        return ", ".join(f"{key} {_as_text(item)}" for key, item in value.items())
+        return ", ".join(f"{key} {_as_text(item, setting)}" for key, item in value.items())
+    if setting in PER_ASSET:
+        return "by asset"
+    if TYPES[setting] == Rate:  # the range shows a file of percentages that are all under 1
+        rates = pd.Series(value).astype(float)
+        return f"from {rates.min():.2%} to {rates.max():.2%}"
     return "1 entry" if len(value) == 1 else f"{len(value):,} entries"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationInfo, create_model, field_validator
 
+from tapewalk.data.readers.raw_table import SeveralAssets
 from tapewalk.engine import broker
 from tapewalk.specs.data_section import SeriesFile
 from tapewalk.specs.validation import SpecSection
@@ -19,7 +20,7 @@ class RegularDeposits(SpecSection):
 # What YAML may hold for a setting: by its name, or else by its type in `Broker`.
 _WRITTEN_AS: dict[Any, Any] = {
     "funding": SeriesFile | dict[str, SeriesFile] | None,
-    "fx": dict[str, float | SeriesFile] | None,
+    "fx": SeriesFile | dict[str, float | SeriesFile] | None,
     "deposits": RegularDeposits | SeriesFile | dict[str, float] | None,
     broker.PerAsset: float | dict[str, float],
     broker.OptionalPerAsset: float | dict[str, float | None] | None,
@@ -55,7 +56,16 @@ def broker_settings(given: Mapping[str, Any], folder: Path, data_zone: str | Non
 
     def plain(value: Any, name: str) -> Any:
         if isinstance(value, SeriesFile):
-            return value.read(folder, (data_zone if name == "funding" else None) or candles_zone)
+            zone = (data_zone if name == "funding" else None) or candles_zone
+            is_for_all = value is given[name]
+            if is_for_all and name == "fx":
+                return value.read_by_name(folder, zone)
+            try:
+                return value.read(folder, zone)
+            except SeveralAssets:
+                if is_for_all and name == "funding":
+                    return value.read_by_name(folder, zone)
+                raise
         if isinstance(value, dict | SpecSection):
             return {key: plain(item, name) for key, item in dict(value).items()}
         return value

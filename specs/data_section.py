@@ -22,6 +22,7 @@ from tapewalk.data.readers.portfolios import are_pieces, holds_several, portfoli
 from tapewalk.data.readers.raw_table import ReadOptions
 from tapewalk.data.readers.read import checked, read_values, until
 from tapewalk.data.timezones import zone_named
+from tapewalk.engine.inputs.dated import read_by_name
 from tapewalk.errors import DataError
 from tapewalk.specs.yaml_document import path_within
 
@@ -103,9 +104,16 @@ class SeriesFile(_Reading):
 
     path: FilePath
     column: str | None = None
+    percent: bool = Field(False, description="The file's 4 means 4%")
 
     def read(self, folder: Path, zone: str | None) -> "pd.Series[float]":
-        return read_series(path_within(folder, self.path), self.column, **self._options(zone))
+        values = read_series(path_within(folder, self.path), self.column, **self._options(zone))
+        return values / 100 if self.percent else values
+
+    def read_by_name(self, folder: Path, zone: str | None) -> pd.DataFrame:
+        """A column for each asset or currency, from a wide table or a long one."""
+        table = read_by_name(path_within(folder, self.path), checked(ReadOptions(**self._options(zone))), self.column)
+        return table / 100 if self.percent else table
 
     def read_prices(self, folder: Path, source: "AssetSpec") -> "pd.Series[float]":
         """Its one series; or of a file of candles, the closes, as `source` would read them."""

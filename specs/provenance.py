@@ -70,7 +70,7 @@ def _resolved(spec: Spec) -> dict[str, Any]:
         if section in values:
             values[section] = spec.document.values[section]
     values["data"] = spec.source.absolute(spec.folder).model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    for section in ("broker", "benchmark"):
+    for section in ("broker", "benchmark", "risk_free"):
         _make_paths_absolute(values.get(section), spec.folder)
     for name, entry in values["strategies"].items():
         if path := source_file(entry["use"], spec.folder):

@@ -9,10 +9,10 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import is_finite, is_number, suggest
-from tapewalk.engine.broker import Broker, check_names
+from tapewalk.engine.broker import Broker, TableColumn, check_names
 from tapewalk.engine.core.codes import NEVER
 from tapewalk.engine.feed import CLOSES, Feed
-from tapewalk.engine.inputs.dated import dated_numbers, span_of
+from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
 from tapewalk.errors import SettingError
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -53,13 +53,16 @@ def deposit_amounts(deposits: Any, feed: Feed, first: int) -> Floats:
 
 def _funding_by_asset(funding: Any, feed: Feed) -> dict[str, "pd.Series[float]"]:
     if isinstance(funding, pd.DataFrame):
-        by_asset = {name: rates.dropna() for name, rates in funding.items()}
+        by_asset: dict[str, Any] = TableColumn(
+            {str(name): rates.dropna() for name, rates in by_name("funding", funding).items()}
+        )
     elif isinstance(funding, Mapping) and any(not is_number(rates) for rates in funding.values()):
         by_asset = dict(funding)
     else:
         return dict.fromkeys(feed.names, dated_numbers("funding", funding, feed.zone))
-    check_names("funding", by_asset, feed.names)  # type: ignore[arg-type]
-    return {str(name): dated_numbers(f"funding of {name!r}", rates, feed.zone) for name, rates in by_asset.items()}
+    check_names("funding", by_asset, feed.names)
+    named = [name for name in feed.names if name in by_asset]
+    return {name: dated_numbers(f"funding of {name!r}", by_asset[name], feed.zone) for name in named}
 
 
 def _funding_inside(rates: "pd.Series[float]", feed: Feed, first: int) -> "pd.Series[float]":

@@ -11,7 +11,7 @@ from tapewalk.common.validation import is_finite, is_number
 from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
-from tapewalk.engine.inputs.dated import dated_numbers, span_of
+from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
 from tapewalk.errors import SettingError
 
 _STALE = pd.Timedelta(days=10)
@@ -28,6 +28,7 @@ def currencies_of(broker: Broker, feed: Feed, first: int) -> Currencies | None:
     fx: Any = {} if broker.fx is None else broker.fx
     if not isinstance(fx, Mapping | pd.DataFrame):
         raise SettingError('fx must give each currency its rates, as in fx={"JPY": series}')
+    fx = by_name("fx", fx) if isinstance(fx, pd.DataFrame) else fx
     named = broker.by_asset("currency", feed.names)
     for asset, currency in zip(feed.names, named, strict=True):
         if currency is not None and currency not in fx:

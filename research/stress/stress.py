@@ -11,7 +11,7 @@ import pandas as pd
 from tapewalk.common.progress import Progress
 from tapewalk.common.validation import check_whole, is_finite, is_whole
 from tapewalk.data.portfolio import Candles
-from tapewalk.engine.broker import COSTS
+from tapewalk.engine.broker import COSTS, TableColumn
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError, warn
 from tapewalk.reports.formatting import counted, number, plain, time_writer
@@ -204,5 +204,5 @@ def _is_set(cost: Any) -> bool:
 def _doubled(cost: Any) -> Any:
     """A rebate is halved."""
     if isinstance(cost, Mapping):
-        return {name: _doubled(each) for name, each in cost.items()}
+        return TableColumn({name: _doubled(each) for name, each in cost.items()})
     return None if cost is None else cost * 1.25 + abs(cost) * 0.75
