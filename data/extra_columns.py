@@ -44,11 +44,21 @@ def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, na
     if not isinstance(values.index, pd.DatetimeIndex) or values.index.hasnans or values.index.has_duplicates:
         raise DataError("the values to join need a DatetimeIndex, with each time once")
     _refuse_taken(frame, [str(name) for name in values.columns])
-    values = values.set_axis(written_times(values)).sort_index(kind="stable").astype(np.float64)
-    columns = pd.DataFrame(_known(values, frame.index, lag), index=frame.index, columns=values.columns)
-    joined = pd.concat([frame, columns], axis=1)
+    values = values.set_axis(written_times(values)).sort_index(kind="stable")
+    columns = [
+        pd.Series(_known(_numbers_or_text(own).to_frame(), frame.index, lag)[:, 0], frame.index, name=label)
+        for label, own in values.items()
+    ]
+    joined = pd.concat([frame, *columns], axis=1)
     joined.attrs = frame.attrs
     return joined
+
+
+def _numbers_or_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    try:
+        return values.astype(np.float64)
+    except ValueError:
+        return values.astype(object)
 
 
 def join_facts(

@@ -83,8 +83,10 @@ def _as_told(held: "pd.Series[Any]", times: pd.DatetimeIndex, names: list[str]) 
         raise DataError("`held` must be a Series of contracts' names, with a DatetimeIndex")
     held = held.dropna().sort_index(kind="stable")
     stamps = pd.DatetimeIndex(written_times(held))
-    rows = times.searchsorted(first_instants(stamps, times.tz) if stamps.tz is None else stamps)
-    told = list(map(plain_text, held))
+    stamps = first_instants(stamps, times.tz) if stamps.tz is None else stamps
+    outdated = max(int(np.count_nonzero(stamps < times[0])) - 1, 0)  # rows that a later one replaced before any price
+    outdated += bool(stamps[outdated] < times[0] and times[0] in stamps)
+    rows, told = times.searchsorted(stamps[outdated:]), list(map(plain_text, held.iloc[outdated:]))
     if unknown := sorted({name for name, row in zip(told, rows, strict=True) if row < len(times)} - set(names)):
         raise DataError(f"`held` names the contract {unknown[0]}, which has no prices")
     # Of two rows at one time the first is the old contract's.
