@@ -3,6 +3,8 @@
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from tapewalk.reports import formatting
 from tapewalk.reports.formatting import counted, number, percent
 from tapewalk.reports.metrics.edge import CONVINCING_T, Edge
@@ -79,7 +81,7 @@ def against_holding(edge: Edge, record: "Record", bar: float) -> str:
         skill = f"From its first fill, {skill.lower()}"
     amount = f"{percent(abs(edge.added), 2 if abs(edge.added) < 0.1 else 0)} a year"
     if abs(edge.added) < 0.0005:
-        amount = f"{abs(edge.added) * 100:.2g}% a year"
+        amount = f"{np.format_float_positional(abs(edge.added) * 100, 2, fractional=False, trim='-')}% a year"
     amount += " per unit" if record.basis == "per_unit" else ""
     if edge.t <= 0:
         return f"{skill} made {amount} less than {HOLDING}."

@@ -1,6 +1,7 @@
 """The top of the page: what was traded, what holding it made, and each strategy's main figures."""
 
 from tapewalk.data.intervals import format_interval, interval_of
+from tapewalk.engine.broker import COSTS
 from tapewalk.reports import formatting, summary
 from tapewalk.reports.formatting import counted, figure_named, percent, plain
 from tapewalk.reports.metrics.statistics import judge
@@ -34,13 +35,20 @@ def _holding(run: NamedResult) -> str:
     return percent((run.stats if is_default else judge(run.record))["benchmark_return"], 1)
 
 
+def _costs(run: NamedResult, fee: str) -> str:
+    """A fee of 0% is not named beside other costs, where it would read as free trading."""
+    given = run.record.broker.describe()
+    others = [plain(f"{name.replace('_', ' ')} {given[name]}") for name in COSTS if name in given and name != "fee"]
+    return ", ".join(others if others and "fee" not in given else [fee, *others])
+
+
 def facts(run: NamedResult) -> list[str]:
     texts, holding = summary.assumption_texts(run), _holding(run)
     return [
         _traded(run),
         _candles(run),
         texts["Span"][0],
-        texts["Fee"][1],
+        _costs(run, texts["Fee"][1]),
         texts["Return basis"][1] if run.record.basis != "equity" else "",
         f"buy and hold made {holding}" if holding != formatting.DASH else "",
     ]

@@ -158,6 +158,7 @@ class _Page:
         trades, by_tag = tables.trades(run, self.rows), summary.tag_table(run)
         portfolio = self.portfolio(run, place) if record.is_portfolio else None
         budget = self.chart_bytes - (self.store.size - before)
+        order_rows = max(self.rows // 5, 1)
         curves = charts.learning_curves(self.store, run, place, self.points)
         return {
             "name": run.name,
@@ -173,6 +174,9 @@ class _Page:
             "histogram": self.add(charts.trade_histogram(record.trades)),
             "trades": trades,
             "tags": None if by_tag is None else tables.of_frame(by_tag, self.rows),
+            "orders": tables.orders(run, order_rows),
+            "next_orders": tables.next_orders(run, order_rows),
+            "cuts": tables.cuts(run, order_rows),
             "rejections": tables.rejections(run) if record.rejection_count else None,
             "curves": [(title, hint, self.add(chart)) for title, hint, chart in curves],
         }

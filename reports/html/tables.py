@@ -159,6 +159,69 @@ def rejections(run: NamedResult) -> HtmlTable:
     return _table(columns, ["Reason"])
 
 
+def orders(run: NamedResult, limit: int) -> HtmlTable:
+    """The latest orders and targets, with their fates."""
+    record = run.record
+    shown = record.orders.tail(limit)
+    columns = {
+        "Placed": _texts(shown["time"], formatting.time_writer(record.times)),
+        "Asset": _texts(shown["asset"]),
+        "Kind": _texts(str(kind).replace("_", " ") for kind in shown["kind"]),
+        "Units": _numbers(shown["units"], formatting.exact),
+        "Weight": _numbers(shown["weight"], formatting.percent),
+        **_levels(shown),
+        "Filled": _numbers(shown["filled"], formatting.exact),
+        "Status": _texts(shown["status"]),
+        "Reason": _texts(shown["reason"]),
+        "Tag": _texts(shown["tag"], formatting.short),
+    }
+    counts = record.orders["status"].value_counts()
+    caption = ", ".join(f"{count:,} {status}" for status, count in counts[counts > 0].items()) + "."
+    if len(record.orders) > limit:
+        caption += f" The latest {limit:,} are shown."
+    return _order_table(run, columns, caption)
+
+
+def next_orders(run: NamedResult, limit: int) -> HtmlTable:
+    standing = run.record.next_orders
+    shown = standing.head(limit)
+    columns = {
+        "Asset": _texts(shown["asset"]),
+        "Units": _numbers(shown["units"], formatting.exact),
+        **_levels(shown),
+        "Tag": _texts(shown["tag"], formatting.short),
+    }
+    return _order_table(run, columns, f"The first {limit:,} of {len(standing):,}." * (len(standing) > limit))
+
+
+def cuts(run: NamedResult, limit: int) -> HtmlTable:
+    """The weights that lost most to the account's limits."""
+    every = run.record.cuts
+    shown = every.loc[(every["weight"] - every["cut_to"]).abs().nlargest(limit).index.sort_values()]
+    columns = {
+        "Time": _texts(shown["time"], formatting.time_writer(run.record.times)),
+        "Asset": _texts(shown["asset"]),
+        "Weight asked": _numbers(shown["weight"], formatting.percent),
+        "Cut to": _numbers(shown["cut_to"], formatting.percent),
+    }
+    return _order_table(run, columns, f"The {limit:,} largest of {len(every):,} cuts." * (len(every) > limit))
+
+
+def _levels(orders: pd.DataFrame) -> dict[str, list[Cell]]:
+    return {name.title(): _numbers(orders[name], formatting.exact) for name in ("limit", "stop")}
+
+
+def _order_table(run: NamedResult, columns: dict[str, list[Cell]], caption: str) -> HtmlTable:
+    """Without the columns that say nothing."""
+    kept = {
+        name: cells
+        for name, cells in columns.items()
+        if any(cell.text not in ("", formatting.DASH) for cell in cells)
+        and (name != "Asset" or run.record.is_portfolio)
+    }
+    return _table(kept, ["Placed", "Time", "Asset", "Kind", "Status", "Reason", "Tag"], caption)
+
+
 def correlation(runs: list[NamedResult]) -> HtmlTable:
     rows = [
         [Cell(run.name), *(_shaded(formatting.number(value), value, _ALIKE, _OPPOSED) for value in row)]
