@@ -19,25 +19,25 @@ from tapewalk.indicators import sma
 
 
 class {title}(Strategy):
-    """Hold `units` while the close is above its average."""
+    """Hold a share of equity while the close is above its average."""
 
     period: int = 30  # annotated attributes are parameters
-    units: float = 1
+    weight: float = 1
 
     def prepare(self, candles: pd.DataFrame) -> None:
         self.average = sma(candles.close, self.period)
 
     def on_candle(self, market: Market) -> None:
         # [-1] is now, [-2] the candle before, [-20:] a window.
-        market.target(self.units if market.close[-1] > self.average[-1] else 0)
+        market.target_weight(self.weight if market.close[-1] > self.average[-1] else 0)
 '''
 _SPEC = """\
 version: 1
 data: {{path: {module}_synthetic.csv}}  # a random walk; name a file of real candles here
-broker: {{cash: 1000000, fee: 0.001}}
+broker: {{cash: 100000, fee: 0.001}}
 strategies:
-  hold: {{use: buy_and_hold, units: 1}}
-  {module}: {{use: {module}.py:{title}, period: 30, units: 1}}
+  hold: {{use: buy_and_hold}}
+  {module}: {{use: {module}.py:{title}, period: 30}}
 """
 _TEST = """\
 from hypothesis import given, settings
@@ -45,7 +45,7 @@ from {module} import {title}
 
 from tapewalk import backtest, testing
 
-STRATEGY = {title}(period=3, units=1)  # a short period, so that it trades on a few candles
+STRATEGY = {title}(period=3)  # a short period, so that it trades on a few candles
 
 
 def test_it_buys_at_the_open_after_a_close_above_the_average() -> None:
@@ -56,7 +56,7 @@ def test_it_buys_at_the_open_after_a_close_above_the_average() -> None:
 @settings(deadline=None, derandomize=True, max_examples=20)
 @given(candles=testing.candles(min_size=10, max_size=60))
 def test_it_is_sound_on_any_candles(candles):  # type: ignore[no-untyped-def]
-    testing.assert_position_within(backtest(STRATEGY, candles), 0, 1)
+    testing.assert_position_within(backtest(STRATEGY, candles), lowest=0)
     testing.assert_no_lookahead(STRATEGY, candles)
     testing.assert_deterministic(STRATEGY, candles)
     testing.assert_compiled_equals_plain(STRATEGY, candles)
