@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from tapewalk import Strategy, backtest
 from tapewalk.data import back_adjust, join_extra
 from tapewalk.testing import candle_table
 
@@ -22,3 +23,15 @@ def test_a_roll_calendar_may_begin_before_the_prices(rolled_into_march):
     future = back_adjust(contracts, held=pd.Series(["U23", "Z23", "H24", "M24"], rolls))
     assert future["close"].tolist() == [110, 111, 113, 115]
     assert future["roll"].tolist() == [0, 1, 0, 0]
+
+
+def test_a_text_column_of_one_assets_frame_reaches_prepare():
+    class Regimes(Strategy):
+        def prepare(self, candles):
+            self.regime = candles["regime"]
+
+        def on_candle(self, market):
+            market.target(1 if self.regime[-1] == "bull" else 0)
+
+    candles = candle_table(100, 101, 102, 103).assign(regime=["bear", "bull", "bear", "bear"])
+    assert backtest(Regimes(), candles).fills["price"].tolist() == [102, 103]
