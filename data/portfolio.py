@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers, frozen
+from tapewalk.common.frames import copies_on_write
 from tapewalk.common.times import per_day, ticks
 from tapewalk.data.adjustments import CLOSES_AT, OPENS_AT, awaits_adjusting
 from tapewalk.data.candles import as_candles, asset_level, column_at
@@ -137,7 +138,8 @@ def _if_valid(frame: pd.DataFrame, signed: bool) -> pd.DataFrame | None:
     tables = {field: frame[field].to_numpy().T for field in fields}
     if any(tables[field].dtype != np.float64 for field in FIELDS):
         return None
-    if not all(tables[field].flags.c_contiguous and not tables[field].flags.writeable for field in FIELDS):  # copies
+    are_copies = copies_on_write() and any(tables[field].flags.writeable for field in FIELDS)
+    if are_copies or not all(tables[field].flags.c_contiguous for field in FIELDS):
         tables = {field: np.array(values, order="C") for field, values in tables.items()}
         frame = panel_from(tables, index, assets.tolist())
     counts = np.zeros(len(index), np.int64)

@@ -1,6 +1,8 @@
+import contextlib
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -18,6 +20,13 @@ settings.load_profile("tapewalk")
 @pytest.fixture(scope="session")
 def candles():
     return synthetic_candles(2000, seed=1, price=100)
+
+
+@pytest.fixture
+def copy_on_write():
+    """pandas 2 needs it for indicators to be shared."""
+    with pd.option_context("mode.copy_on_write", True) if pd.__version__.startswith("2.") else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

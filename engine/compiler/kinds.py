@@ -61,6 +61,10 @@ class Same:
 
 
 class Zone(Same):
+    def __init__(self, zone: Any) -> None:
+        # pytz, which pandas 2 uses, has an object for each of a zone's offsets. A dtype has one for them all.
+        super().__init__(pd.DatetimeTZDtype(tz=zone).tz if hasattr(zone, "localize") else zone)
+
     def __hash__(self) -> int:
         return hash(type(self.value))
 

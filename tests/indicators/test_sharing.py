@@ -11,6 +11,8 @@ from tapewalk.indicators import bollinger, ema, sharing, sma, vwap
 ROWS = 10_000
 ROOM_FOR_TWO = 2.5 * 8 * ROWS
 
+pytestmark = pytest.mark.usefixtures("copy_on_write")
+
 
 @pytest.fixture
 def candles():

@@ -1,3 +1,4 @@
+import dateutil
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +26,8 @@ def test_crypto_trades_every_day():
 
 @pytest.mark.parametrize("zone", ["America/New_York", "UTC", "dateutil/America/New_York"])
 def test_a_stock_session(zone):
+    if zone.startswith("dateutil") and pd.__version__.startswith("2.") and dateutil.__version__ >= "4":
+        pytest.skip("pandas 2 cannot use the zones of this dateutil")
     times = pd.date_range("2024-01-01", "2024-06-01", freq="15min", tz="America/New_York")
     times = times[times.indexer_between_time("09:30", "15:45")]
     assert yearly(times[times.day_of_week < 5].tz_convert(zone)) == 26 * 252

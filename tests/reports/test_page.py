@@ -121,7 +121,8 @@ def test_users_text_stays_text(browser, trend, tmp_path):
     assert browser.run("document.title") == name
     assert name in browser.run("[...document.querySelectorAll('.legendtext')].map(text => text.textContent)")
     assert name in browser.run("[...document.querySelectorAll('h3')].map(text => text.textContent)")
-    assert browser.run("document.querySelectorAll('main img, main a, main script').length") == 0
+    made = "main img, main a:not(.modebar-btn), main script"  # Plotly 6.0's own buttons are links
+    assert browser.run(f"document.querySelectorAll('{made}').length") == 0
     assert browser.errors() == []
 
 

@@ -61,6 +61,7 @@ def test_a_portfolio(candles):
     assert_rows_equal_backtests(table, lambda row: backtest(BuyAndHold(row.units), assets, compiled=False))
 
 
+@pytest.mark.usefixtures("copy_on_write")
 def test_one_compilation_and_shared_indicators(candles):
     seen = []
 

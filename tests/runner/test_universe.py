@@ -45,7 +45,7 @@ class Best(Strategy):
 
 class Ranked(Strategy):
     def prepare(self, candles):
-        self.ranks = candles.close.pct_change(2).rank(axis=1, ascending=False)
+        self.ranks = candles.close.pct_change(2, fill_method=None).rank(axis=1, ascending=False)
 
     def on_candle(self, market):
         for asset in market.assets:
