@@ -20,10 +20,10 @@ _USUAL_TRADE = 0.25  # of a whole position: the size at which costs that are not
 class WeightPayoffs(NamedTuple):
     """By decision and asset, for each share of equity. The last step, which has no outcome yet, is left out."""
 
-    move: Floats  # the price's return up to the next decision
+    move: Floats  # the price's return from this decision's fill to the next one's
     long: Floats  # lost by holding until then: funding
     short: Floats  # likewise for a short, with the cost of borrowing
-    buy: Floats  # lost by buying: its costs, and the part of the move that came before its fill
+    buy: Floats  # lost by buying: fees, slippage and spread
     sell: Floats
 
 
@@ -31,29 +31,36 @@ def weight_payoffs(
     candles: pd.DataFrame, rows: Integers, panel: Panel, sizes: Floats, broker: Broker, costs: RewardCosts
 ) -> WeightPayoffs:
     """`panel` has a step for each of the `rows` of `candles`, and `sizes` are its whole positions."""
-    feed, names, price = Feed(candles), panel.names, panel.price[:-1]
-    close, opens = (candles[field].to_numpy(float).reshape(-1, len(names)) for field in ("close", "open"))
-    counts = np.isfinite(panel.price[1:] / price) & ~find_holes(panel.candles.index)[:, None]
-    price = np.where(counts, price, 1.0)
-
-    if broker.fill == "close":
-        fills, gap = np.repeat(rows[:-1, None], len(names), axis=1), np.zeros(price.shape)
-    else:
-        own_rows = np.where(np.isnan(close), len(close) - 1, np.arange(len(close))[:, None])
-        fills = np.minimum.accumulate(own_rows[::-1])[::-1][np.minimum(rows[:-1] + 1, len(close) - 1)]
-        gap = np.nan_to_num((np.take_along_axis(opens, fills, axis=0) + panel.shift) / price - 1)
-        gap[fills > rows[1:, None]] = 0  # no fill before the next decision, and no move
+    feed, names = Feed(candles), panel.names
+    fills, quotes = _fills(candles, rows, panel, broker.fill == "close")
+    holes = find_holes(panel.candles.index)
+    holes = holes | np.append(holes[1:], False)  # an order from before a hole fills after it
+    counts = np.isfinite(quotes[1:] / quotes[:-1]) & ~holes[:, None]
+    price = np.where(counts, quotes[:-1], 1.0)
 
     money = _USUAL_TRADE * broker.cash * np.where(sizes[:-1] > 0, sizes[:-1], 1 / len(names))
     units = money / (price * [own or 1.0 for own in broker.by_asset("multiplier", names)])
-    buy, sell = (cost / money for cost in trade_costs(feed, costs.broker, fills, units))
+    buy, sell = (cost / money for cost in trade_costs(feed, costs.broker, fills[:-1], units))
 
     times = pd.DatetimeIndex(candles.index[rows])
     years = np.diff(ticks(times))[:, None] / per_day(times) / DAYS_A_YEAR
     borrow = years * np.where(panel.contracts, 0.0, broker.by_asset("borrow_rate", names))
     funding = _funding(broker, feed, times) * abs(price - panel.shift) / price
-    tables = panel.price[1:] / price - 1, funding, borrow - funding, buy + gap, sell - gap
+    tables = quotes[1:] / price - 1, funding, borrow - funding, buy, sell
     return WeightPayoffs(*(np.where(counts, table, 0.0) for table in tables))
+
+
+def _fills(candles: pd.DataFrame, rows: Integers, panel: Panel, at_close: bool) -> tuple[Integers, Floats]:
+    """By decision and asset, the row and the price of its fill. An asset that trades no more keeps its last close."""
+    decided = np.repeat(rows[:, None], len(panel.names), axis=1)
+    if at_close:
+        return decided, panel.price
+    opens, last = candles["open"].to_numpy(float).reshape(-1, len(panel.names)), len(candles) - 1
+    own_rows = np.where(np.isnan(opens), last, np.arange(len(opens))[:, None])
+    fills = np.minimum.accumulate(own_rows[::-1])[::-1][np.minimum(rows + 1, last)]
+    quotes = np.take_along_axis(opens, fills, axis=0) + panel.shift
+    stays_listed = panel.listed & np.take_along_axis(panel.listed, rows.searchsorted(fills) - 1, axis=0)
+    return fills, np.where(stays_listed & (fills > decided) & ~np.isnan(quotes), quotes, panel.price)
 
 
 def _funding(broker: Broker, feed: Feed, times: pd.DatetimeIndex) -> Floats:
