@@ -21,7 +21,7 @@ SMALL = 20_000  # rows; more than these are always worth compiling for
 
 is_eager = False  # everything compiles at its first call
 failure = ""  # why nothing can be compiled
-_is_loaded = False
+is_loaded = False
 _waiting: list[Callable[[], Any]] = []
 _lock = threading.RLock()
 
@@ -37,7 +37,7 @@ def native(name: str) -> Any:
 
 def on_load(register: F) -> F:
     """Call a function that tells Numba about something, once Numba is needed."""
-    if _is_loaded:
+    if is_loaded:
         register()
     else:
         _waiting.append(register)
@@ -46,8 +46,8 @@ def on_load(register: F) -> F:
 
 def load() -> bool:
     """Make ready to compile, and say whether that is possible."""
-    global _is_loaded
-    if not (_is_loaded or failure):
+    global is_loaded
+    if not (is_loaded or failure):
         with _lock, contextlib.suppress(CompilerFailure), compiling():
             if importlib.import_module("numba").config.DISABLE_JIT:
                 _give_up("NUMBA_DISABLE_JIT is set")
@@ -56,7 +56,7 @@ def load() -> bool:
                 native(name)
             while _waiting:
                 _waiting.pop(0)()
-            _is_loaded = True
+            is_loaded = True
             # glibc hands freed memory back to the system, and taking it again makes a run of a million candles 1.7
             # times as slow. Once it has seen a block this large freed, it keeps twice as much. It is never touched.
             np.empty(31 << 20, np.uint8)

@@ -13,22 +13,30 @@ from tapewalk.jit.functions import compiled_as
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PATIENCE = 0.3  # seconds of a kernel as Python; about what compiling it takes
+_PATIENCE = 0.3  # seconds of repeated calls as Python, over all kernels; about what loading Numba takes
+_OWN_PATIENCE = 0.01  # and then of one kernel; about what loading it from the cache takes
 
 
 class Kernel:
+    _seconds_repeated = 0.0  # a kernel's first call does not count: one small backtest calls dozens, once each
+
     def __init__(self, function: Callable[..., Any], reorder_sums: bool, heavy: bool) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._reorder_sums = function, reorder_sums
-        self._seconds_left = 0.0 if heavy else _PATIENCE
+        self._function, self._reorder_sums, self._is_heavy = function, reorder_sums, heavy
+        self._seconds = 0.0  # as Python
         self.dispatchers: dict[bool, Any] = {}  # Numba's, by whether they reorder sums
         compiled_as(self)(function)
+
+    @property
+    def _is_worth_compiling(self) -> bool:
+        is_numba_due = backend.is_loaded or Kernel._seconds_repeated > _PATIENCE
+        return backend.is_eager or self._is_heavy or (is_numba_due and self._seconds > _OWN_PATIENCE)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         # Small sums keep their order, so that they give the same bits as Python.
         reorders = self._reorder_sums and _is_large(arguments)
         if reorders not in self.dispatchers:
-            if not backend.is_eager and self._seconds_left > 0 and not _is_large(arguments):
+            if not (self._is_worth_compiling or _is_large(arguments)):
                 with contextlib.suppress(ArithmeticError):  # Python's floats raise where compiled ones give infinity
                     return self._interpret(arguments, keywords)
             if backend.load():
@@ -45,7 +53,9 @@ class Kernel:
         began = time.perf_counter()
         with np.errstate(all="ignore"):
             result = self._function(*arguments, **keywords)
-        self._seconds_left -= time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        Kernel._seconds_repeated += seconds if self._seconds else 0.0
+        self._seconds += seconds
         return _as_numba_returns(result)
 
     def __reduce__(self) -> str:
@@ -53,7 +63,10 @@ class Kernel:
 
 
 def _is_large(arguments: tuple[Any, ...]) -> bool:
-    return any(getattr(argument, "size", 0) > backend.SMALL for argument in arguments)
+    for argument in arguments:
+        if _is_large(argument) if isinstance(argument, tuple) else getattr(argument, "size", 0) > backend.SMALL:
+            return True
+    return False
 
 
 def _as_numba_returns(result: Any) -> Any:

@@ -67,6 +67,8 @@ def candle_names(table: RawTable, options: ReadOptions) -> tuple[str, ...]:
     elif any(is_price):
         raise DataError(f"the columns have no names, and five hold prices; {IN_ORDER} (adj_close is a name too)")
     names[first : first + 4 + len(rest)] = *order, *rest
+    if first + count < width and cells[width - 1].isna().all():  # each line ends in a separator
+        names[-1] = ""
     return tuple(names)
 
 
