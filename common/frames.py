@@ -29,3 +29,10 @@ def same_labels(first: pd.Index, second: pd.Index) -> bool:
     if not (isinstance(first, pd.DatetimeIndex) and isinstance(second, pd.DatetimeIndex)):
         return False
     return str(first.tz) == str(second.tz) and len(first) == len(second) and bool((first == second).all())
+
+
+def without_frequency(values: Any) -> Any:
+    """For series that are to be joined. pandas 2 loses rows if their times have a `freq` and are not in nanoseconds."""
+    if isinstance(values, pd.Series) and isinstance(values.index, pd.DatetimeIndex) and values.index.freq:
+        return values.set_axis(pd.DatetimeIndex(values.index, freq=None))  # type: ignore[arg-type]
+    return values

@@ -130,10 +130,10 @@ def aligned(values: Any, rows: Integers, times: pd.DatetimeIndex) -> Any:
     if latest[0] >= 0:
         return spread
     if values.ndim == 1:
-        return spread.fillna(False).astype(bool) if values.dtype == bool else spread
+        return spread.eq(True) if values.dtype == bool else spread
     flags = np.flatnonzero(values.dtypes == np.dtype(bool))
     if len(flags):
-        spread.isetitem(flags, spread.iloc[:, flags].fillna(False).astype(bool))
+        spread.isetitem(flags, spread.iloc[:, flags].eq(True))
     return spread
 
 

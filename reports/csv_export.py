@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from tapewalk.common.frames import without_frequency
 from tapewalk.reports.summary import NamedResult
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -20,7 +21,8 @@ def sheets(runs: list[NamedResult]) -> dict[str, bytes]:
     if not runs:
         return {}
     zone = runs[0].record.times.tz
-    equity = pd.concat([run.record.equity.tz_convert(zone) for run in runs], axis=1, ignore_index=True, sort=True)
+    curves = [without_frequency(run.record.equity.tz_convert(zone)) for run in runs]
+    equity = pd.concat(curves, axis=1, ignore_index=True, sort=True)
     names = ["time (equity)" if run.name == "time" else run.name for run in runs]
     files = {"equity.csv": _csv(equity.reset_index().set_axis(["time", *names], axis=1))}
     for kind in ("fills", "trades"):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
+from tapewalk.common.frames import without_frequency
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import suggest
 from tapewalk.engine.alignment import first_rows, times_of
@@ -79,6 +80,7 @@ def _frame(table: Any) -> pd.DataFrame:
         raise DataError("give a table with a row for each time and a column for each asset")
     if isinstance(table, Mapping):
         are_series = any(isinstance(own, pd.Series) for own in table.values())
+        table = {name: without_frequency(own) for name, own in table.items()}
         table = pd.DataFrame(table) if are_series else pd.Series(table)
     if isinstance(table, pd.Series) and table.index.nlevels == 1:
         is_by_asset = len(table) and times_of(table) is None and table.index.dtype.kind == "O"
