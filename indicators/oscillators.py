@@ -14,6 +14,7 @@ from tapewalk.indicators.internal.steps import (
     ema_decay,
     finite_or_nan,
     is_finite,
+    next_gap,
     smooth,
     typical_price,
     wilder_decay,
@@ -96,7 +97,8 @@ def _rsi(values: Floats, period: int, out: Floats) -> None:
 def _macd(values: Floats, fast: int, slow: int, signal: int, line: Floats, trigger: Floats, histogram: Floats) -> None:
     quick, lagging, smoothed = UNSEEDED, UNSEEDED, UNSEEDED
     fast_decay, slow_decay, signal_decay = ema_decay(fast), ema_decay(slow), ema_decay(signal)
-    for i in range(len(values)):
+    i = 0
+    while i < len(values):
         lagging, slow_average = smooth(lagging, values[i], slow, slow_decay)
         # The fast average starts late, so that both are first ready on the same candle, as in TA-Lib.
         quick, _ = smooth(quick, values[i] if lagging[0] > slow - fast else np.nan, fast, fast_decay)
@@ -104,6 +106,21 @@ def _macd(values: Floats, fast: int, slow: int, signal: int, line: Floats, trigg
         spread = np.nan if math.isnan(slow_average) else quick[2] - lagging[2]
         smoothed, average = smooth(smoothed, spread, signal, signal_decay)
         line[i], trigger[i], histogram[i] = np.nan if math.isnan(average) else spread, average, spread - average
+        i += 1
+        if math.isnan(average):
+            continue
+        # All three have started, so until a value is missing one test a row is enough: twice as fast.
+        last, fast_gap, slow_gap, gap = quick[1], quick[2], lagging[2], smoothed[2]
+        while i < len(values):
+            value = values[at(i)]
+            gaps = next_gap(fast_gap, last, value, fast_decay), next_gap(slow_gap, last, value, slow_decay)
+            if not is_finite(gaps[0] - gaps[1]):
+                break
+            last, (fast_gap, slow_gap) = value, gaps
+            gap, spread = next_gap(gap, spread, fast_gap - slow_gap, signal_decay), fast_gap - slow_gap
+            line[at(i)], trigger[at(i)], histogram[at(i)] = spread, spread + gap, spread - (spread + gap)
+            i += 1
+        quick, lagging, smoothed = (fast, last, fast_gap), (slow, last, slow_gap), (signal, spread, gap)
 
 
 def _stochastic(

@@ -42,13 +42,19 @@ UNSEEDED: Smoothing = (0, 0.0, 0.0)
 
 
 @routine(inline=True)
+def next_gap(gap: float, last: float, value: float, decay: float) -> float:
+    """`smooth`, for an average that has started and a finite value."""
+    return fma(decay, gap, decay * (last - value))
+
+
+@routine(inline=True)
 def smooth(state: Smoothing, value: float, period: int, decay: float) -> tuple[Smoothing, float]:
     """The next state and average. The first average is the mean of `period` values; a NaN starts it again."""
     seen, last, gap = state
     if not is_finite(value):
         return (0, 0.0, 0.0), np.nan
     if seen == period:
-        gap = fma(decay, gap, decay * (last - value))
+        gap = next_gap(gap, last, value, decay)
         return (seen, value, gap), value + gap
     gap += seen * (last - value)
     if seen + 1 < period:
