@@ -65,5 +65,5 @@ def _summary(trained: "Trained") -> str:
     reward = trained.curves["reward"]
     return (
         f"{trained.training['settings']['method']} method, candles from {trained.first:%Y-%m-%d} to "
-        f"{trained.last:%Y-%m-%d}; an episode's mean reward went from {reward.iloc[0]:.4f} to {reward.iloc[-1]:.4f}"
+        f"{trained.last:%Y-%m-%d}; the mean reward went from {reward.iloc[0]:.4f} to {reward.iloc[-1]:.4f}"
     )

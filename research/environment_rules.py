@@ -175,6 +175,9 @@ class PortfolioAgent(PanelTrader):
     allow_training_candles: bool = False
     allow_other_interval: bool = False
 
+    def fit(self, candles: pd.DataFrame) -> None:
+        self._field_read = features.universe_field(self.preprocessing.indicators)
+
     def prepare(self, candles: pd.DataFrame) -> None:
         if sorted(asset_names(candles)) != sorted(self.assets):
             raise PolicyError(

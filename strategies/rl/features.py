@@ -243,6 +243,15 @@ def resolve(wanted: Sequence[str | OwnIndicator], own: Mapping[str, Any]) -> tup
     return tuple(found)
 
 
+def universe_field(indicators: Sequence[Indicator]) -> str:
+    """The name "member", unless a user's function that does not read that field might compare non-members.
+
+    A run shows the history of assets outside the universe only to a strategy that names the field.
+    """
+    codes = [getattr(each.compute, "__code__", None) for each in indicators if each.code is not None]
+    return "member" if all(code and "member" in (*code.co_names, *code.co_consts) for code in codes) else ""
+
+
 def check_columns(indicators: Sequence[Indicator], candles: pd.DataFrame) -> None:
     fields = [str(name) for name in candles.columns.unique(0)]
     for each in indicators:

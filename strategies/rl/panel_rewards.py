@@ -1,6 +1,6 @@
 """What a portfolio's weights earn from one decision to the next, after the engine's costs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.inputs.cash_flows import funding_schedules
 from tapewalk.engine.inputs.trade_costs import trade_costs
+from tapewalk.jit.kernels import kernel
 from tapewalk.strategies.rl.panel import Panel
 from tapewalk.strategies.rl.rewards import RewardCosts, find_holes
 
@@ -72,11 +73,33 @@ def _funding(broker: Broker, feed: Feed, times: pd.DatetimeIndex) -> Floats:
     return np.diff(sums, axis=0)
 
 
-def portfolio_returns(weights: Floats, pay: WeightPayoffs) -> tuple[Floats, Floats]:
-    """The return of each step but the first, and its trades as shares of equity. The last axes are step and asset."""
-    grown = weights * (1 + pay.move)
-    equity = 1 + np.einsum("...a,...a->...", weights, pay.move)[..., None]
-    trades = weights[..., 1:, :] - (grown / np.maximum(equity, 0.1))[..., :-1, :]
-    held, (move, long, short, buy, sell) = weights[..., 1:, :], (table[..., 1:, :] for table in pay)
-    earned = held * (move - np.where(held > 0, long, -short)) - trades * np.where(trades > 0, buy, -sell)
-    return earned.sum(axis=-1), trades
+@kernel(heavy=True)
+def _earn(weights: Floats, pay: Floats, returns: Floats, own: Floats, carried: Floats) -> None:
+    for episode in range(weights.shape[0]):
+        for step in range(1, weights.shape[1]):
+            before, now, last_move = weights[episode, step - 1], weights[episode, step], pay[episode, step - 1, 0]
+            terms, equity, total = pay[episode, step], 1.0, 0.0
+            for asset in range(len(now)):
+                equity += before[asset] * last_move[asset]
+            dilution = 1 / max(equity, 0.1)
+            for asset in range(len(now)):
+                move, long, short = terms[0, asset], terms[1, asset], terms[2, asset]
+                buy, sell = terms[3, asset], terms[4, asset]
+                drift = (1 + last_move[asset]) * dilution
+                trade = now[asset] - before[asset] * drift
+                gain, cost = move - (long if now[asset] > 0 else -short), buy if trade > 0 else -sell
+                total += now[asset] * gain - trade * cost
+                own[episode, step - 1, asset], carried[episode, step - 1, asset] = gain - cost, cost * drift
+            returns[episode, step - 1] = total
+
+
+def portfolio_returns(weights: Any, pay: Any) -> tuple[Any, Any, Any]:
+    """The returns of `weights`, which are by episode, step and asset; an episode's first step has none.
+
+    `pay` is a `WeightPayoffs` stacked along its last axis but one. After the returns come their slopes in their own
+    step's weights, and in those of the step before; leaving out the effect through equity, which is of second order.
+    """
+    own, carried = np.empty((2, *weights[:, 1:].shape), weights.dtype)
+    returns = np.empty(own.shape[:2], weights.dtype)
+    _earn(weights, pay, returns, own, carried)
+    return returns, own, carried

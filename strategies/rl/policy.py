@@ -81,6 +81,7 @@ class Policy(LadderTrader, PanelTrader):
             storage.check_replaceable(Path(self.save).expanduser())
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
         self.curves = self.trained.curves
+        self._field_read = features.universe_field(self._indicators)
         self.keep()
 
     def keep(self) -> None:
@@ -89,7 +90,6 @@ class Policy(LadderTrader, PanelTrader):
             storage.save(Path(self.save).expanduser(), self.trained)
 
     def prepare(self, candles: pd.DataFrame) -> None:
-        """An asset that is no `member` of the universe has no part in the weights, ranks and means."""
         trained, holdings, network = self.trained, self.trained.holdings, self.trained.network
         preprocessing = Preprocessing(self._indicators, trained.scales, trained.interval, trained.last)
         self._holds_units = isinstance(holdings, Ladder)

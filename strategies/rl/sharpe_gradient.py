@@ -78,27 +78,25 @@ def signals(network: Network, inputs: Singles) -> Floats:
 
 
 def score_and_gradient(
-    hidden: Any, output: Any, inputs: Any, sizes: Any, lowest: Any, pay: WeightPayoffs
-) -> tuple[float, float, Any, Any]:
-    """One member's Sharpe ratio a step, less the penalty on faint signals; its mean return; and the first's slopes.
+    hidden: Any, output: Any, inputs: Any, sizes: Any, lowest: Any, pay: Any
+) -> tuple[float, Any, Any]:
+    """One member's Sharpe ratio a step, less the penalty on faint signals; and the slopes of that.
 
-    The tables are by episode, step and asset, and `inputs` has one such for each indicator.
+    The tables are by episode, step and asset, and `inputs` has one such for each indicator. `pay` is stacked.
     """
     columns = inputs.reshape(len(inputs), -1)
     active, raw = _activate(hidden, output, columns)
     raw = raw.reshape(sizes.shape)
     signal = np.minimum(np.maximum(raw, lowest), 1)
-    weights = signal * sizes
-    returns, trades = portfolio_returns(weights, pay)
+    returns, own, carried = portfolio_returns(signal * sizes, pay)
     mean, deviation = float(returns.mean()), float(returns.std())
     if deviation < 1e-12:
-        return 0.0, mean, np.zeros_like(hidden), np.zeros_like(output)
+        return 0.0, np.zeros_like(hidden), np.zeros_like(output)
 
     by_return = ((1 - mean * (returns - mean) / deviation**2) / (deviation * returns.size))[..., None]
-    by_trade = by_return * np.where(trades > 0, -pay.buy[:, 1:], pay.sell[:, 1:])
-    slope = np.zeros_like(weights)
-    slope[:, 1:] = by_trade + by_return * (pay.move - np.where(weights > 0, pay.long, -pay.short))[:, 1:]
-    slope[:, :-1] -= by_trade * (1 + pay.move[:, :-1])  # leaving out the change in equity, which is of second order
+    slope = np.zeros_like(signal)
+    slope[:, 1:] = by_return * own
+    slope[:, :-1] += by_return * carried
     slope *= sizes
 
     held = signal * (sizes > 0)
@@ -109,7 +107,7 @@ def score_and_gradient(
     by_raw = (slope * (raw == signal)).reshape(1, -1)
     by_hidden = output[0, : len(hidden), None] * _weight_slopes((active > 0) * by_raw, columns)
     by_output = np.hstack([_weight_slopes(by_raw, active)[:, :-1], _weight_slopes(by_raw, columns)])
-    return mean / deviation - shortfall**2 / 2, mean, by_hidden, by_output
+    return mean / deviation - shortfall**2 / 2, by_hidden, by_output
 
 
 class SharpeTrainer(Learner):
@@ -124,7 +122,7 @@ class SharpeTrainer(Learner):
         # The part of each asset's mean return that may not be counted on is charged like funding.
         drift = (1 - settings.drift) * (sizes * pay.move).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1e-30)
         pay = pay._replace(long=pay.long + drift, short=pay.short - drift)
-        self.pay = WeightPayoffs(*(table.astype(np.float32) for table in pay))
+        self.pay = np.stack(pay, axis=1).astype(np.float32)
 
         rule = settings.prior * np.array(trend) / max(sum(trend), 1)
         bias = 0.0 if rule.any() or lowest.any() else 0.5  # or a policy that cannot go short might never trade
@@ -145,14 +143,15 @@ class SharpeTrainer(Learner):
         for turn in range(len(log)):
             # Episodes run on from the last step to the first, so that the latest steps count as much as any.
             rows = (random.integers(steps, size=(settings.batch, 1)) + np.arange(settings.episode_length + 1)) % steps
-            pay = WeightPayoffs(*(own[rows] for own in self.pay))
-            batch = self.inputs.take(rows, axis=1), self.sizes[rows], self.lowest, pay
+            batch = self.inputs.take(rows, axis=1), self.sizes[rows], self.lowest, self.pay[rows]
             for member in range(settings.members):
                 layers = hidden[:, member], output[:, member]
-                score, mean, *slopes = score_and_gradient(layers[0][0], layers[1][0], *batch)
-                log[turn] += np.array([-score, mean * settings.episode_length]) / settings.members
-                for layer, slope, prior in zip(layers, slopes, (0, self.prior), strict=True):
-                    self._ascend(layer, slope - pull * (layer[0] - prior), done + turn + 1)
+                score, *slopes = score_and_gradient(layers[0][0], layers[1][0], *batch)
+                distances = layers[0][0], layers[1][0] - self.prior
+                penalty = pull / 2 * sum(np.square(distance).sum() for distance in distances)
+                log[turn] += np.array([penalty - score, score]) / settings.members
+                for layer, slope, distance in zip(layers, slopes, distances, strict=True):
+                    self._ascend(layer, slope - pull * distance, done + turn + 1)
         self.check_sound(hidden[0], output[0], log, done + len(log))
         return Checkpoint(hidden, output, np.concatenate([reached.log, log]), hidden[0], output[0], reached.scores)
 

@@ -98,7 +98,7 @@ def test_an_own_indicator_that_looks_ahead_is_caught_even_if_it_gets_no_weight()
 
 @pytest.mark.filterwarnings("error")
 def test_an_asset_outside_the_universe_changes_nothing():
-    spells = dict.fromkeys("ABC", ("2019-01-01", None)) | {"D": ("2030-01-01", None)}
+    spells = dict.fromkeys("ABC", ("2019-01-01", None)) | {"D": ("2030-01-01", None), "C": ("2020-09-01", None)}
     other = SMALL | {"D": portfolio_of(noise(400, 1, seed=5))["A"]}
     first, second = (backtest(learner(), own, start=200, universe=spells) for own in (SMALL, other))
     assert first.equity.equals(second.equity)

@@ -10,7 +10,7 @@ from tapewalk.engine.feed import Feed
 from tapewalk.engine.inputs.trade_costs import trade_costs
 from tapewalk.strategies import Trend
 from tapewalk.strategies.rl.panel import Panel, step_candles
-from tapewalk.strategies.rl.panel_rewards import WeightPayoffs, portfolio_returns, weight_payoffs
+from tapewalk.strategies.rl.panel_rewards import portfolio_returns, weight_payoffs
 from tapewalk.strategies.rl.rewards import RewardCosts
 from tapewalk.strategies.rl.sharpe_gradient import score_and_gradient
 from tapewalk.strategies.rl.sizing import Sizing
@@ -45,7 +45,7 @@ def test_the_rewards_of_weights_add_up_to_the_engines_result(fill, costs):
     rule = Trend(periods=(2, 5), short=True)
     rows, pay = payoffs_of(assets, fill=fill, **costs)
     weights = backtest(rule, assets, fill="close").weights.fillna(0).to_numpy()[rows[:-1]]
-    ours = np.log1p(portfolio_returns(weights, pay)[0]).sum()
+    ours = np.log1p(portfolio_returns(weights[None], np.stack(pay, axis=1)[None])[0]).sum()
     # The rewards end at the last close, before the costs of a fill there.
     charged, free = (backtest(rule, assets, fill=fill, **own) for own in (costs, {}))
     last = charged.fills[charged.fills.time == charged.times[-1]]
@@ -86,10 +86,10 @@ def test_a_trial_order_costs_what_the_engine_charges_spread_included(costs):
 def test_the_gradient_is_that_of_finite_differences(size):
     random, shape = np.random.default_rng(0), (3, 20, 4)
     layers = [random.normal(0, 0.5, (2, 4)), random.normal(0, size, (1, 6))]
-    pay = WeightPayoffs(random.normal(0, 0.01, shape), *random.uniform(0, 0.002, (4, *shape)))
+    pay = np.stack([random.normal(0, 0.01, shape), *random.uniform(0, 0.002, (4, *shape))], axis=2)
     sizes = random.uniform(0, 0.01, shape) * (random.random(shape) < 0.9)
     rest = random.normal(size=(3, *shape)), sizes, np.array([0, 0, -1, -1.0]), pay
-    for layer, slope in zip(layers, score_and_gradient(*layers, *rest)[2:], strict=True):
+    for layer, slope in zip(layers, score_and_gradient(*layers, *rest)[1:], strict=True):
         for place in np.ndindex(layer.shape):
             scores = []
             for nudge in (1e-7, -2e-7, 1e-7):
