@@ -26,10 +26,18 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     assert len(namespace) > 2
 
 
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_and_whole_specs_of_a_page_hold(page, tmp_path):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+    sections = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in sections if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
     for block in blocks(page, "yaml"):
         if block.startswith("version:") and "strategies:" in block and ".py:" not in block:
             (tmp_path / "spec.yaml").write_text(block, encoding="utf-8")
