@@ -15,6 +15,12 @@ from tapewalk.data import as_candles, as_panel, read_candles, resample, slower, 
 
 RULES = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
 TRADES = 50_000_000
+# The interval, the separator, the decimal mark, and how times are written.
+LAYOUTS = {
+    "dates": ("1d", ",", ".", "%Y-%m-%d"),
+    "day first with times": ("1h", ",", ".", "%d.%m.%Y %H:%M:%S"),
+    "day first, decimal commas": ("1d", ";", ",", "%d.%m.%Y"),
+}
 
 # Each runs in its own process, whose peak memory counts the libraries and Arrow's buffers too.
 OURS = "import sys; from tapewalk import read_candles; read_candles(sys.argv[1], interval='15m')"
@@ -34,6 +40,11 @@ def write_candles(path: Path, count: int) -> None:
     csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
 
 
+def write_as(path: Path, interval: str, separator: str, decimal: str, date_format: str) -> None:
+    candles = synthetic_candles(10_000, interval=interval).round(2)
+    candles.to_csv(path, sep=separator, decimal=decimal, date_format=date_format)
+
+
 def write_trades(path: Path) -> None:
     rng, part = np.random.default_rng(0), 1_000_000
     with path.open("wb") as file:
@@ -45,9 +56,11 @@ def write_trades(path: Path) -> None:
             csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
-def reading(work: str, size: str, path: Path, target: float | None) -> Row:
-    peers = {"pandas.read_csv": lambda: pd.read_csv(path)}
-    row = compare(work, size, lambda: read_candles(path), peers, target, ON_ALL_CORES if target else 0.5)
+def reading(
+    work: str, size: str, path: Path, target: float | None = None, budget: float = 2, separator: str = ","
+) -> Row:
+    peers = {"pandas.read_csv": lambda: pd.read_csv(path, sep=separator)}
+    row = compare(work, size, lambda: read_candles(path), peers, target, budget)
     return replace(row, peak_mb=None)  # Arrow's buffers are not traced
 
 
@@ -76,11 +89,16 @@ def frames(size: str, candles: pd.DataFrame) -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
-        for size, count, target in (("10k", 10_000, None), ("1M", 1_000_000, 1 / 1.5), ("10M", 10_000_000, 1 / 1.5)):
+        write_candles(path, 10_000)
+        yield reading("Read a CSV", "10k", path, 0.5, 5)
+        for vendor, terms in LAYOUTS.items():
+            write_as(path, *terms)
+            yield reading(f"Read a CSV, {vendor}", "10k", path, budget=0.5, separator=terms[1])
+        for size, count in (("1M", 1_000_000), ("10M", 10_000_000)):
             write_candles(path, count)
-            yield reading("Read a CSV", size, path, target)
+            yield reading("Read a CSV", size, path, 1 / 1.5, ON_ALL_CORES)
         if BITFINEX.exists():
-            yield reading("Read Bitfinex candles, gzipped", "76k", BITFINEX, None)
+            yield reading("Read Bitfinex candles, gzipped", "76k", BITFINEX)
         write_trades(path)
         yield trades(path)
     yield from frames("10k", synthetic_candles(10_000))
