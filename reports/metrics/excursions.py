@@ -28,8 +28,9 @@ def trade_excursions(record: "Record") -> pd.DataFrame:
     by_asset, done = np.empty((len(trades), 2)), 0
     for asset, fills in fills_by_asset(record):
         done += _walk(record, asset, fills, by_asset[done:])[0]
-    moves = np.empty_like(by_asset)
-    moves[np.argsort(pd.Index(record.assets).get_indexer(pd.Index(trades["asset"])), kind="stable")] = by_asset
+    moves = by_asset.copy()
+    if record.is_portfolio:
+        moves[np.argsort(pd.Index(record.assets).get_indexer(pd.Index(trades["asset"])), kind="stable")] = by_asset
     return pd.DataFrame(moves, trades.index, ["worst", "best"])
 
 

@@ -15,7 +15,8 @@ from tapewalk.reports.metrics.numeric import NEGLIGIBLE
 from tapewalk.reports.metrics.significance import probabilistic_sharpe
 
 TAIL = 0.05
-_FEW = 100_000  # returns, which are ranked all at once
+_GOLDEN = (1 + math.sqrt(5)) / 2
+_FEW = 40_000  # returns, which are ranked all at once
 SHAPE_FIGURES = ("skew", "kurtosis", "probabilistic_sharpe")
 TAIL_FIGURES = ("value_at_risk", "conditional_value_at_risk")
 DRAWDOWN_FIGURES = ("longest_drawdown_days",)
@@ -52,13 +53,14 @@ def _lowest(returns: Pieces, count: int) -> tuple[float, float, float]:
 def _lowest_of_many(returns: Pieces, count: int) -> tuple[float, float, float] | None:
     """A sample tells two bounds, and only the few returns between them are kept. None if the sample misled."""
     size = round(returns.size ** (2 / 3))
-    shifts = np.random.default_rng(0).integers(returns.size // size, size=size)  # returns may follow the clock
-    sample = np.sort(returns.at(np.arange(size) * returns.size // size + shifts))
+    steps = np.arange(size)
+    places = steps + np.modf(steps * _GOLDEN)[0]  # uneven, as returns may follow the clock
+    sample = np.sort(returns.at((places * ((returns.size - 1) / size)).astype(np.int64)))
     low, high = (float(sample[round(size * TAIL + side * math.sqrt(size))]) for side in (-1, 1))
     sums, parts = np.zeros(4), []
     for piece in returns:
         sums += _sums_up_to(piece, low, high)
-        parts.append(piece[(piece > low) & (piece < high)])
+        parts.append(piece.compress((piece > low) & (piece < high)))
     total, under, up_to_low, up_to_high = sums[0], *map(int, sums[1:])
     if not under < count < up_to_high:
         return None
