@@ -67,7 +67,8 @@ def as_panel(candles: Candles, *, adjust: bool = True, signed: bool = False) -> 
     }
     fields = list(dict.fromkeys(field for names in own_fields for field in names if field not in texts))
     shape = (len(fields), len(frames), len(times))
-    is_full = all(isinstance(own, slice) for own in rows) and all(set(names) >= set(fields) for names in own_fields)
+    has_all_times = all(len(frame) == len(times) for frame in frames.values())
+    is_full = has_all_times and all(set(names) >= set(fields) for names in own_fields)
     values = np.empty(shape) if is_full else np.full(shape, np.nan)
     for asset, (frame, names) in enumerate(zip(frames.values(), own_fields, strict=True)):
         for position, field in enumerate(names):
@@ -182,7 +183,8 @@ def _hours(index: pd.DatetimeIndex) -> dict[str, Floats]:
 def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[slice | Integers], bool]:
     """The union of the assets' times, each asset's rows in it, and whether daily candles met by their dates."""
     first = next(iter(indexes.values()))
-    if all(index.dtype == first.dtype and np.array_equal(ticks(index), ticks(first)) for index in indexes.values()):
+    kind, stamps = first.dtype, ticks(first).tobytes()
+    if all(ticks(index).tobytes() == stamps and index.dtype == kind for index in indexes.values()):
         return first.rename("time"), [slice(None)] * len(indexes), False
     unit: Any = max((index.unit for index in indexes.values()), key=_UNITS.index)
     zone = first.tz if len({str(index.tz) for index in indexes.values()}) == 1 else "UTC"
@@ -190,7 +192,7 @@ def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[sl
     own = [ticks(index) for index in indexes.values()]
     union = functools.reduce(_unite, sorted(own, key=len, reverse=True))
     day, are_dated = per_day(next(iter(indexes.values()))), False
-    is_uneven = _are_daily(own, day) and bool((np.diff(union) < _SHORTEST_DAY * day).any())
+    is_uneven = bool((np.diff(union) < _SHORTEST_DAY * day).any()) and _are_daily(own, day)
     if is_uneven:
         # By the instant, London's close of a date would come before New York's open of that date.
         local = [index.tz_localize(None) for index in indexes.values()]
@@ -206,7 +208,7 @@ def _common_times(indexes: Mapping[str, Any]) -> tuple[pd.DatetimeIndex, list[sl
     rows = [_rows_in(union, asset_times) for asset_times in own]
     for name, asset_rows in zip(indexes, rows, strict=True):
         _refuse_overlap(name, times, asset_rows, 3 if is_uneven else _ENOUGH_TO_TELL)
-    return times, list(rows), are_dated
+    return times, [slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own for own in rows], are_dated
 
 
 def _close_before_the_next_date(indexes: list[pd.DatetimeIndex], dates: list[pd.DatetimeIndex]) -> bool:

@@ -160,7 +160,8 @@ def _combine(values: Floats, bounds: Integers, rule: int, out: Floats) -> None:
     """Combine the values between each two bounds, leaving out NaN."""
     for period in range(len(out)):
         result = np.nan
-        for value in values[bounds[period] : bounds[period + 1]]:
+        for row in range(np.uint64(bounds[period]), np.uint64(bounds[period + 1])):  # a slice would cost more
+            value = values[row]
             if np.isnan(value):
                 continue
             if np.isnan(result) or rule == _LAST:
@@ -179,7 +180,9 @@ def _combine(values: Floats, bounds: Integers, rule: int, out: Floats) -> None:
 def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Integers, length: pd.Timedelta) -> Any:
     """Whether each candle lasts to the end of its period. It is taken to last the shortest step up to it."""
     instants, wall, day = ticks(times), wall_ticks(times), per_day(times)
-    steps = np.maximum(np.diff(instants), np.diff(wall))  # a day that daylight saving shortens is still a day
+    steps = np.diff(instants)
+    if str(times.tz) != "UTC":  # a day that daylight saving shortens is still a day
+        steps = np.maximum(steps, np.diff(wall))
     shortest = np.minimum.accumulate(steps)
     if length >= DAY:
         remaining = wall_ticks(periods.ends)[period[1:]] - wall[1:]
@@ -188,8 +191,9 @@ def _ends_period(times: pd.DatetimeIndex, periods: Periods, period: Integers, le
     # A step seen only once may be a night or a hole, unless it ends the period exactly.
     repeats = np.append(False, steps[1:] == shortest[:-1])[: len(steps)]
     is_confirmed = np.maximum.accumulate(np.where(repeats, -shortest, np.iinfo(np.int64).min)) == -shortest
-    is_monthly = (shortest >= 28 * day) & (shortest <= 31 * day) & (remaining <= 31 * day)
-    ends = (remaining == shortest) | (is_confirmed & (remaining < shortest)) | is_monthly
+    ends = (remaining == shortest) | (is_confirmed & (remaining < shortest))
+    if shortest.size and shortest[0] >= 28 * day:  # months differ in length
+        ends |= (shortest >= 28 * day) & (shortest <= 31 * day) & (remaining <= 31 * day)
     if length > DAY and shortest.size and shortest[-1] == day:
         days = wall // day
         weeks, weekdays = np.divmod(days + 3, 7)  # day 0 is a Thursday
