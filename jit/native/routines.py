@@ -54,11 +54,11 @@ class LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Outlined(LinkedLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        super()._optimize_functions(module)
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if not function.is_declaration:
-                function.add_function_attribute("noinline")
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 class WholeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
