@@ -22,6 +22,11 @@ def lazy_copy(table: T) -> T:
     return table.copy(deep=not copies_on_write())  # type: ignore[return-value]
 
 
+def head_of(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """A `lazy_copy` of the first rows."""
+    return frame.iloc[:count] if copies_on_write() else frame.iloc[:count].copy()
+
+
 def same_labels(first: pd.Index, second: pd.Index) -> bool:
     """`equals`, to which in pandas 2 the same times differ if their units do, or the libraries of their zones."""
     if first.equals(second):

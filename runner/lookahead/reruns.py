@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tapewalk.common.frames import lazy_copy
+from tapewalk.common.frames import head_of, lazy_copy
 from tapewalk.engine.attributes import MISSING, Path, is_plain, leaves, put
 from tapewalk.engine.copying import copy_for, is_model, may_change
 from tapewalk.engine.strategy import Strategy
@@ -80,7 +80,7 @@ class Reruns:
 
     def run(self, length: int, probe: Probe | None = None) -> Rerun | None:
         """`prepare` on the first candles, of which those after a probe's cut are replaced. None if it fails."""
-        candles = lazy_copy(self.frame.iloc[:length])
+        candles = head_of(self.frame, length)
         if probe is not None and probe.future is not None:
             candles = other_future(candles, probe.cut, probe.future)
         twin = copy_for(self.given.strategy, ("prepare",))

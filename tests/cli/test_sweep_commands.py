@@ -52,7 +52,7 @@ def test_sweep_as_json(run, candles):
 def test_the_saved_spec_repeats_the_sweep(run, tmp_path):
     first = run("sweep", "spec.yaml", "--out", "out").stdout
     assert "Deflated Sharpe ratio" in first
-    assert "How far to trust the winner" in (tmp_path / "out/report.html").read_text()
+    assert "How far to trust the winner" in (tmp_path / "out/report.html").read_text("utf-8")
     trials = csv.DictReader((tmp_path / "out/trials.csv").read_text().splitlines())
     assert [row["period"] for row in trials] == ["10", "20", "30"]
     assert run("sweep", "out/spec.yaml").stdout == first

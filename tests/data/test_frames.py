@@ -36,8 +36,9 @@ def test_importing_stays_light():
 def test_clean_candles_pass_without_a_copy(candles):
     assert as_candles(candles) is candles
     assert len(as_candles(candles[:1])) == 1
-    close = column(as_candles(candles.rename(columns=str.title).tz_localize(None)), "close")
-    assert np.shares_memory(close, candles["close"].to_numpy())
+    titled = candles.rename(columns=str.title).tz_localize(None)
+    close = column(as_candles(titled), "close")
+    assert np.shares_memory(close, titled["Close"].to_numpy())
     assert close.flags.c_contiguous and not close.flags.writeable
 
 

@@ -11,7 +11,7 @@ from tapewalk.data import FIELDS, as_panel, data_notice, find_gaps, find_suspect
 from support import BITFINEX, ROOT, shared
 
 MANIFEST = ROOT.parent / "shared/formats/manifest.tsv"
-ENTRIES = list(csv.DictReader(MANIFEST.read_text().splitlines(), delimiter="\t")) if MANIFEST.exists() else []
+ENTRIES = list(csv.DictReader(MANIFEST.read_text("utf-8").splitlines(), delimiter="\t")) if MANIFEST.exists() else []
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["file"])

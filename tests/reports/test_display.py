@@ -80,4 +80,4 @@ def test_a_run_s_notes_are_wherever_it_is_shown(follow, tmp_path):
     assert f"b: {start}" in words(as_text({"a": clean, "b": broken}))
     assert start in as_html({"b": broken})
     for results in ({"b": broken}, {"a": clean, "b": broken}):
-        assert write_report(tmp_path / "page.html", results).read_text().count(start) == 1
+        assert write_report(tmp_path / "page.html", results).read_text("utf-8").count(start) == 1

@@ -192,7 +192,7 @@ def test_cuts_delistings_and_suspect_data_show_in_every_view(prices, tmp_path):
     }
     for name, each in shown.items():
         each.report(tmp_path / "page.html")
-        for text in (repr(each), each._repr_html_(), (tmp_path / "page.html").read_text()):
+        for text in (repr(each), each._repr_html_(), (tmp_path / "page.html").read_text("utf-8")):
             assert "delisted" in text and "suspect price" in " ".join(text.split()), name
     facts = as_json({"run": result})["assumptions"]["run"]
     assert (facts["notes"], facts["cut_weights"]) == (result.notes, len(result.cuts))

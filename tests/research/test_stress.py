@@ -56,7 +56,7 @@ def test_a_true_edge_survives_everything(trending, tmp_path):
     assert found.table["survives"][TESTS].all()
     assert (found.p_value, found.probable_lookahead) == (0.01, False)
     assert found.verdict.startswith("Unlikely to be luck.") and found.verdict.endswith("It survives every test.")
-    assert "What it survives" in found.report(tmp_path / "page.html").read_text()
+    assert "What it survives" in found.report(tmp_path / "page.html").read_text("utf-8")
 
 
 def test_rows_equal_the_backtests_that_they_stand_for(trending):
@@ -209,5 +209,5 @@ def test_the_command(trending, tmp_path):
     assert (found["p_value"], found["probable_lookahead"], list(found["best"])) == (0.05, False, ["period"])
     printed = call(stress_command, spec, "--shuffles", 19, "--out", tmp_path / "out").stdout
     assert "It survives every test." in " ".join(printed.split())
-    assert "What it survives: trend" in (tmp_path / "out/report.html").read_text()
+    assert "What it survives: trend" in (tmp_path / "out/report.html").read_text("utf-8")
     assert pd.read_csv(tmp_path / "out/stress.csv").query("strategy == 'trend'")["test"].tolist()[1:] == TESTS

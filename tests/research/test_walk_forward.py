@@ -197,6 +197,6 @@ def test_it_shows_like_any_result(cross, candles, tmp_path):
     assert "3 folds" in repr(result)
     assert "test_sharpe" in result._repr_html_()
     result.report(tmp_path / "walk.html")
-    page = (tmp_path / "walk.html").read_text()
+    page = (tmp_path / "walk.html").read_text("utf-8")
     assert all(part in page for part in ("Folds", "In sample against out of sample", '"type":"heatmap"'))
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result.folds)), result.folds)
