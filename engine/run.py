@@ -1,8 +1,6 @@
 """One pass of the loop over some candles, driven from Python."""
 
 import math
-import threading
-import time
 from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
@@ -19,10 +17,6 @@ from tapewalk.engine.feed import Feed
 from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.market import Fill, Market, last_reported_fill, market_of
 from tapewalk.jit.structs import address_of, allocate, entry_point, point
-
-# Compiled hooks run in chunks, between which Python sees Ctrl-C. Chunks grow while they take less than the time given.
-_FIRST_CHUNK, _LARGEST_CHUNK, _CHUNK_SECONDS = 64, 32_768, 0.01
-_THREAD_CHUNK = 1 << 20  # only the main thread gets Ctrl-C, and the others do well to stay away from the GIL
 
 
 class _Buffers:
@@ -118,14 +112,10 @@ class Run:
             elif on_fill:
                 on_fill(market, last_reported_fill(self.state))
 
-    def play_compiled(self, strategy: int, on_candle: int, on_fill: int, warmup: int, until: int) -> None:
-        """Run compiled hooks, given as addresses, up to the row `until`."""
+    def set_compiled_hooks(self, strategy: int, on_candle: int, on_fill: int, warmup: int) -> None:
+        """Given as addresses. `advance` then calls them."""
         self._set_hooks(on_candle, on_fill, on_fill != 0, warmup)
-        state, is_main = self.state, threading.current_thread() is threading.main_thread()
-        state.hooks.strategy = strategy
-        chunk, largest = (_FIRST_CHUNK, _LARGEST_CHUNK) if is_main else (_THREAD_CHUNK, _THREAD_CHUNK)
-        while state.now < until:
-            began = time.perf_counter()
-            self._advance(self._address, min(state.now + chunk, until))
-            quick = time.perf_counter() - began < _CHUNK_SECONDS
-            chunk = min(chunk * 8, largest) if quick or not is_main else max(chunk // 2, 1)
+        self.state.hooks.strategy = strategy
+
+    def advance(self, until: int) -> None:
+        self._advance(self._address, until)

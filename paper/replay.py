@@ -13,6 +13,7 @@ from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.tables.logs import log_of
 from tapewalk.engine.tables.orders import TERMS, order_rows
+from tapewalk.engine.turns import finish
 from tapewalk.errors import StrategyError
 from tapewalk.jit import backend
 from tapewalk.paper.decisions import Rows
@@ -71,7 +72,7 @@ class Replayer:
         segment, output = Segment(self.fitted, until), io.StringIO()
         try:
             with contextlib.redirect_stdout(output):
-                run, last = play([segment], feed, tester.broker, tester.first, compiled, check)
+                run, last = finish(play([segment], feed, tester.broker, tester.first, compiled, check))
         except StrategyError:
             if check or not tester.check:
                 raise

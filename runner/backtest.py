@@ -13,6 +13,7 @@ from tapewalk.engine.inputs.cash_flows import check_schedules
 from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.results import Basis
 from tapewalk.engine.strategy import Strategy, working_copy
+from tapewalk.engine.turns import Task, finish
 from tapewalk.errors import SettingError, warn
 from tapewalk.reports import statistics
 from tapewalk.reports.metrics.benchmark import check_asset
@@ -116,8 +117,12 @@ class Backtester:
 
     def run_segments(self, segments: Sequence[Segment], check: Check | None = None) -> Result:
         """Trade segments one after another on one account, from `first`. The last must end with the candles."""
+        return finish(self.task(segments, check))
+
+    def task(self, segments: Sequence[Segment], check: Check | None = None) -> Task[Result]:
+        """`run_segments`, for playing together with other runs."""
         check = self.check if check is None else check
-        run, last = play(segments, self.feed, self.broker, self.first, self.compiled, check)
+        run, last = yield from play(segments, self.feed, self.broker, self.first, self.compiled, check)
         fallback_reason = next((segment.fallback_reason for segment in segments if segment.fallback_reason), "")
         series = last.series if len(segments) == 1 else {}
         result = Result(run, last.strategy, self.basis, all(segment.is_compiled for segment in segments), series)

@@ -14,6 +14,7 @@ from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.engine.tracebacks import blame
+from tapewalk.engine.turns import Task
 from tapewalk.errors import CompileError
 from tapewalk.jit import backend
 from tapewalk.runner.compare import alike
@@ -60,7 +61,7 @@ def _should_compile(segments: Sequence[Segment], feed: Feed, compiled: bool | No
 
 def play(
     segments: Sequence[Segment], feed: Feed, broker: Broker, first: int, compiled: bool | None, check: Check
-) -> tuple[Run, Prepared]:
+) -> Task[tuple[Run, Prepared]]:
     """The finished run, and its last segment's strategy."""
     compiles = _should_compile(segments, feed, compiled)
     while True:
@@ -69,7 +70,7 @@ def play(
             for segment in segments:
                 prepared = prepare(segment.fitted, feed, check)
                 fresh = None if segment is segments[-1] else copy.copy(prepared.strategy)
-                _play_segment(run, segment, prepared, compiles, insists=bool(compiled))
+                yield from _play_segment(run, segment, prepared, compiles, insists=bool(compiled))
                 if fresh is not None:
                     _hand_over(run, segment, prepared, fresh)
             return run, prepared
@@ -91,13 +92,13 @@ def _hand_over(run: Run, segment: Segment, prepared: Prepared, fresh: Strategy) 
     run.cancel_resting_orders()
 
 
-def _play_segment(run: Run, segment: Segment, prepared: Prepared, compiles: bool, insists: bool) -> None:
+def _play_segment(run: Run, segment: Segment, prepared: Prepared, compiles: bool, insists: bool) -> Task[None]:
     for path in segment.state:
         del prepared.series[path]
     name = type(prepared.strategy).__name__
     with viewing(prepared.strategy, prepared.series, run.state) as views:
         play_plain = partial(_play_plain, run, segment, prepared, views)
-        segment.is_compiled = compiles and _play_compiled(run, segment, prepared, play_plain)
+        segment.is_compiled = compiles and (yield from _play_compiled(run, segment, prepared, play_plain))
         # Python's own error is the one to raise, if compiled hooks stopped at what may be one.
         if not segment.is_compiled:
             play_plain(segment.until)
@@ -123,7 +124,7 @@ def _play_plain(run: Run, segment: Segment, prepared: Prepared, views: dict[Path
     segment.printed_until = until
 
 
-def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: Callable[[int], None]) -> bool:
+def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: Callable[[int], None]) -> Task[bool]:
     """Play as far as compiled hooks can. Says whether that was to the end."""
     with backend.compiling():
         from tapewalk.engine.compiler import rehearsal
@@ -150,7 +151,7 @@ def _play_compiled(run: Run, segment: Segment, prepared: Prepared, play_plain: C
         return False
     segment.undo.append(hooks.roll_back)
     try:
-        hooks.play(prepared.warmup, until)
+        yield from hooks.play(prepared.warmup, until)
     except Stopped as stopped:
         # A hook has stopped halfway. The next time, Python takes over just before that candle.
         segment.compiled_until = 0 if segment.fallback_reason else run.state.now

@@ -25,6 +25,7 @@ from tapewalk.engine.compiler.hooks import Stopped, hooks_for
 from tapewalk.engine.compiler.inference import Inference
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.run import Run
+from tapewalk.engine.turns import finish
 from tapewalk.testing import candle_table
 
 
@@ -149,7 +150,7 @@ def compare(source, *choices, names=None):
                 expected = error
             tally["python"] += not isinstance(expected, Exception)
             try:
-                hooks_for(probe, Run(_FEED, _BROKER)).play(0, 1)
+                finish(hooks_for(probe, Run(_FEED, _BROKER)).play(0, 1))
             except Stopped as stopped:
                 assert "bug" not in str(stopped), (source, stopped)
                 assert exactly(probe.given) == exactly(tuple(map(_fresh, given))), (source, given)

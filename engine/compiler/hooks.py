@@ -20,6 +20,7 @@ from tapewalk.engine.compiler.memory import Full, Memory, Misfit
 from tapewalk.engine.compiler.program import Program
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
+from tapewalk.engine.turns import Task
 from tapewalk.jit.backend import CompilerFailure
 from tapewalk.jit.native.cache import without_garbage_collection
 
@@ -79,17 +80,17 @@ class CompiledHooks:
             arrays = [each for each in self._memory.outside if isinstance(each, np.ndarray) and each.flags.writeable]
             self._undo += [partial(np.copyto, array, array.copy()) for array in arrays]
 
-    def play(self, warmup: int, until: int) -> None:
+    def play(self, warmup: int, until: int) -> Task[None]:
         """After any exception, the strategy is as it was."""
         program, header = self.program, self._header
         self.save()
         self._run.use_calendar(program.translator.market_names)
         callback = self._answer
         header[CALLBACK], header[EXIT] = id(callback), -1
+        addresses = program.addresses
+        self._run.set_compiled_hooks(ctypes.addressof(header), addresses["on_candle"], addresses["on_fill"], warmup)
         try:
-            self._run.play_compiled(
-                ctypes.addressof(header), program.addresses["on_candle"], program.addresses["on_fill"], warmup, until
-            )
+            yield self._run, until
             self._store()
         except BaseException as error:
             self.roll_back()

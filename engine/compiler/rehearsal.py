@@ -12,6 +12,7 @@ from tapewalk.engine.compiler.kinds import IMMUTABLE, RECORDS, Instance, key_of
 from tapewalk.engine.compiler.program import OUR_BUG
 from tapewalk.engine.market import Market
 from tapewalk.engine.run import Run
+from tapewalk.engine.turns import finish
 from tapewalk.jit.structs import as_records
 
 _DECISIONS, _FEWEST_ROWS = 20_000, 100  # a portfolio's candle is a decision for each asset
@@ -28,7 +29,7 @@ def check(hooks: CompiledHooks, run: Run, warmup: int, until: int, play_plain: C
     """Play up to a row compiled, on the side, and then for real as Python. Raises Stopped if they differ."""
     rehearsal = Run(run.feed, run.broker, run.first)
     trial = CompiledHooks(hooks.program, hooks.values[0], rehearsal, run.state)
-    trial.play(warmup, until)
+    finish(trial.play(warmup, until))
     compiled = _outcome(trial, rehearsal)
     trial.roll_back()
     play_plain()

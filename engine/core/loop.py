@@ -21,7 +21,7 @@ from tapewalk.engine.core.tolerances import on_tick
 from tapewalk.jit.functions import entry, routine
 from tapewalk.jit.intrinsics import call_hook, rarely
 from tapewalk.jit.lazy_linking import deferred
-from tapewalk.jit.structs import append, free
+from tapewalk.jit.structs import Vector, append, free, struct
 
 # Why `advance` returned.
 REACHED, ON_FILL, ON_CANDLE = range(3)
@@ -133,9 +133,8 @@ def begin(state: State) -> None:
     state.admitted = state.orders.count
 
 
-@entry
-def advance(state: State, until: int) -> int:
-    """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
+@deferred
+def _advance(state: State, until: int) -> None:
     hooks = state.hooks
     while state.now < until:
         if state.phase == MATCHING:
@@ -147,12 +146,13 @@ def advance(state: State, until: int) -> int:
                 if state.log.fills[hooks.reported - 1].order == SILENT:
                     continue
                 if hooks.on_fill == 0:
-                    return ON_FILL
+                    state.event = ON_FILL
+                    return
                 call_hook(hooks.on_fill, hooks.strategy, state)
             if state.now >= hooks.first_candle:
                 if hooks.on_candle == 0:
-                    state.phase = CONCLUDING
-                    return ON_CANDLE
+                    state.phase, state.event = CONCLUDING, ON_CANDLE
+                    return
                 allow_fast_path(state, until)
                 call_hook(hooks.on_candle, hooks.strategy, state)  # it may go on for many candles
         if rarely(state.events.has_universe) and state.account.equity > 0:
@@ -166,7 +166,34 @@ def advance(state: State, until: int) -> int:
             record_equity(state)
         else:
             _end_in_ruin(state)
-    return REACHED
+    state.event = REACHED
+
+
+@entry
+def advance(state: State, until: int) -> int:
+    """Run up to the candle `until`, or until Python must call a hook. Calling again goes on from there."""
+    _advance(state, until)
+    return state.event
+
+
+@struct
+class Turn:
+    state: Vector[State]  # of one
+    until: int
+
+
+@struct
+class Turns:
+    all: Vector[Turn]
+    played: int
+
+
+@entry
+def advance_all(turns: Turns) -> None:
+    """`advance` for several runs, whose hooks are all compiled."""
+    while turns.played < turns.all.count:
+        _advance(turns.all[turns.played].state[0], turns.all[turns.played].until)
+        turns.played += 1
 
 
 @entry(keep_gil=True)

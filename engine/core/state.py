@@ -315,6 +315,7 @@ class Clock:
 class State:
     now: int
     phase: int
+    event: int  # why the loop returned
     first: Fixed[int]  # the first traded candle
     length: Fixed[int]
     account: Account

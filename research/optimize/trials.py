@@ -16,6 +16,7 @@ from tapewalk.arrays import frozen
 from tapewalk.common.validation import suggest
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
+from tapewalk.engine.turns import Task, finish, finish_all
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError
 from tapewalk.reports import MAIN_FIGURES, Annualization
 from tapewalk.reports.metrics.annualization import Rates, calendar_from
@@ -36,6 +37,7 @@ Objective: TypeAlias = str | Callable[[Mapping[str, float]], float]
 _Annual: TypeAlias = tuple[Annualization, Rates]
 COUNTS = ("fills", "rejections")
 _LONGEST_BATCH = 0.5  # seconds, so that an interruption loses little
+_LARGEST_GROUP, _GROUP_CELLS = 16, 1 << 20  # trials that are played together, and their candles in all
 _KEPT_BROKERS = 256
 _LOCAL = ("_turn", "_testers", "_brokers", "_shuffler")  # what each worker makes for itself
 _PROBES = 3  # trials after which the user's globals are compared
@@ -84,6 +86,7 @@ class TrialRunner:
         self._further = self.columns[len(MAIN_FIGURES) + len(COUNTS) :]
         self.record = np.dtype([("figures", float, (len(self.columns),)), ("blocks", np.float32, (BLOCKS, 2))])
         self.fits, self.cells = binder.fits, tester.feed.length * len(tester.feed.names)
+        self._group_size = min(max(_GROUP_CELLS // self.cells, 1), _LARGEST_GROUP)
         self._begin()
 
     def _begin(self) -> None:
@@ -131,18 +134,22 @@ class TrialRunner:
         with contextlib.ExitStack() as stack:
             if self._watches_files:
                 batch.files = stack.enter_context(files_read())
-            for place, point in enumerate(points):
-                with contextlib.nullcontext() if self.suits_threads and not checked else self._probing():
-                    outcome = self._attempt(point, tester, window, checked)
-                    if isinstance(outcome, Result) and not outcome.compiled:
-                        self.suits_threads, batch.fallback_reason = False, outcome.fallback_reason
-                if isinstance(outcome, Result):
-                    outcome = self._fill(batch.records[place], outcome, *annual)
-                if outcome:
-                    batch.errors[place] = outcome
-                if time.monotonic() > deadline:
-                    batch.records = batch.records[: place + 1]
-                    break
+            done = 0
+            while done < len(points) and (not done or time.monotonic() < deadline):
+                is_proven = self.suits_threads and not checked
+                group = points[done : done + (self._group_size if is_proven else 1)]
+                with contextlib.nullcontext() if is_proven else self._probing():
+                    outcomes = finish_all([self._attempt(point, tester, window, checked) for point in group])
+                    for outcome in outcomes:
+                        if isinstance(outcome, Result) and not outcome.compiled:
+                            self.suits_threads, batch.fallback_reason = False, outcome.fallback_reason
+                while outcomes:
+                    if isinstance(outcome := outcomes.pop(0), Result):
+                        outcome = self._fill(batch.records[done], outcome, *annual)
+                    if outcome:
+                        batch.errors[done] = outcome
+                    done += 1
+            batch.records = batch.records[:done]
         return batch
 
     def winners(self, windows: Sequence[Window], points: Sequence[Point]) -> list[np.ndarray | None]:
@@ -167,7 +174,7 @@ class TrialRunner:
     def result(self, points: Sequence[Point], window: Window) -> list[Result | str]:
         """Whole results, with the look-ahead check; or each one's error."""
         with self._turn:
-            return [self._attempt(point, self.setting(window)[0], window, True) for point in points]
+            return [finish(self._attempt(point, self.setting(window)[0], window, True)) for point in points]
 
     def fit(self, tasks: Sequence[tuple[Point, Window]]) -> list[Segment]:
         with self._turn:
@@ -178,16 +185,16 @@ class TrialRunner:
     def _leg(tester: Backtester, strategy: Strategy, window: Window) -> Segment:
         return tester.segment(strategy, slice(window.fit_from, window.fit_until), window.first, window.until)
 
-    def _attempt(self, point: Point, tester: Backtester, window: Window, checked: bool) -> Result | str:
+    def _attempt(self, point: Point, tester: Backtester, window: Window, checked: bool) -> Task[Result | str]:
         try:
             if self.binder.settings:
                 tester = self._with_broker(tester, window, self.binder.broker_settings(point))
             segment = self._leg(tester, self.binder.strategy(point), window)
-            return tester.run_segments([segment], tester.check if checked else False)
+            return (yield from tester.task([segment], tester.check if checked else False))
         except LookAheadError as error:
             if tester.check and not checked:  # without the check, an array is judged by its length alone
                 with self._turn:
-                    return self._attempt(point, tester, window, True)
+                    return finish(self._attempt(point, tester, window, True))
             raise LookAheadError(f"with {describe(point)}: {error}") from None
         except (Exception, SystemExit) as error:
             return _message(error)
