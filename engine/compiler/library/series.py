@@ -9,10 +9,19 @@ import numpy as np
 from tapewalk.engine.compiler.assembly import FROZEN
 from tapewalk.engine.compiler.inference import BY_NAME, BY_PLACE, ITEMS, ROWS
 from tapewalk.engine.compiler.kinds import INTEGERS
-from tapewalk.engine.compiler.layout import SLOT
+from tapewalk.engine.compiler.layout import DATA, OWNER, SLOT, STRIDE
 from tapewalk.engine.compiler.library.market import present_row
-from tapewalk.engine.compiler.library.numpy.arrays import dtype_of, emit_element, item_size, rows_of, view
-from tapewalk.engine.compiler.library.primitives import fail, field, is_known, present, python, refuse, word
+from tapewalk.engine.compiler.library.numpy.arrays import (
+    at,
+    dtype_of,
+    emit_element,
+    empty,
+    item_size,
+    rows_of,
+    set_at,
+    view,
+)
+from tapewalk.engine.compiler.library.primitives import fail, field, is_known, peek, present, python, refuse, word
 from tapewalk.engine.compiler.rules import ANY, emits, primitive, rule
 from tapewalk.engine.compiler.values import Value
 from tapewalk.engine.series import Series, Table, with_blanks
@@ -45,6 +54,16 @@ def _row_of(back: Any) -> int:
     return int(present_row() + 1 + operator.index(back) if back < 0 else fail(_FROM_THE_FRONT))
 
 
+def _with_blanks(values: Any, count: int) -> Any:
+    """Asking Python would cost a short run with a window of 200 candles several times its time."""
+    if values.ndim > 1 or values.dtype != float:
+        return python(with_blanks, values, count)
+    whole = empty(count + len(values), values.dtype)
+    for place in range(len(whole)):
+        set_at(whole, place, np.float64(math.nan) if place < count else at(values, place - count))
+    return view(values.dtype, peek(whole, DATA), peek(whole, OWNER), 0, len(whole), peek(whole, STRIDE))
+
+
 def _read(values: Any, rows: Any) -> Any:
     if not isinstance(rows, slice):
         row = _row_of(rows)
@@ -56,7 +75,7 @@ def _read(values: Any, rows: Any) -> Any:
     first = 0 if rows.start is None else _row_of(rows.start)
     last = present_row() + 1 if rows.stop is None else _row_of(rows.stop)
     if first < 0:  # which only the first candles need
-        return python(with_blanks, rows_of(values, 0, max(last, 0)), max(min(last, 0) - first, 0))
+        return _with_blanks(rows_of(values, 0, max(last, 0)), max(min(last, 0) - first, 0))
     return rows_of(values, first, max(last - first, 0))
 
 
