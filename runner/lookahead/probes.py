@@ -9,7 +9,7 @@ import pandas as pd
 
 from tapewalk.common.times import per_day, wall_ticks
 from tapewalk.data import FIELDS
-from tapewalk.engine.feed import Feed
+from tapewalk.engine.feed import VOLUMES, Feed
 from tapewalk.runner.lookahead.shocks import Future
 
 _STEPS = 12  # that are looked at, for each value of a signal
@@ -153,15 +153,16 @@ def _first(flags: Any) -> list[int]:
 
 def _holes(frame: pd.DataFrame, feed: Feed) -> Iterator[int]:
     """Rows at which the data lacks something that a backward fill would take from the future."""
-    missing = frame.iloc[:, 0 if feed.is_portfolio else len(FIELDS) :].isna().to_numpy()
-    missing = missing[:, ~missing.all(axis=0)]
-    for gaps in [missing] if feed.is_portfolio else missing.T[:, :, None]:
-        yield from (row + 1 for row in _first((gaps[1:] > gaps[:-1]).any(axis=1)))
-        yield from _first(gaps.any(axis=1))
+    if frame.shape[1] > len(FIELDS) or feed.is_portfolio:
+        missing = frame.iloc[:, 0 if feed.is_portfolio else len(FIELDS) :].isna().to_numpy()
+        missing = missing[:, ~missing.all(axis=0)]
+        for gaps in [missing] if feed.is_portfolio else missing.T[:, :, None]:
+            yield from (row + 1 for row in _first((gaps[1:] > gaps[:-1]).any(axis=1)))
+            yield from _first(gaps.any(axis=1))
     steps = np.diff(feed.ticks[: 2 * _ROWS_SCANNED])
     yield from _first(steps > steps.min())
     if not feed.is_portfolio:
-        yield from _first(frame["volume"].to_numpy()[:4096] == 0)
+        yield from _first(feed.prices[0][VOLUMES][:4096] == 0)
 
 
 def _next_day(feed: Feed, row: int) -> int:

@@ -18,9 +18,11 @@ class Dice:
 
     def __init__(self, seed: int | None = None) -> None:
         if seed is None:
-            self._states: tuple[Any, Any] = random.getstate(), np.random.get_state()
+            self._states: tuple[Any, Any] = random.getstate(), np.random.get_state(legacy=False)
         else:
-            self._states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
+            self._states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state(legacy=False)
+        if self._states[1]["bit_generator"] == "MT19937":  # NumPy reads a list back in a fifth of the time
+            self._states[1]["state"]["key"] = self._states[1]["state"]["key"].tolist()
         self._entropy = secrets.randbits(128) if seed is None else seed
 
     @contextlib.contextmanager
