@@ -92,8 +92,14 @@ def _stored(frame: pd.DataFrame, position: int) -> Any:
     return frame._get_column_array(position)  # type: ignore[operator]
 
 
+def _names(frame: pd.DataFrame) -> tuple[Hashable, ...]:
+    labels: Any = frame.columns
+    is_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"  # whose `tolist` takes five times as long
+    return tuple(labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist())
+
+
 def is_clean(frame: pd.DataFrame, signed: bool) -> bool:
-    index, names = frame.index, tuple(frame.columns.tolist())
+    index, names = frame.index, _names(frame)
     if not isinstance(index, pd.DatetimeIndex) or index.tz is None or not _are_clean(names, index.name):
         return False
     arrays = [_stored(frame, position) for position in range(len(names))]

@@ -32,6 +32,7 @@ Moment: TypeAlias = str | datetime.date | np.datetime64 | float | None
 OPENS, HIGHS, LOWS, CLOSES, VOLUMES = range(5)
 SOLE_ASSET = "asset"  # the name of an asset that was passed without one
 _UNADJUSTED = Adjustments()
+_LABELS = pd.Index(FIELDS, dtype=object)  # as Arrow's text, they would double the time of each `candles.close`
 _ZERO = np.zeros(1, np.int64)
 
 
@@ -87,7 +88,10 @@ class Feed:
         checked = checked_candles(candles, adjust, contracts)
         reordered = checked is not candles and rows_were_moved(candles, checked)
         frame, adjustments = separate(checked) if checked.shape[1] > len(FIELDS) else (checked, None)
-        return cls(lazy_copy(frame), 0, reordered, FeedExtras(adjustments))  # the caller may write to theirs later
+        frame = lazy_copy(frame)  # the caller may write to theirs later
+        if frame.shape[1] == len(FIELDS) and frame.columns.nlevels == 1:
+            frame.columns = _LABELS.view()
+        return cls(frame, 0, reordered, FeedExtras(adjustments))
 
     def _with(self, frame: pd.DataFrame, extras: FeedExtras) -> "Feed":
         return Feed(frame, self.uncut, self.reordered, extras)

@@ -10,13 +10,12 @@ import numpy as np
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.calendar import WALL_CLOCK_FIELDS, load_tables_for
 from tapewalk.engine.core import loop
-from tapewalk.engine.core.codes import BOOKS
 from tapewalk.engine.core.matching.bands import watch_all
-from tapewalk.engine.core.state import Asset, Book, State
+from tapewalk.engine.core.state import Book, State
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.market import Fill, Market, last_reported_fill, market_of
-from tapewalk.jit.structs import address_of, allocate, entry_point, point
+from tapewalk.jit.structs import address_of, allocate, copy_of, entry_point, point
 
 
 class _Buffers:
@@ -33,22 +32,23 @@ class _Buffers:
 class Run:
     """Trades the candles from row `first` on. Call `decide` and use `market` in turn, or let hooks drive it."""
 
-    def __init__(self, feed: Feed, broker: Broker, first: int = 0) -> None:
+    def __init__(self, feed: Feed, broker: Broker, first: int = 0, setup: RunSetup | None = None) -> None:
+        """`setup` is one that was made of the same three, for another run."""
         self.feed, self.broker, self.first = feed, broker, first
-        self.setup = RunSetup(feed, broker, first)
+        self.setup = setup or RunSetup(feed, broker, first)
         self.first_decision = first
         self.equity = np.empty(feed.length - first)  # filled as the candles pass
-        count = len(feed.names)
-        memory, assets, books = allocate(State, 1), allocate(Asset, count), allocate(Book, BOOKS * count)
+        memory, assets = map(copy_of, self.setup.template)
         state: State = memory[0]
-        self.state = state
+        self.state, books = state, allocate(Book, state.books.count)
         self._address = address_of(state)
         self._advance = entry_point(loop.advance, State, int)
 
-        state.assets.address, state.assets.count = address_of(assets), count
-        state.books.address, state.books.count = address_of(books), BOOKS * count
+        state.assets.address, state.books.address = address_of(assets), address_of(books)
         point(state.log, "equity", self.equity)
-        self.flows = self.setup.write(state, assets)
+        self.flows = np.zeros((len(assets), feed.length)) if state.events.flows.exists else None
+        if self.flows is not None:
+            point(state.events.flows, "values", self.flows)
         owned = _Buffers(memory, books), assets, self.equity, self.flows
         vars(state).update(feed=feed, setup=self.setup, owns=owned)
         entry_point(loop.begin, State)(self._address)

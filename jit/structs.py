@@ -91,6 +91,10 @@ def allocate(kind: type[T], count: int) -> Any:
     return (cast(Any, kind) * count)()
 
 
+def copy_of(array: Any) -> Any:
+    return type(array).from_buffer_copy(array)
+
+
 def address_of(value: Any) -> int:
     return ctypes.addressof(value)
 
@@ -124,7 +128,7 @@ def entry_point(function: Callable[..., T], kind: Any, *others: type) -> Callabl
                     types = tuple(map(backend.native("structs").numba_type, (kind, *others)))
                     keeps_gil = cast(Any, function).keeps_gil
                     _compiled[function] = backend.native("routines").compile_entry(function, types, keeps_gil)
-            return cast(Callable[..., T], _compiled[function])
+            return cast("Callable[..., T]", _compiled[function])
 
     def interpret(address: int, *arguments: Any) -> T:
         global _seconds_as_python

@@ -9,6 +9,7 @@ import numpy as np
 
 from tapewalk.arrays import Floats
 from tapewalk.engine.feed import Feed
+from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.engine.tables.logs import log_of
@@ -72,7 +73,7 @@ class Replayer:
         segment, output = Segment(self.fitted, until), io.StringIO()
         try:
             with contextlib.redirect_stdout(output):
-                run, last = finish(play([segment], feed, tester.broker, tester.first, compiled, check))
+                run, last = finish(play([segment], RunSetup(feed, tester.broker, tester.first), compiled, check))
         except StrategyError:
             if check or not tester.check:
                 raise

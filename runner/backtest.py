@@ -1,6 +1,8 @@
 """Running a strategy on candles."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -93,8 +95,19 @@ class Backtester:
         if self.basis == "per_unit" and len(feed.names) > 1:
             raise SettingError('returns="per_unit" divides by one price, so it takes one asset')
         if self.broker.calendar is not None:
-            self.feed.sessions(RunSetup(self.feed, self.broker, self.first).calendars)
+            self.feed.sessions(self.setup.calendars)
         self._check_stats_options()
+
+    @cached_property
+    def setup(self) -> RunSetup:
+        return RunSetup(self.feed, self.broker, self.first)
+
+    def with_prices(self, frame: pd.DataFrame) -> "Backtester":
+        """The same settings on other candles at the same times."""
+        other = copy.copy(self)
+        other.feed = self.feed.with_prices(frame)
+        other.setup = RunSetup(other.feed, self.broker, self.first)
+        return other
 
     def _check_stats_options(self) -> None:
         """Raise now what the statistics would raise after the run."""
@@ -122,7 +135,7 @@ class Backtester:
     def task(self, segments: Sequence[Segment], check: Check | None = None) -> Task[Result]:
         """`run_segments`, for playing together with other runs."""
         check = self.check if check is None else check
-        run, last = yield from play(segments, self.feed, self.broker, self.first, self.compiled, check)
+        run, last = yield from play(segments, self.setup, self.compiled, check)
         fallback_reason = next((segment.fallback_reason for segment in segments if segment.fallback_reason), "")
         series = last.series if len(segments) == 1 else {}
         result = Result(run, last.strategy, self.basis, all(segment.is_compiled for segment in segments), series)

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from tapewalk.engine.attributes import Path, leaves, viewing
-from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import Feed
+from tapewalk.engine.inputs.run_setup import RunSetup
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy, overrides
 from tapewalk.engine.tracebacks import blame
@@ -60,12 +60,13 @@ def _should_compile(segments: Sequence[Segment], feed: Feed, compiled: bool | No
 
 
 def play(
-    segments: Sequence[Segment], feed: Feed, broker: Broker, first: int, compiled: bool | None, check: Check
+    segments: Sequence[Segment], setup: RunSetup, compiled: bool | None, check: Check
 ) -> Task[tuple[Run, Prepared]]:
     """The finished run, and its last segment's strategy."""
+    feed = setup.feed
     compiles = _should_compile(segments, feed, compiled)
     while True:
-        run = Run(feed, broker, first)
+        run = Run(feed, setup.broker, setup.first, setup)
         try:
             for segment in segments:
                 prepared = prepare(segment.fitted, feed, check)

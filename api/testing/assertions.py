@@ -41,9 +41,8 @@ def assert_no_lookahead(strategy: Strategy, candles: Candles, **settings: Any) -
     fitted = tester.segment(strategy, slice(first), first, length).fitted
 
     def run(frame: pd.DataFrame, check: Any) -> Record:
-        tester.feed = tester.feed.with_prices(frame)
         with Dice().kept(), Dice(seed=0).replayed():
-            return tester.run_segments([Segment(fitted, length)], check)
+            return tester.with_prices(frame).run_segments([Segment(fitted, length)], check)
 
     frame = tester.feed.frame
     try:

@@ -27,7 +27,7 @@ def rows_to_check(hooks: CompiledHooks, run: Run, warmup: int, until: int) -> in
 
 def check(hooks: CompiledHooks, run: Run, warmup: int, until: int, play_plain: Callable[[], None]) -> None:
     """Play up to a row compiled, on the side, and then for real as Python. Raises Stopped if they differ."""
-    rehearsal = Run(run.feed, run.broker, run.first)
+    rehearsal = Run(run.feed, run.broker, run.first, run.setup)
     trial = CompiledHooks(hooks.program, hooks.values[0], rehearsal, run.state)
     finish(trial.play(warmup, until))
     compiled = _outcome(trial, rehearsal)

@@ -12,7 +12,7 @@ from tapewalk.common.rates import rates_on_candles
 from tapewalk.data.checks import PRICES
 from tapewalk.data.timezones import written_times
 from tapewalk.engine.broker import PER_ASSET, Broker
-from tapewalk.engine.core.codes import NEVER
+from tapewalk.engine.core.codes import BOOKS, NEVER
 from tapewalk.engine.core.recorded_values import name_key
 from tapewalk.engine.core.state import Asset, Costs, PriceColumns, State, Tape
 from tapewalk.engine.feed import CLOSES, HIGHS, LOWS, VOLUMES, Feed
@@ -21,7 +21,7 @@ from tapewalk.engine.inputs.currencies import currencies_of
 from tapewalk.engine.inputs.detail import Columns, Detail
 from tapewalk.engine.inputs.halts import paid_after_halts
 from tapewalk.errors import SettingError
-from tapewalk.jit.structs import point
+from tapewalk.jit.structs import allocate, point
 
 _COSTS = frozenset(name for name in PER_ASSET if hasattr(Costs, name))
 _OF_THE_ASSET = frozenset({"lot", "tick", "multiplier", "margin"})
@@ -31,7 +31,10 @@ _DATED = frozenset({"interest", "cash_rate", "deposits", "funding", "currency", 
 
 
 class RunSetup:
-    """A broker's settings, held against the candles and placed on them. It keeps alive all that a state points to."""
+    """A broker's settings, held against the candles and placed on them. Any number of runs can share it.
+
+    It keeps alive all that their states point to.
+    """
 
     def __init__(self, feed: Feed, broker: Broker, first: int) -> None:
         self.feed, self.broker, self.first = feed, broker, first
@@ -109,9 +112,14 @@ class RunSetup:
         row = self.currencies[column] if self.currencies else 0
         return self.tables["rates"][row - 1] if row else None
 
-    def write(self, state: State, assets: Sequence[Asset]) -> Floats | None:
-        """Set up a state of zeros. Returns the table that it will write the assets' cash flows to, if any."""
-        feed, broker, rules = self.feed, self.broker, state.rules
+    @cached_property
+    def template(self) -> tuple[Any, Any]:
+        """An array of one state, and one of its assets, of which each run takes a copy."""
+        feed, broker = self.feed, self.broker
+        states, assets = allocate(State, 1), allocate(Asset, len(feed.names))
+        state: State = states[0]
+        rules = state.rules
+        state.assets.count, state.books.count = len(assets), BOOKS * len(assets)
         state.now = state.first = self.first
         state.length, state.account.cash = feed.length, broker.cash
         state.clock.ticks_a_second = feed.ticks_a_second
@@ -128,8 +136,9 @@ class RunSetup:
                 self._write_setting(state, asset, setting, value)
         if feed.quotes is not None or feed.extras.details:
             self._write_quotes_and_detail(in_order)
-        has_events = self.tables or self.funding or feed.extras.details or feed.extras.members is not None
-        return self._write_events(state, in_order) if has_events or self._accrues else None
+        if self.tables or self.funding or feed.extras.details or feed.extras.members is not None or self._accrues:
+            self._write_events(state, in_order)
+        return states, assets
 
     def _write_candles(self, state: State, assets: Sequence[Asset]) -> None:
         feed, delisting = self.feed, NEVER
@@ -172,8 +181,8 @@ class RunSetup:
                 point(asset.candles, "lowest", reach[0])
                 point(asset.candles, "highest", reach[1])
 
-    def _write_events(self, state: State, assets: Sequence[Asset]) -> Floats | None:
-        feed, events, tables = self.feed, state.events, dict(self.tables)
+    def _write_events(self, state: State, assets: Sequence[Asset]) -> None:
+        feed, events, tables = self.feed, state.events, self.tables
         state.rules.has_events = True
         state.clock.candle_nanoseconds = feed.interval // pd.Timedelta(1, "ns")
         state.clock.nanoseconds_a_tick, events.next_funding = 10**9 // feed.ticks_a_second, -NEVER
@@ -182,8 +191,7 @@ class RunSetup:
             getattr(events, name).constant = getattr(self.broker, name)
         events.is_funded, events.has_detail = bool(self.funding), bool(feed.extras.details)
         events.changes_instruments = bool(tables.keys() - _RATES - {"deposits", "rolls"})
-        if events.accrues or self.funding or "rates" in tables or "dividends" in tables:
-            tables["flows"] = np.zeros((len(assets), feed.length))
+        events.flows.exists = bool(events.accrues or self.funding or "rates" in tables or "dividends" in tables)
         for name, values in tables.items():
             getattr(events, name).exists = True
             point(getattr(events, name), "values", values)
@@ -197,7 +205,6 @@ class RunSetup:
                 asset.funding.exists = True
                 point(asset.funding, "nanoseconds", funding[0])
                 point(asset.funding, "rates", funding[1])
-        return tables.get("flows")
 
 
 def _point_columns(columns: PriceColumns, values: Sequence[Any]) -> None:
