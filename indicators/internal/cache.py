@@ -38,7 +38,7 @@ class _Store:
 
     def identify(self, array: NDArray[Any]) -> Hashable | None:
         """What tells this array's values from all others, or None if they might change."""
-        start, end = byte_bounds(array)
+        start, end = ((start := array.ctypes.data), start + array.nbytes) if array.flags.forc else byte_bounds(array)
         place = bisect.bisect_left(self._spans, (start + 1,)) - 1
         if place < 0 or end > self._spans[place][1]:
             return None

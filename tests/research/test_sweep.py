@@ -11,6 +11,8 @@ from tapewalk.data import synthetic_candles
 from tapewalk.engine.compiler import hooks
 from tapewalk.indicators import sma
 from tapewalk.reports import MAIN_FIGURES
+from tapewalk.research.optimize import trials
+from tapewalk.research.optimize.study import Study
 from tapewalk.research.optimize.sweep import Range
 from tapewalk.strategies import BuyAndHold
 
@@ -241,7 +243,7 @@ def test_an_unrepeatable_winner_is_reported(candles):
         sweep(Fickle, candles.iloc[:100], {"size": [1, 2]}, compiled=False)
 
 
-def test_memory_does_not_follow_trials_times_candles(cross):
+def test_memory_does_not_follow_trials_times_candles(cross, monkeypatch):
     candles = synthetic_candles(20_000, price=100)
 
     def peak(count):
@@ -252,7 +254,43 @@ def test_memory_does_not_follow_trials_times_candles(cross):
         return found
 
     peak(2)
-    assert peak(420) - peak(20) < 400 * 1000  # a trial's equity alone is 160,000 bytes
+    in_groups = peak(420)
+    monkeypatch.setattr(trials, "_LARGEST_GROUP", 1)  # how full a group gets follows the clock
+    few = peak(20)
+    assert peak(420) - few < 400 * 1000  # a trial's equity alone is 160,000 bytes
+    assert in_groups - few < 16 * 600_000  # with its fills and indicators
+
+
+class Fragile(Strategy):
+    period: int = 5
+
+    def prepare(self, candles):
+        self.average = sma(candles.close, self.period)
+
+    def on_candle(self, market):
+        if market.index == 100 + self.period:
+            print(self.period)
+            market.buy(1 if self.period % 4 else -1)
+        if market.index % self.period == 0:
+            market.target(1 if market.close[-1] > self.average[-1] else -1)
+
+
+def test_trials_that_are_played_together_give_what_each_gives_alone(candles, capsys):
+    study = Study(Fragile, candles, {"period": range(2, 22)}, {"check": False}, print)
+    points, window = [{"period": period} for period in range(2, 22)], trials.Window(0, 0, 0, len(candles))
+    backtest(Fragile(), candles, compiled=True)
+    capsys.readouterr()
+    runner = study.runner
+    runner.suits_threads, runner._group_size, found = True, 20, {}
+    batch = runner.measure(points, window, False)
+    assert sorted(map(int, capsys.readouterr().out.split())) == [*range(2, 22)]
+    for place, point in enumerate(points):
+        if point["period"] % 4:
+            found[place] = backtest(Fragile(**point), candles).stats["total_return"]
+        else:
+            assert "units must be finite and not negative" in batch.errors[place]
+    assert len(batch.errors) == 5
+    assert batch.records["figures"][[*found], 0].tolist() == [*found.values()]
 
 
 def test_the_verdict_goes_wherever_the_table_is_shown(cross, candles):
