@@ -1,5 +1,6 @@
 """Tables with a row for each time and asset."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -80,13 +81,21 @@ def coded_symbols(table: RawTable, position: int) -> tuple[Integers, list[str]]:
     """Each row's number among the assets' names, and those names."""
     codes, names = pd.factorize(table.cells[position])
     refuse(codes < 0, table.where, lambda row: f"the asset's name ({table.names[position]!r}) is missing")
-    merged, plain = pd.factorize(pd.Index([plain_text(name) for name in names]))
+    merged, plain, alike = _plain_names(tuple(np.asarray(names, object)))
     codes = codes if len(plain) == len(names) else merged[codes]
     if "" in plain:
-        refuse(codes == plain.get_loc(""), table.where, lambda row: "the asset's name is blank")
-    if (alike := plain[plain.str.casefold().str.rstrip(".").duplicated(keep=False)]).size:
-        table.warn(f"{' and '.join(map(repr, sorted(alike, key=str.casefold)[:2]))} are read as different assets")
-    return codes, plain.tolist()
+        refuse(codes == plain.index(""), table.where, lambda row: "the asset's name is blank")
+    if alike:
+        table.warn(f"{' and '.join(map(repr, alike[:2]))} are read as different assets")
+    return codes, list(plain)
+
+
+@functools.lru_cache(maxsize=1)  # the parts of a file by date mostly have the same names
+def _plain_names(names: tuple[Any, ...]) -> tuple[Integers, list[str], list[str]]:
+    """Each name's place among the distinct plain ones; those; and the ones that differ only in capitals or a dot."""
+    merged, plain = pd.factorize(pd.Index([plain_text(name) for name in names]))
+    alike = plain[plain.str.casefold().str.rstrip(".").duplicated(keep=False)]
+    return merged, plain.tolist(), sorted(alike, key=str.casefold)
 
 
 @dataclass

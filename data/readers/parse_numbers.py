@@ -14,7 +14,7 @@ from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions, is_t
 from tapewalk.data.readers.text_columns import as_arrow, cast, marks_in
 from tapewalk.errors import DataError
 
-_DECORATION = '(?i)US\\$|R\\$|[$€£¥₹₩₿"]|^\\s+|\\s+$'
+_SIGNS = 'US\\$|R\\$|[$€£¥₹₩₿"]'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2", "k": "e3", "m": "e6", "b": "e9"}
 _SAMPLE = 100
@@ -93,9 +93,10 @@ class Numbers:
             return plain.to_numpy(zero_copy_only=False), ()
         if (values := self._tidy(pc.utf8_trim(as_arrow(cells), " $"))) is not None:
             return values, ()
-        text = (
-            cells.str.normalize("NFKC").str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
-        )
+        text = cells.str.normalize("NFKC")
+        is_broken = text.str.contains(rf"[0-9][.,]?\s*(?i:{_SIGNS})+\s*[0-9]", na=False)  # 12€50 is not 1250
+        text = text.where(is_broken, text.str.replace(f"(?i){_SIGNS}", "", regex=True))
+        text = text.str.strip().str.replace("\u2212", "-")
         text = text.mask(text.isin(MISSING))
         mark, bare = self._settled_mark(text, position), as_arrow(text)
         is_number = _is_number(bare, mark)

@@ -47,14 +47,19 @@ def order_rows(run: Run, log: FinishedLog) -> np.ndarray:
     own = _rows_like(orders)
     _describe_orders(state, own, orders)
     own["filled"] = np.bincount(np.maximum(fills["order"], NO_ORDER), fills["units"], state.orders.count)[own["id"]]
-    rows = np.concatenate([own, _target_rows(run, log)])
-    return rows[np.argsort(rows["candle"], kind="stable")]
+    rows = _joined(own, *_target_rows(run, log))
+    return rows if (np.diff(rows["candle"]) >= 0).all() else rows.take(np.argsort(rows["candle"], kind="stable"))
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    """As bytes, since NumPy would copy records field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(_ORDER)
 
 
 def _rows_like(logged: Any) -> np.ndarray:
-    rows = np.zeros(len(logged["candle"]), _ORDER)
-    for name in TERMS:
-        rows[name] = np.nan
+    blank = np.zeros(1, _ORDER)
+    blank[list(TERMS)] = np.nan
+    rows = blank.repeat(len(logged["candle"]))
     for name in ("candle", "asset", "tag", "status"):
         rows[name] = logged[name]
     return rows
@@ -70,16 +75,16 @@ def _targets_like(logged: Any, is_weight: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _target_rows(run: Run, log: FinishedLog) -> np.ndarray:
+def _target_rows(run: Run, log: FinishedLog) -> tuple[np.ndarray, np.ndarray]:
     """Those that ended unfilled, those that stand, and those that the fills tell of. One that was met is no order."""
     state, count = run.state, run.state.assets.count
     ended = renumbered(run, as_records(state.log.targets))
     slots = [number for number in range(count) if is_worth_logging(state.orders[number])]
     last = renumbered(run, as_records(state.orders)[slots])
-    unfilled = np.concatenate([_targets_like(ended, ended["is_weight"]), _targets_like(last, last["kind"] == WEIGHT)])
+    unfilled = _joined(_targets_like(ended, ended["is_weight"]), _targets_like(last, last["kind"] == WEIGHT))
 
     of_targets = np.flatnonzero(log.fills["order"] <= FIRST_TARGET)
-    fills = log.fills[of_targets]
+    fills = log.fills if len(of_targets) == len(log.fills) else log.fills.take(of_targets)
     placed = FIRST_TARGET - fills["order"] - run.first
     keys, first, groups = np.unique(placed * count + fills["asset"], return_index=True, return_inverse=True)
     terms = {"candle": placed[first], "asset": fills["asset"][first], "asked": fills["asked"][first]}
@@ -91,7 +96,7 @@ def _target_rows(run: Run, log: FinishedLog) -> np.ndarray:
     has_filled = np.append(ended["has_filled"], last["has_filled"] & ~last["silent"])
     in_part = unfilled[has_filled]
     traded["status"][keys.searchsorted(in_part["candle"] * count + in_part["asset"])] = in_part["status"]
-    return np.concatenate([unfilled[~has_filled], traded])
+    return unfilled[~has_filled], traded
 
 
 def _describe_orders(state: State, rows: np.ndarray, orders: np.ndarray) -> None:

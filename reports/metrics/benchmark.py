@@ -36,7 +36,9 @@ class Benchmark(NamedTuple):
     @property
     def growth(self) -> Floats:
         """What 1 has become at each close."""
-        return np.append(1.0, self.values[1:] / self.cost)
+        growth = self.values / self.cost
+        growth[0] = 1.0
+        return growth
 
 
 def buy_and_hold(record: "Record") -> Benchmark:

@@ -149,13 +149,24 @@ def rolling_sharpe(track: Track, window: int) -> Floats:
     if len(track.returns) < window:
         return np.empty(0)
     returns, hurdle = track.calendar.excess(track.returns, track.risk_free)
-    centre = returns.mean()
-    centred = np.append(0.0, returns - centre)
-    sums, squares = np.cumsum(centred), np.cumsum(np.square(centred))
-    totals = sums[window:] - sums[:-window]
-    spread = squares[window:] - squares[:-window] - totals**2 / window
-    # Differences of running sums leave rounding behind, which a flat window must not pass off as variance.
-    rounding = np.maximum(squares[window:] * (window * 1e-15), window * NEGLIGIBLE**2)
-    deviation = np.sqrt(np.where(spread > rounding, spread, np.nan) / (window - 1))
-    sharpe: Floats = (totals / window + centre - hurdle) / deviation
-    return sharpe * math.sqrt(track.calendar.periods_per_year)
+    sharpes = np.empty(len(returns) - window + 1)
+    _fill_sharpes(frozen(returns), float(returns.mean()), hurdle, sharpes)
+    return np.multiply(sharpes, math.sqrt(track.calendar.periods_per_year), out=sharpes)
+
+
+@kernel
+def _fill_sharpes(returns: Floats, centre: float, hurdle: float, sharpes: Floats) -> None:
+    window = len(returns) - len(sharpes) + 1
+    total = squares = past_total = past_squares = 0.0  # up to the window's end, and up to its start
+    for row in range(len(returns)):
+        change = returns[row] - centre
+        total, squares = total + change, squares + change * change
+        if row >= window - 1:
+            own = total - past_total
+            spread = squares - past_squares - own * own / window
+            # Differences of running sums leave rounding behind, which a flat window must not pass off as variance.
+            has_moved = spread > max(squares * (window * 1e-15), window * NEGLIGIBLE * NEGLIGIBLE)
+            deviation = math.sqrt(spread / (window - 1)) if has_moved else math.nan
+            sharpes[row - window + 1] = (own / window + centre - hurdle) / deviation
+            change = returns[row - window + 1] - centre
+            past_total, past_squares = past_total + change, past_squares + change * change
