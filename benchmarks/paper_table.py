@@ -2,7 +2,7 @@
 
 `python benchmarks/paper_table.py [paper] [after-fees] [validation] [--data FILE] [--later FILE]`.
 
-Every learner is trained with five seeds. Policies are cached, so a second run takes seconds.
+The paper's learner is trained with ten seeds, and the others with five. Policies are cached, so a second run takes seconds.
 """
 
 import argparse
@@ -18,9 +18,11 @@ from run import print_line
 from tapewalk import Result, backtest, read_candles
 from tapewalk.specs.spec import Spec
 from tapewalk.strategies import Policy, SharpeAscent
+from tapewalk.strategies.rl import features
+from tapewalk.strategies.rl.network import follow
 
 BINANCE = SHARED / "data/binance_btcusdt_15m_2024.csv.gz"
-SEEDS = range(5)
+SEEDS, PAPER_SEEDS = range(5), range(10)
 COLUMNS = ["Sum of returns", "Volatility", "Sharpe", "Deepest fall of the sum", "Max drawdown", "Mean drawdown"]
 COLUMNS += ["Mean coins", "Coins traded a day"]
 
@@ -51,18 +53,49 @@ def runs(spec: Spec) -> Iterator[tuple[str, list[Result]]]:
         yield name, [spec.tester.run(strategy) for strategy in spec.seeded(name).values()]
 
 
-def example(name: str, data: Path, *overrides: str) -> Spec:
-    return Spec(EXAMPLES / f"{name}.yaml", data=data, overrides=[f"strategies.rl.seeds={list(SEEDS)}", *overrides])
+def example(name: str, data: Path, *overrides: str, seeds: range = SEEDS) -> Spec:
+    return Spec(EXAMPLES / f"{name}.yaml", data=data, overrides=[f"strategies.rl.seeds={list(seeds)}", *overrides])
 
 
 def paper(data: Path) -> None:
     for fee in (0, 0.001):
-        spec = example("paper", data, f"broker.fee={fee}", "strategies.rl.train.fee=0")
+        spec = example("paper", data, f"broker.fee={fee}", "strategies.rl.train.fee=0", seeds=PAPER_SEEDS)
         results = dict(runs(spec))
         results["sharpe_ascent"] = [spec.tester.run(SharpeAscent(units=2, seed=seed)) for seed in SEEDS]
         print_table(f"The paper's set-up at a fee of {fee:.1%}; rl is trained without it", results.items())
         for other in ("hold", "momentum"):
             print(f"rl with {other}:", spread(run.returns.corr(results[other][0].returns) for run in results["rl"]))
+        if not fee:
+            print_other_ways(spec, results["rl"])
+
+
+def print_other_ways(spec: Spec, results: list[Result]) -> None:
+    """The same policies' Sharpe ratios, had they been traded by another reading of the paper."""
+    candles, first, random = spec.feed.frame, spec.tester.first, np.random.default_rng(0)
+    inputs = np.nan_to_num(features.measure(features.resolve(["paper"], {}), candles))[first:-1]
+    moves = candles["close"].pct_change().to_numpy()[first + 1 :]
+
+    def sharpe(result: Result, seen=inputs, held=2, dropout=False, sampled=False) -> float:
+        (hidden,), (output,) = result.strategy.trained.network
+        active = np.maximum((seen @ hidden[:, :18].T)[:, None] + hidden[:, 18:-1].T + hidden[:, -1], 0)
+        active *= 2 * random.integers(0, 2, (len(seen), 1, len(hidden))) if dropout else 1
+        logits = active @ output[:, :-1].T + output[:, -1]
+        actions = (logits + random.gumbel(size=logits.shape) * sampled).argmax(axis=-1)
+        returns = follow(np.clip(np.arange(5) + actions - 1, 0, 4), held) * moves
+        return returns.mean() / returns.std() * np.sqrt(96 * 365)
+
+    ways = {
+        "as published": {},
+        "dropout left on": {"dropout": True},
+        "actions sampled": {"sampled": True},
+        "starting from 0 coins": {"held": 0},
+        "starting from 4 coins": {"held": 4},
+        "inputs cut off at 3": {"seen": inputs.clip(-3, 3)},
+        "z-scores by the sample deviation": {"seen": inputs * np.sqrt(95 / 96)},
+    }
+    print("By seed:", *(f"{result.stats['sharpe']:.2f}" for result in results))
+    for name, way in ways.items():
+        print_line([name, spread(sharpe(result, **way) for result in results)])
 
 
 def after_fees(data: Path, binance: Path) -> None:

@@ -15,6 +15,8 @@ from tapewalk.jit import backend
 from tapewalk.jit.functions import entry
 from tapewalk.jit.structs import Pointer, Vector, address_of, allocate, entry_point, point, struct
 
+_FEW = 4000  # orders; as Python, these take a quarter of a second
+
 
 @struct
 class TrialOrders:
@@ -44,7 +46,7 @@ def trade_costs(feed: Feed, broker: Broker, rows: Integers, units: Floats) -> tu
     Both tables have a column for each asset, and each row named must hold a candle of that asset.
     """
     rows, units = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(units, float)
-    if rows.size > backend.SMALL:
+    if rows.size > _FEW:
         backend.compile_from_now_on()
     run, orders, costs = Run(feed, broker), allocate(TrialOrders, 1)[0], np.empty((*rows.shape, 2))
     orders.states.address = address_of(run.state)

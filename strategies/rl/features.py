@@ -16,6 +16,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from tapewalk.arrays import Floats
+from tapewalk.common.frames import lazy_copy, same_labels
 from tapewalk.common.validation import nearest, suggest
 from tapewalk.data import slower
 from tapewalk.data.intervals import format_interval, parse_interval
@@ -270,8 +271,8 @@ def measure(indicators: Sequence[Indicator], candles: pd.DataFrame) -> Floats:
         raise PolicyError(f"indicator {name} compares assets: pass a portfolio, or leave it out")
     table = np.empty((len(candles), len(indicators)))
     for column, indicator in enumerate(indicators):
-        values = indicator.compute(candles)
-        misplaced = isinstance(values, pd.Series) and not values.index.equals(candles.index)
+        values = indicator.compute(candles if indicator.code is None else lazy_copy(candles))
+        misplaced = isinstance(values, pd.Series) and not same_labels(values.index, candles.index)
         if misplaced or np.shape(values) != (len(candles),):
             raise PolicyError(f"indicator {indicator.name} must return one number for each candle, in their order")
         table[:, column] = values

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats, Integers
+from tapewalk.common.frames import lazy_copy, same_labels
 from tapewalk.errors import PolicyError
 from tapewalk.strategies.rl.features import Indicator, check_columns
 from tapewalk.strategies.rl.panel import Panel
@@ -31,12 +32,12 @@ def measure_panel(indicators: Sequence[Indicator], panel: Panel) -> Floats:
 
 
 def _own(indicator: Indicator, panel: Panel) -> Floats:
-    values, index = indicator.compute(panel.candles.copy(deep=False)), panel.candles.index
+    values, index = indicator.compute(lazy_copy(panel.candles)), panel.candles.index
     if isinstance(values, pd.DataFrame) and set(values.columns) == set(panel.names):
         values = values[panel.names]
     elif isinstance(values, pd.DataFrame):
         values = None
-    misplaced = isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index)
+    misplaced = isinstance(values, pd.Series | pd.DataFrame) and not same_labels(values.index, index)
     if misplaced or np.shape(values) not in (panel.active.shape, (len(index),)):
         raise PolicyError(
             f"indicator {indicator.name} must return a row for each candle, in their order, with a column for each "

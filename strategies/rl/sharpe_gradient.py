@@ -140,11 +140,12 @@ class SharpeTrainer(Learner):
         hidden, output = reached.hidden.copy(), reached.output.copy()
         log = np.zeros((min(self.round_updates, settings.updates - done), 2), np.float32)
         random, pull = np.random.default_rng([done, 1, settings.seed]), settings.shrinkage / steps**0.5
+        offsets = np.arange(settings.episode_length + 1)
         for turn in range(len(log)):
-            # Episodes run on from the last step to the first, so that the latest steps count as much as any.
-            rows = (random.integers(steps, size=(settings.batch, 1)) + np.arange(settings.episode_length + 1)) % steps
-            batch = self.inputs.take(rows, axis=1), self.sizes[rows], self.lowest, self.pay[rows]
             for member in range(settings.members):
+                # Episodes run on from the last step to the first, so that the latest steps count as much as any.
+                rows = (random.integers(steps, size=(settings.batch, 1)) + offsets) % steps
+                batch = self.inputs.take(rows, axis=1), self.sizes[rows], self.lowest, self.pay[rows]
                 layers = hidden[:, member], output[:, member]
                 score, *slopes = score_and_gradient(layers[0][0], layers[1][0], *batch)
                 distances = layers[0][0], layers[1][0] - self.prior

@@ -56,7 +56,8 @@ path.write_bytes(pickle.dumps([each.artifacts() if hasattr(each, "trained") else
     paper, exact, ascent = (backtest(each, planted, **RUN).strategy for each in learners)
     assert pickle.loads(path.read_bytes()) == [paper.artifacts(), exact.artifacts(), ascent.theta]
     assert child.stdout == ""
-    assert [line for line in child.stderr.splitlines() if "4,096" not in line] == []
+    known = ("4,096", "absl::InitializeLog", "Compiled cluster using XLA")  # TensorFlow 2.20 always prints the last two
+    assert [line for line in child.stderr.splitlines() if not any(part in line for part in known)] == []
 
 
 def test_a_planted_signal_is_learned(learner):

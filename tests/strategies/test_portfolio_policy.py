@@ -18,7 +18,7 @@ from tapewalk.strategies.rl.panel_features import measure_panel
 from tapewalk.strategies.rl.sharpe_gradient import SharpeTrainer
 
 from portfolios import noise, portfolio_of, t_statistic
-from support import ROOT, last_return, shared
+from support import ROOT, shared
 
 QUICK = {"episodes": 1600, "members": 1}
 SMALL = portfolio_of(noise(400, 4))
@@ -58,6 +58,13 @@ def test_a_signal_in_an_extra_column_is_learned():
     assert t_statistic(result.returns) > 8
 
 
+def test_a_signal_that_no_weighted_sum_can_hold_is_learned():
+    changes, hints = noise(1200, 4), noise(1200, 4, seed=1, deviation=1)
+    changes[1:] += 0.008 * (abs(hints[:-1]) - np.sqrt(2 / np.pi))
+    assets = {name: own.assign(hint=hints[:, at]) for at, (name, own) in enumerate(portfolio_of(changes).items())}
+    assert t_statistic(backtest(learner(short=True, indicators=["column(hint)"]), assets, start=600).returns) > 7
+
+
 def test_noise_gives_no_edge_and_positions_do_not_fade():
     runs = [
         backtest(learner(short=True), portfolio_of(noise(1500, 6, seed)), start=600, check=False) for seed in range(4)
@@ -82,7 +89,7 @@ def test_it_copes_with_listings_holes_and_a_collapse_and_sees_no_later_candle():
     changes[900:920, 3] = -0.6
     assets = portfolio_of(changes, "6h")
     assets |= {"B": assets["B"][850:], "C": assets["C"].drop(assets["C"].index[300:400]), "D": assets["D"][:920]}
-    policy = learner(indicators=["portfolio", "rank(move(2)@1w)", last_return])
+    policy = learner(indicators=["portfolio", "rank(move(2)@1w)", lambda candles: np.log(candles.close).diff()])
     result = backtest(policy, assets, start=800, fee=0.001, compiled=True)
     assert result.position.any().all()
     assert (result.weights.min().min(), len(result.rejections), result.position["D"].iloc[-1]) == (0, 0, 0)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from tapewalk import backtest, read_portfolio, testing
+from tapewalk.common.frames import without_frequency
 from tapewalk.errors import SettingError
 from tapewalk.strategies import Trend
 
@@ -19,7 +20,7 @@ def rule_in_pandas(closes, volatility=0.2):
 
 
 def closes_of(assets):
-    return pd.DataFrame({name: own.close for name, own in assets.items()})
+    return pd.DataFrame({name: without_frequency(own.close) for name, own in assets.items()})
 
 
 @pytest.mark.parametrize("short", [False, True])
