@@ -88,7 +88,7 @@ class _Tally:
     def __init__(self, noun: str, superlative: str) -> None:
         self._noun, self._superlative, self.count, self._worst = noun, superlative, 0, (-np.inf, "")
 
-    def add(self, sizes: Any, text_of: Callable[[int], str]) -> None:
+    def add(self, sizes: Any, text_of: Callable[[Any], str]) -> None:
         self.count += len(sizes)
         if len(sizes) and (largest := sizes.max()) >= self._worst[0]:
             self._worst = max(self._worst, *((largest, text_of(place)) for place in np.flatnonzero(sizes == largest)))

@@ -204,7 +204,8 @@ class Record:
         times = self._fill_times if self._feed.extras.details else self.times
         if times is self.times:
             earlier, later = self.fill_rows[earlier], self.fill_rows[later]
-        return (ticks(times)[later] - ticks(times)[earlier]) / per_day(times)
+        stamps = ticks(times)
+        return np.asarray((stamps[later] - stamps[earlier]) / per_day(times))
 
     def fill_amounts(self, which: slice = slice(None)) -> dict[str, np.ndarray]:
         """The `fee`, `slippage` and `value` of each fill or some, without the cost of making `fills`."""
@@ -303,6 +304,7 @@ class Record:
             adjustments and adjustments.note,
             self.cut_count and f"{notes.cuts_note(self.cuts)}.",
             delisted and notes.delistings_note(delisted),
+            notes.levels_note(self._log.levels, self._setup),
             notes.universe_note(self._setup),
             lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",
             *notes.session_notes(self._setup, self._endings_read),

@@ -71,8 +71,8 @@ class Groups:
     def __init__(self, text: pa.Array, pattern: str) -> None:
         self._text, self._letters = text, _if_alike(text)
         self._match = None if self._letters is None else re.fullmatch(pattern, text[0].as_py(), re.ASCII)
-        self._found: Any = None if self._match else pc.extract_regex(text, pattern)
-        self.unmatched = np.zeros(len(text), bool) if self._match else np.asarray(self._found.is_null())
+        found: Any = None if self._match else pc.extract_regex(text, pattern)
+        self._found, self.unmatched = found, np.zeros(len(text), bool) if self._match else np.asarray(found.is_null())
 
     def text(self, name: str) -> pa.Array:
         """Empty where the group matched nothing."""

@@ -12,6 +12,7 @@ from tapewalk.engine.inputs.run_setup import RunSetup
 
 _ENDINGS = {SESSION_ENDS: "session", WEEK_ENDS: "week", MONTH_ENDS: "month"}
 _MOST_NAMED = 3
+_FAR_BELOW = 10  # times
 
 
 def counted(count: int, noun: str) -> str:
@@ -24,6 +25,19 @@ def cuts_note(cuts: pd.DataFrame) -> str:
         f"{counted(len(cuts), 'weight')} cut to fit the account's leverage or margin, first at {brief(time)} "
         f"({asset}: from {weight:.4g} to {cut_to:.4g})"
     )
+
+
+def levels_note(levels: np.ndarray, setup: RunSetup) -> str:
+    """A first stop-loss or take-profit that looks like a share of the price, given where a price belongs."""
+    for level in levels[:1]:
+        close = setup.feed.prices[level["asset"]][CLOSES][setup.first + level["candle"]]
+        for name in ("stop_loss", "take_profit"):
+            if 0 < level[name] < min(1, close / _FAR_BELOW):
+                return (
+                    f"`{name}` is a price, and {level[name]:g} is far below the close of {close:g}. "
+                    f"For a share of the entry price, use `{name}_pct`."
+                )
+    return ""
 
 
 def _listed(names: Sequence[str]) -> str:

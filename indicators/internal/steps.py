@@ -44,7 +44,7 @@ UNSEEDED: Smoothing = (0, 0.0, 0.0)
 @routine(inline=True)
 def next_gap(gap: float, last: float, value: float, decay: float) -> float:
     """`smooth`, for an average that has started and a finite value."""
-    return fma(decay, gap, decay * (last - value))
+    return fma(decay, gap, decay * (last - value))  # type: ignore[no-any-return]
 
 
 @routine(inline=True)

@@ -113,7 +113,7 @@ def checked_curve(curve: object, name: str, *, gaps: bool = False) -> Curve:
         raise DataError(f"{name} must hold numbers, not {curve.dtype}")
     curve = lazy_copy(curve)
     try:
-        values: Floats = (curve if curve.dtype == np.float64 else curve.astype(np.float64)).to_numpy()
+        values: Any = (curve if curve.dtype == np.float64 else curve.astype(np.float64)).to_numpy()
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}") from None
     lowest = values.min()

@@ -54,7 +54,7 @@ def test_numbers_as_people_write_them(tmp_path, texts, values):
 @pytest.mark.parametrize("text", ["1,2,3", "1-2", "12€50", "1.2,5"])
 def test_a_cell_of_digits_and_marks_that_is_no_number_is_refused(tmp_path, text):
     path = written(tmp_path, ["2024-01-01", "2024-01-02", "2024-01-03"], ["12,5", text, "13,25"])
-    with pytest.raises(DataError, match="line 3: 'close' is .* not a number"):
+    with pytest.raises(DataError, match=r"line 3: 'close' is .* not a number"):
         read_candles(path)
 
 
