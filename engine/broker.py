@@ -87,7 +87,8 @@ class Broker:
     def __post_init__(self) -> None:
         for name, value in self.given.items():
             if name in PER_ASSET and isinstance(value, pd.Series):
-                self.given[name] = vars(self)[name] = value = TableColumn(value.to_dict())
+                value = TableColumn(zip(map(str, value.index), value.tolist(), strict=True))
+                self.given[name] = vars(self)[name] = value
             check_setting(name, value)
         if self.maintenance_margin * self.leverage >= 1:
             raise SettingError(

@@ -187,8 +187,8 @@ class Survey:
             self.periods[path] = length
             raise LookAheadError(
                 f"has prices for every {format_interval(length)}, or their changes, dated by a day on which the period "
-                "may only begin, so its close would show too early. In `prepare`, use `tapewalk.data.slower` for a slower "
-                "timeframe, or `tapewalk.data.join_extra` with the delay after which a row is known"
+                "may only begin, so its close would show too early. In `prepare`, use `tapewalk.data.slower` for a "
+                "slower timeframe, or `tapewalk.data.join_extra` with the delay after which a row is known"
             )
 
     def _sort_bare(self, path: Path, value: Any, table: Any) -> None:
