@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tapewalk.arrays import Floats, frozen
-from tapewalk.common.frames import lazy_copy
+from tapewalk.common.frames import head_of, lazy_copy
 from tapewalk.common.times import first_instants, per_second, ticks, wall_ticks
 from tapewalk.common.validation import is_whole
 from tapewalk.data import FIELDS
@@ -131,7 +131,7 @@ class Feed:
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""
-        return lazy_copy(self.frame.iloc[:count] if count < self.length else self.frame)
+        return head_of(self.frame, count)
 
     def before(self, row: int) -> "Feed":
         if row >= self.length:

@@ -308,7 +308,7 @@ def test_the_report_keeps_a_parameters_text_as_text(cross, candles, tmp_path):
         name: str = ""
 
     table = sweep(Named, candles, {"name": ["<img src=x>", "b"], "fast": [3, 5], "slow": [20, 30]})
-    page = table.report(tmp_path / "sweep.html").read_text()
+    page = table.report(tmp_path / "sweep.html").read_text("utf-8")
     assert page.count('"type":"heatmap"') == 3
     assert "In sample against out of sample" in page
     assert "<img src=x>" not in page + table._repr_html_()
