@@ -4,7 +4,6 @@ Numba does not vectorise running sums by itself. Each function's Python body say
 emits the same for LLVM, which suits it to any processor. Every lane is rounded exactly as a lone number would be.
 """
 
-import itertools
 import math
 from typing import Any, TypeAlias
 
@@ -17,14 +16,18 @@ WIDTH = 4
 Lanes: TypeAlias = Any
 
 
+def _rows(row: int, stride: int) -> Any:
+    return slice(row, row + WIDTH * stride, stride) if stride > 0 else row + stride * np.arange(WIDTH)
+
+
 def gather(values: Floats, row: int, stride: int) -> Lanes:
     """The values at `row`, `row + stride` and so on, of a contiguous array. Nothing checks the bounds."""
-    return values[row + stride * np.arange(WIDTH)]
+    return values[_rows(row, stride)].copy()
 
 
 def scatter(out: Floats, row: int, stride: int, lanes: Lanes) -> None:
     """The reverse of `gather`."""
-    out[row + stride * np.arange(WIDTH)] = lanes
+    out[_rows(row, stride)] = lanes
 
 
 def load(scratch: Floats, slot: int) -> Lanes:
@@ -42,14 +45,23 @@ def repeat(number: float) -> Lanes:
 
 def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """a * b + c, rounded once. It takes plain floats too."""
+    if not (type(a) is np.ndarray or type(b) is np.ndarray or type(c) is np.ndarray):
+        return np.float64(_exact_fma(float(a), float(b), float(c)))
+    return np.array([*map(_exact_fma, _listed(a), _listed(b), _listed(c))])
+
+
+def _listed(lanes: Lanes) -> Any:
+    return lanes.tolist() if type(lanes) is np.ndarray else [float(lanes)] * WIDTH
+
+
+def _exact_fma(a: float, b: float, c: float) -> float:
     rough = a * b + c
-    if np.ndim(rough):
-        return np.array(list(itertools.starmap(fma, np.broadcast(a, b, c))))
-    if not math.isfinite(rough):
+    if not (math.isfinite(rough) and a and b):
         return rough
-    (top_a, bottom_a), (top_b, bottom_b), (top_c, bottom_c) = (float(x).as_integer_ratio() for x in (a, b, c))
-    top = top_a * top_b * bottom_c + top_c * bottom_a * bottom_b
-    return np.float64(top / (bottom_a * bottom_b * bottom_c) if top else rough)
+    (top_a, bottom_a), (top_b, bottom_b) = a.as_integer_ratio(), b.as_integer_ratio()
+    (top_c, bottom_c), bottom = c.as_integer_ratio(), bottom_a * bottom_b
+    top = top_a * top_b * bottom_c + top_c * bottom
+    return top / (bottom * bottom_c) if top else rough
 
 
 def sqrt(a: Lanes) -> Lanes:
