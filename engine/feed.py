@@ -131,7 +131,8 @@ class Feed:
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""
-        return head_of(self.frame, count)
+        # The whole frame's copy keeps the identity of its times, so they need not be compared with the candles'.
+        return head_of(self.frame, count) if count < self.length else lazy_copy(self.frame)
 
     def before(self, row: int) -> "Feed":
         if row >= self.length:
