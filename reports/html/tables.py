@@ -1,6 +1,7 @@
 """The page's tables, as text that the template only has to lay out."""
 
 import calendar
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -33,16 +34,19 @@ class HtmlTable(NamedTuple):
 
 
 def _texts(values: Iterable[Any], write: Callable[[Any], str] = plain) -> list[Cell]:
-    return [Cell(write(value)) for value in values]
+    cell = functools.cache(lambda value: Cell(write(value)))  # most columns repeat a few texts
+    return list(map(cell, values.to_numpy(object) if isinstance(values, pd.Series) else values))
 
 
 def _numbers(values: Iterable[float], write: Callable[[float], str], *, signed: bool = False) -> list[Cell]:
     def tone(value: float) -> str:
         return "gain" if signed and value > 0 else "loss" if signed and value < 0 else ""
 
-    return [
-        Cell(write(value), float(f"{value:.9g}") if math.isfinite(value) else None, tone(value)) for value in values
-    ]
+    @functools.cache
+    def cell(value: float) -> Cell:
+        return Cell(write(value), float(f"{value:.9g}") if math.isfinite(value) else None, tone(value))
+
+    return [cell(value if value == value else math.nan) for value in values]
 
 
 def _table(columns: dict[str, list[Cell]], words: Iterable[str], caption: str = "", links: Any = None) -> HtmlTable:
