@@ -40,8 +40,11 @@ class PriceChart {
   }
 
   listen() {
-    // A tap reaches Plotly twice, as a touch and as a click, and passes for a double click.
-    this.element.on("plotly_doubleclick", () => this.pointer === "mouse" && this.move("whole"));
+    // The system counts the clicks. Plotly's own timer takes a tap for two, and misses two while it is busy drawing.
+    const showWhole = (event) => {
+      if (event.detail === 2 && this.pointer === "mouse" && event.target.closest(".draglayer")) this.move("whole");
+    };
+    this.element.addEventListener("mousedown", showWhole, true);
     this.element.on("plotly_relayout", (change) => {
       if (!("xaxis.range[0]" in change || "xaxis.range[1]" in change)) return;
       const [from, to] = this.element.layout.xaxis.range;
