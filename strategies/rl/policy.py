@@ -13,6 +13,7 @@ from tapewalk.errors import PolicyError, SettingError
 from tapewalk.strategies.rl import features, settings, storage
 from tapewalk.strategies.rl.features import Indicator
 from tapewalk.strategies.rl.network import choices
+from tapewalk.strategies.rl.panel import asset_names
 from tapewalk.strategies.rl.problems import ladder_problem, portfolio_problem
 from tapewalk.strategies.rl.rewards import Ladder, RewardCosts
 from tapewalk.strategies.rl.settings import Method, Train
@@ -97,8 +98,9 @@ class Policy(LadderTrader, PanelTrader):
             one_asset(candles, "A policy that holds units")
             self.follow(candles, preprocessing, holdings, functools.partial(choices, network))
         else:
+            lowest, tolerance = holdings.lowest(self.broker, asset_names(candles)), self.tolerance
             self.follow_model(
-                candles, preprocessing, holdings, lambda inputs, _: signals(network, inputs), self.tolerance
+                candles, preprocessing, holdings, lambda seen, _: signals(network, seen, lowest), tolerance
             )
 
     def on_candle(self, market: "Market") -> None:

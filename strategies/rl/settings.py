@@ -62,8 +62,8 @@ class Training:
     risk_aversion: float = 0.0
     drift: float = 1.0  # the share of the training period's mean return that the learner may count on
     mirror: bool = False  # train on the market upside down as well
-    prior: float = 0.0  # how much of the trend rule the training starts from
-    shrinkage: float = 0.0  # the t-statistic that a squared distance of 2 from that start must gain
+    prior: float = 0.0  # how much of the trend rule the weights are pulled towards
+    shrinkage: float = 0.0  # the t-statistic that a squared distance of 2 from there must gain
 
     @property
     def updates(self) -> int:

@@ -1,7 +1,7 @@
 """One network for all assets, trained by ascending the Sharpe ratio of their portfolio. It needs no TensorFlow.
 
-A signal is a weighted sum of an asset's inputs and of a few ReLU units. Training starts from the trend rule, and a
-penalty pulls the weights back to it. What is ascended is the t-statistic of the training returns, which grows with
+A signal is a weighted sum of an asset's inputs and of a few ReLU units. A penalty pulls the weights
+towards those of the trend rule. What is ascended is the t-statistic of the training returns, which grows with
 their number: so the more candles bear a pattern out, the further it moves the policy.
 """
 
@@ -70,11 +70,11 @@ def _activate(hidden: Singles, output: Singles, inputs: Singles) -> tuple[Single
     return active, raw
 
 
-def signals(network: Network, inputs: Singles) -> Floats:
-    """The members' mean signal for inputs by step, asset and indicator, before it is held to its range."""
+def signals(network: Network, inputs: Singles, lowest: Floats) -> Floats:
+    """The members' mean signal for inputs by step, asset and indicator. `lowest` is each asset's lowest signal."""
     columns = np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T)
-    total = sum(_activate(*layers, columns)[1].astype(float) for layers in zip(*network, strict=True))
-    return np.reshape(total, inputs.shape[:-1]) / len(network.hidden)
+    raws = (_activate(*layers, columns)[1].reshape(inputs.shape[:-1]) for layers in zip(*network, strict=True))
+    return np.asarray(sum(np.clip(raw, lowest, 1) for raw in raws) / len(network.hidden))
 
 
 def score_and_gradient(
@@ -130,8 +130,8 @@ class SharpeTrainer(Learner):
 
     def start(self) -> Checkpoint:
         settings, random = self.settings, np.random.default_rng(self.settings.seed)
-        hidden = xavier(len(self.inputs), settings.hidden, settings.members, random).hidden
-        output = self.prior + random.normal(0, 0.02, (settings.members, *self.prior.shape)).astype(np.float32)
+        hidden, output = xavier(len(self.inputs), settings.hidden, settings.members, random)
+        output = self.prior + np.pad(output[:, :1], [(0, 0), (0, 0), (0, len(self.inputs))])
         return Checkpoint.untrained(Network(hidden, output))
 
     def advance(self, reached: Checkpoint) -> Checkpoint:
@@ -160,7 +160,7 @@ class SharpeTrainer(Learner):
         """Adam, at a rate that falls to nothing by the last update. `layer` is the weights and the two moments."""
         weights, mean, square = layer
         mean += 0.1 * (slope - mean)
-        square += 0.001 * (slope * slope - square)
+        square += 0.1 * (slope * slope - square)  # a short memory, as faint first signals have huge slopes
         rate = self.settings.rate * (1 - (turn - 1) / self.settings.updates)
-        weights += rate * (1 - 0.999**turn) ** 0.5 / (1 - 0.9**turn) * mean / (np.sqrt(square) + 1e-8)
+        weights += rate * (1 - 0.9**turn) ** -0.5 * mean / (np.sqrt(square) + 1e-8)
         weights[abs(weights) < 1e-9] = 0  # their products would be subnormal numbers, which are slow

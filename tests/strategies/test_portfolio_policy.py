@@ -62,7 +62,8 @@ def test_a_signal_that_no_weighted_sum_can_hold_is_learned():
     changes, hints = noise(1200, 4), noise(1200, 4, seed=1, deviation=1)
     changes[1:] += 0.008 * (abs(hints[:-1]) - np.sqrt(2 / np.pi))
     assets = {name: own.assign(hint=hints[:, at]) for at, (name, own) in enumerate(portfolio_of(changes).items())}
-    assert t_statistic(backtest(learner(short=True, indicators=["column(hint)"]), assets, start=600).returns) > 7
+    policy = Policy(short=True, indicators=["column(hint)"], train={"shrinkage": 3})
+    assert t_statistic(backtest(policy, assets, start=600, check=False).returns) > 7
 
 
 def test_noise_gives_no_edge_and_positions_do_not_fade():
