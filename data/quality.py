@@ -23,7 +23,7 @@ _QUIET_HOURS = 6  # a market without them may be quiet, and one with them close 
 _SUSPECT_RANGES = 20  # a suspect candle spans this many typical ones,
 _SUSPECT_FACTORS = (1.15, 3.0)  # but at least the first factor, and the second is always suspect
 _SAMPLE = 10_000
-_PIECE = 1 << 15  # times, taken together so that many take little memory
+_PIECE = 1 << 16  # times, taken together so that many take little memory
 
 
 def find_gaps(candles: pd.DataFrame) -> pd.DataFrame:
@@ -162,7 +162,8 @@ def _missing_in_hours(times: pd.DatetimeIndex, rows: Integers, step: int, day: i
     by_weekday, by_slot = np.zeros(7, np.int64), np.zeros(-(-day // slot), np.int64)
     for at in _begins(len(times)):
         days, since_midnight = clock(slice(at, at + _PIECE))
-        by_weekday += np.bincount(days - days // 7 * 7, minlength=7)  # far quicker than NumPy's remainder
+        firsts = np.append(0, np.flatnonzero(days[1:] != days[:-1]) + 1)
+        np.add.at(by_weekday, days[firsts] % 7, np.diff(firsts, append=len(days)))
         by_slot += np.bincount(since_midnight // slot, minlength=len(by_slot))
     is_open = by_weekday >= by_weekday.max() / 2
     is_open[:_SATURDAY] |= np.ptp(clock([0, -1])[0]) < 56  # in a few weeks, one gap could take out a weekday

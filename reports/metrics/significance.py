@@ -94,7 +94,7 @@ def _blocks(returns: Pieces, length: int) -> tuple[float, Floats]:
     stretches = np.zeros((6, len(cuts) + 1))  # the last stays empty, and pads the shorter chains
     for begin, piece in zip(returns.begins, returns, strict=True):
         low, high = cuts.searchsorted([begin, begin + len(piece)])
-        _summarise(piece, np.append(cuts[low:high] - begin, len(piece)), centre, stretches[:, low:high])
+        _summarise(piece, np.append(cuts[low:high] - begin, len(piece)), centre, tuple(stretches[:, low:high]))
     around = np.append(cuts, cuts + count)
     begins, ends = around.searchsorted(firsts), around.searchsorted(firsts + length)
     chains = []
@@ -105,8 +105,8 @@ def _blocks(returns: Pieces, length: int) -> tuple[float, Floats]:
 
 
 @kernel
-def _summarise(returns: Floats, cuts: Integers, centre: float, stretches: Floats) -> None:
-    """Fill in a column of `stretches` for the returns from each cut to the next."""
+def _summarise(returns: Floats, cuts: Integers, centre: float, stretches: tuple[Floats, ...]) -> None:
+    """Fill in the six numbers of the returns from each cut to the next."""
     for place in range(len(cuts) - 1):
         total = squares = growth = high = low = fall = 0.0
         row, end = cuts[place], cuts[place + 1]
@@ -122,8 +122,8 @@ def _summarise(returns: Floats, cuts: Integers, centre: float, stretches: Floats
             fall = min(fall, math.log(trough), growth + math.log(bottom) - high)
             high, low = max(high, growth + math.log(peak)), min(low, growth + math.log(bottom))
             growth += math.log(level)
-        stretches[0, place], stretches[1, place], stretches[2, place] = total, squares, growth
-        stretches[3, place], stretches[4, place], stretches[5, place] = high, low, fall
+        for row, number in enumerate((total, squares, growth, high, low, fall)):
+            stretches[row][place] = number
 
 
 def _chained(blocks: Floats, picks: Integers) -> Floats:

@@ -11,10 +11,13 @@ import pytest
 from pytest import approx
 
 from tapewalk import Strategy, backtest
+from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data import data_notice, quality, synthetic_candles
 from tapewalk.engine.tables import logs
 from tapewalk.reports import statistics
 from tapewalk.strategies import Momentum
+
+from support import modules_loaded_by
 
 MAIN = sys.modules["tapewalk.reports.metrics.main_figures"]
 
@@ -140,3 +143,21 @@ def test_all_statistics_take_less_memory_than_one_copy_of_the_equity():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < result.equity_values.nbytes / 2
+
+
+def test_printing_the_largest_small_run_needs_no_numba():
+    code = """
+import pandas as pd, tapewalk.data, tapewalk.strategies
+from tapewalk.jit import kernels, structs
+kernels._PATIENCE = structs._PATIENCE = float("inf")
+candles = pd.concat([tapewalk.data.synthetic_candles(4000)] * 5).set_axis(pd.date_range("2020", periods=20_000))
+result = tapewalk.backtest(tapewalk.strategies.Momentum(period=30), candles)
+dict(result.stats), str(result)"""
+    assert "numba" not in modules_loaded_by(code)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Pacific/Apia", "+05:45"])
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_many_times_show_the_clocks_that_pandas_shows(zone, unit):
+    times = pd.date_range("2011-03-01", "2012-05-01", freq="15min", tz="UTC").as_unit(unit).tz_convert(zone)[::-1]
+    np.testing.assert_array_equal(wall_ticks(times), ticks(times.tz_localize(None)))
