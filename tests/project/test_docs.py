@@ -1,6 +1,8 @@
 """The Python blocks of the README and the manual run, page by page, and their links lead somewhere."""
 
 import re
+import shutil
+import textwrap
 
 import pytest
 
@@ -33,12 +35,21 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_and_whole_specs_of_a_page_hold(page, tmp_path):
+def test_the_links_of_a_page_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
     sections = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8"))
     assert [link for link in sections if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
-    for block in blocks(page, "yaml"):
-        if block.startswith("version:") and "strategies:" in block and ".py:" not in block:
-            (tmp_path / "spec.yaml").write_text(block, encoding="utf-8")
-            assert Spec(tmp_path / "spec.yaml").strategies
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")], ids=lambda page: page.name)
+def test_the_specs_of_a_page_are_valid(page, tmp_path):
+    """A fragment gets the keys that every spec needs."""
+    shutil.copy(ROOT / "examples/crossover.py", tmp_path)
+    for written in blocks(page, "yaml"):
+        is_strategy = written.startswith("rl:")
+        block = f"strategies:\n{textwrap.indent(written, '  ')}" if is_strategy else written
+        needed = {"data": "btc.csv", "strategies": "{hold: {use: buy_and_hold}}"}
+        added = "".join(f"{key}: {value}\n" for key, value in needed.items() if f"\n{key}:" not in f"\n{block}")
+        (tmp_path / "spec.yaml").write_text(block + added, encoding="utf-8")
+        assert Spec(tmp_path / "spec.yaml").strategies
