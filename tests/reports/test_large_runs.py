@@ -150,7 +150,8 @@ def test_printing_the_largest_small_run_needs_no_numba():
 import pandas as pd, tapewalk.data, tapewalk.strategies
 from tapewalk.jit import kernels, structs
 kernels._PATIENCE = structs._PATIENCE = float("inf")
-candles = pd.concat([tapewalk.data.synthetic_candles(4000)] * 5).set_axis(pd.date_range("2020", periods=20_000))
+times = pd.date_range("2020", periods=20_000, freq="h")
+candles = pd.concat([tapewalk.data.synthetic_candles(4000)] * 5).set_axis(times)
 result = tapewalk.backtest(tapewalk.strategies.Momentum(period=30), candles)
 dict(result.stats), str(result)"""
     assert "numba" not in modules_loaded_by(code)
