@@ -59,7 +59,8 @@ def single_runs():
         candles, size, target = random_walk(count), label(count), 2 if count == 10_000 else 5
         for kind in (Momentum, Bracket):
             ours = partial(run, kind(), candles)
-            yield compare(kind.__name__, size, ours, on(candles, SIGNALS[kind]), target)
+            headline = 10 if count == 1_000_000 or (kind, count) == (Momentum, 100_000) else target
+            yield compare(kind.__name__, size, ours, on(candles, SIGNALS[kind]), headline)
             if count > 10_000:
                 yield compare(f"{kind.__name__}, event-driven peers", size, ours, on(candles, EVENTS[kind]), 25)
         for work, kind in SPELLINGS.items():

@@ -121,7 +121,7 @@ def crossover_pairs() -> Row:
         best(ours, ON_ALL_CORES),
         peer,
         times[peer],
-        8,
+        15,
         first,
         process_peak_mb("sweep(Crossover, workload(), GRID, **SETTINGS)"),
     )

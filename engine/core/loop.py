@@ -119,12 +119,12 @@ def _has_fills_to_report(state: State) -> bool:
 def begin(state: State) -> None:
     """Make the slots of the assets' targets, and set what does not start at 0."""
     state.log.ambiguous_at = state.log.ruined_at = -1
-    state.portfolio.number, state.portfolio.position = -1, math.nan
+    state.portfolio.position = math.nan
     for number in range(state.assets.count):
         asset = state.assets[number]
         target = append(state.orders)
         target.asset, target.deadline, target.limit = number, NEVER, math.nan
-        asset.number, asset.entry_index, asset.real_shares = number, -1, 1.0
+        asset.entry_index, asset.real_shares = -1, 1.0
         asset.multiplier, asset.rate = asset.multiplier or 1.0, asset.rate or 1.0
         asset.scale = asset.multiplier * asset.rate
         asset.floor, asset.ceiling = -math.inf, math.inf

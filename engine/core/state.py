@@ -175,7 +175,7 @@ class Asset:
     entries: int  # in all its books
     market_entries: int
     exit_entries: int
-    number: int  # its place by name, and the id of its target; -1 for a portfolio's market, which is no asset
+    number: Fixed[int]  # its place by name, and the id of its target; -1 for a portfolio's market, which is no asset
     entry_price: float
     entry_index: int
     newest_reducer: int

@@ -129,6 +129,9 @@ class RunSetup:
         rules.limit_on_touch, rules.fill_at_close = broker.limit_fill == "touch", broker.fill == "close"
         rules.is_isolated = broker.margin_mode == "isolated"
 
+        state.portfolio.number = -1
+        for number, asset in enumerate(assets):
+            asset.number = number
         in_order = [assets[number] for number in feed.numbers.tolist()]  # as they were passed
         self._write_candles(state, in_order)
         for setting, values in self.by_asset.items():
