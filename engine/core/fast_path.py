@@ -3,7 +3,7 @@
 Most candles are such. This step is compiled together with `on_candle`, so that no call lies between two of them.
 """
 
-from tapewalk.engine.core.codes import MARKET, OPEN, WEIGHT
+from tapewalk.engine.core.codes import MARKET, OPEN, TARGET, WEIGHT
 from tapewalk.engine.core.fills import fill_if_simple, fill_order, remainder
 from tapewalk.engine.core.ledger import is_solvent, mark_at_close, open_lone_asset, point_value, record_equity
 from tapewalk.engine.core.matching.bands import may_trigger, watch_lone_position
@@ -22,18 +22,6 @@ def allow_fast_path(state: State, until: int) -> None:
     state.fast_until = 0 if state.rules.has_events or state.closing else min(until, state.next_delisting + 1)
 
 
-@routine(inline=True)
-def _lone_request(state: State, asset: Asset) -> int:
-    """The id of the target or the market order, if a hook has asked for just one of them; else -1."""
-    new_orders = state.orders.count - state.admitted
-    if new_orders + (state.orders[0].status == OPEN) != 1:
-        return -1
-    order_id = state.admitted if new_orders else 0
-    order = state.orders[order_id]
-    is_ready = order_id == 0 or (order.kind == MARKET and not order.is_dormant and remainder(asset, order) != 0)
-    return order_id if is_ready and order.status == OPEN else -1
-
-
 @deferred
 def _finish_candle(state: State) -> None:
     match_inside(state, True, False)
@@ -41,28 +29,73 @@ def _finish_candle(state: State) -> None:
         match_close(state)
 
 
-@deferred
-def _fill_lone_request(state: State) -> None:
-    """Go to the next open and fill a lone request there, unless anything else could happen in that candle."""
-    asset, coming = state.assets[0], state.now + 1
-    if state.assets.count > 1 or state.rules.fill_at_close or asset.is_elaborate or state.hooks.wants_fills:
-        return
-    has_levels = asset.entries > 0 or asset.dormant_orders > 0 or asset.exits.is_set or asset.exits.is_logged
-    order_id = -1 if has_levels or may_trigger(state, coming) else _lone_request(state, asset)
-    if order_id < 0 or not can_trade(asset.candles, coming):
-        return
-    record_equity(state)
-    if state.orders[order_id].kind == WEIGHT:
-        hold_auction(state, AT_THE_OPEN)
-    else:
-        open_lone_asset(state, asset)
-        if not fill_if_simple(state, asset, order_id):
-            fill_order(state, order_id)
+@routine(inline=True)
+def _is_alone(state: State, asset: Asset) -> bool:
+    """Whether nothing could happen in the next candle but the fill of one request at its open."""
+    if rarely(state.assets.count > 1 or state.rules.fill_at_close or asset.is_elaborate or state.hooks.wants_fills):
+        return False
+    if rarely(asset.entries > 0 or asset.dormant_orders > 0 or asset.exits.is_set or asset.exits.is_logged):
+        return False
+    return not may_trigger(state, state.now + 1) and can_trade(asset.candles, state.now + 1)
+
+
+@routine(inline=True)
+def _after_lone_fill(state: State, asset: Asset, order_id: int) -> None:
     state.admitted = state.orders.count
     state.requested = asset.unsettled = False
     watch_lone_position(state, asset)
-    if state.orders[order_id].exits != 0 or may_trigger(state, state.now):
+    if rarely(state.orders[order_id].exits != 0 or may_trigger(state, state.now)):
         _finish_candle(state)
+
+
+@routine(inline=True)
+def _fill_if_alone(state: State, order_id: int) -> None:
+    asset = state.assets[0]
+    if _is_alone(state, asset):
+        record_equity(state)
+        open_lone_asset(state, asset)
+        if rarely(not fill_if_simple(state, asset, order_id)):
+            fill_order(state, order_id)
+        _after_lone_fill(state, asset, order_id)
+
+
+# One for each kind of request, so that a strategy compiles only its own, and each is short.
+
+
+@deferred
+def _fill_lone_target(state: State) -> None:
+    if state.orders[0].kind == TARGET:
+        _fill_if_alone(state, 0)
+
+
+@deferred
+def _fill_lone_weight(state: State) -> None:
+    if _is_alone(state, state.assets[0]):
+        record_equity(state)
+        hold_auction(state, AT_THE_OPEN)
+        _after_lone_fill(state, state.assets[0], 0)
+
+
+@deferred
+def _fill_lone_order(state: State) -> None:
+    order = state.orders[state.admitted]
+    is_ready = order.kind == MARKET and order.status == OPEN and not order.is_dormant
+    if is_ready and remainder(state.assets[0], order) != 0:
+        _fill_if_alone(state, state.admitted)
+
+
+@routine(inline=True)
+def _fill_lone_request(state: State) -> None:
+    """Go to the next open and fill the target or the market order there, if a hook has asked for just one of them."""
+    new_orders, target = state.orders.count - state.admitted, state.orders[0]
+    if target.status != OPEN:
+        if new_orders == 1:
+            _fill_lone_order(state)
+    elif new_orders == 0:
+        if target.kind == WEIGHT:
+            _fill_lone_weight(state)
+        else:
+            _fill_lone_target(state)
 
 
 @struct
