@@ -59,6 +59,9 @@ class RunSetup:
         self._check_margins()
         self._check_volumes()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "template"}  # which holds addresses
+
     def _place_dated_settings(self) -> None:
         feed, broker, first = self.feed, self.broker, self.first
         for name in sorted(_RATES):
