@@ -2,7 +2,8 @@
 
 `python benchmarks/paper_table.py [paper] [after-fees] [validation] [--data FILE] [--later FILE]`.
 
-The paper's learner is trained with ten seeds, and the others with five. Policies are cached, so a second run takes seconds.
+The paper's learner is trained with ten seeds, and the others with five. Policies are cached, so a second run takes
+seconds.
 """
 
 import argparse

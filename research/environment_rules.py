@@ -34,7 +34,7 @@ class AgentRules(abc.ABC):
     first: int  # the first step at which an episode may start
     options: tuple[str, ...]  # of `reset`
     action_space: gymnasium.Space[Any]
-    observation_space: gymnasium.Space[Singles]
+    observation_space: gymnasium.Space[Any]
 
     @abc.abstractmethod
     def first_held(self, options: Mapping[str, Any], random: np.random.Generator) -> Any: ...

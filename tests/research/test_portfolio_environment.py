@@ -2,13 +2,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from portfolios import noise, portfolio_of
 
 from tapewalk import backtest
 from tapewalk.errors import PolicyError, SettingError
 from tapewalk.research.environment import ID, TradingEnv
 from tapewalk.strategies import Trend
-
-from portfolios import noise, portfolio_of
 
 ASSETS = portfolio_of(noise(4 * 150, 3, deviation=0.01), "6h", opening_share=0.5)
 ASSETS["C"] = ASSETS["C"][200:]

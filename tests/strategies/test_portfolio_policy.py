@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from portfolios import noise, portfolio_of, t_statistic
 
 from tapewalk import backtest
 from tapewalk.engine.broker import Broker
@@ -17,7 +18,6 @@ from tapewalk.strategies.rl.panel import Panel
 from tapewalk.strategies.rl.panel_features import measure_panel
 from tapewalk.strategies.rl.sharpe_gradient import SharpeTrainer
 
-from portfolios import noise, portfolio_of, t_statistic
 from support import ROOT, shared
 
 QUICK = {"episodes": 1600, "members": 1}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from portfolios import noise, portfolio_of
 
 from tapewalk import Strategy, backtest
 from tapewalk.engine.broker import Broker
@@ -14,8 +15,6 @@ from tapewalk.strategies.rl.panel_rewards import portfolio_returns, weight_payof
 from tapewalk.strategies.rl.rewards import RewardCosts
 from tapewalk.strategies.rl.sharpe_gradient import score_and_gradient
 from tapewalk.strategies.rl.sizing import Sizing
-
-from portfolios import noise, portfolio_of
 
 DAY = pd.Timedelta(days=1)
 FUNDING = pd.Series(0.0005, pd.date_range("2020-01-01", periods=900, freq="8h", tz="UTC"))

@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from portfolios import noise, portfolio_of
 
 from tapewalk import backtest, read_portfolio, testing
 from tapewalk.common.frames import without_frequency
 from tapewalk.errors import SettingError
 from tapewalk.strategies import Trend
 
-from portfolios import noise, portfolio_of
 from support import shared
 
 ASSETS = portfolio_of(noise(400, 3) * [0.1, 1, 3])
