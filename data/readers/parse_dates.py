@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tapewalk.data.readers.text_columns import Groups
+from tapewalk.data.readers.text_columns import Matches
 
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
 _MONTHS_BY_NAME = {name[:size]: n for n, name in enumerate((*_MONTHS, "november", "december"), 1) for size in (3, 4, 9)}
@@ -17,7 +17,7 @@ _FIELDS = r"(?i)^(?P<first>\d{1,4}|[a-z]+)[^\da-z]*(?P<second>\d\d?|[a-z]+)[^\da
 
 def dates_by_order(dates: pa.Array, orders: Sequence[str]) -> dict[str, Any]:
     """For each order, such as "dmy", the days that some texts mean in it; NaT where they mean none."""
-    groups, readings = Groups(dates, _FIELDS), {}
+    groups, readings = Matches(dates, _FIELDS), {}
     fields = [groups.coded(name) for name in ("first", "second", "third")]
     for order in orders:
         year, month, day = (

@@ -13,7 +13,7 @@ from tapewalk.common.frames import TEXT
 from tapewalk.common.times import first_instants
 from tapewalk.data.readers.parse_dates import dates_by_order, unclear
 from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadNotes, ReadOptions, is_text, sample
-from tapewalk.data.readers.text_columns import Groups, all_end_with, as_arrow, cast, marks_in
+from tapewalk.data.readers.text_columns import Matches, all_end_with, as_arrow, cast, marks_in
 from tapewalk.data.timezones import in_zone_of, zone_named
 from tapewalk.errors import DataError
 
@@ -208,7 +208,7 @@ class Times:
             text = text.str.replace("\u00a0", " ").str.replace("\u202f", " ")
         if marks & set(' "\ufffd'):
             text = text.str.strip(' "')
-        parts = Groups(as_arrow(text), _STAMP)
+        parts = Matches(as_arrow(text), _STAMP)
         if parts.unmatched.any():
             self._refuse(text.isin(MISSING), text, "the time is missing")
             self._refuse_unread(parts.unmatched, text)

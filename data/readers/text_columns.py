@@ -61,7 +61,7 @@ def all_end_with(cells: pd.Series, ending: str) -> bool:
     return True
 
 
-class Groups:
+class Matches:
     """What the named groups of a pattern match in each cell. The pattern must treat all digits alike.
 
     A program writes every cell alike but for its digits. Then the first cell shows where the groups are in all, which
