@@ -73,7 +73,7 @@ def test_seeds_are_reported_by_median_and_range_and_prints_stay_out_of_json(proj
 
 def test_check_fails_on_a_leak_and_an_error_is_one_message(project):
     (project / "leak.py").write_text(
-        (project / "my_idea.py").read_text().replace("candles.close,", "candles.close.shift(-1),")
+        (project / "my_idea.py").read_text("utf-8").replace("candles.close,", "candles.close.shift(-1),")
     )
     leak = ("my_idea.yaml", "--set", "strategies.my_idea.use=leak.py:MyIdea")
     assert "FAILED   my_idea does not look ahead" in tapewalk("check", *leak, cwd=project, code=1).stdout
@@ -94,7 +94,7 @@ def test_the_demo_without_tensorflow_runs_the_other_two(project):
 
 
 def test_the_published_schema_is_current(tmp_path):
-    published = json.loads((ROOT / "docs" / "spec.schema.json").read_text())
+    published = json.loads((ROOT / "docs" / "spec.schema.json").read_text("utf-8"))
     printed = json.loads(tapewalk("schema", cwd=tmp_path).stdout)
 
     def keys(schema):  # the rest of the text differs between versions of pydantic
