@@ -19,7 +19,7 @@ _LARGEST_DIVIDEND = 1.2  # a larger step of an adjusted close's factor is a spli
 
 
 def with_actions(candles: pd.DataFrame, adjust: bool, findings: ReadNotes) -> pd.DataFrame:
-    if not awaits_adjusting(tuple(candles.columns)):
+    if not awaits_adjusting(tuple(candles.columns.tolist())):
         return candles
     columns = {
         name: own.to_numpy(np.float64, na_value=np.nan) for name, own in candles.items() if own.dtype.kind != "O"

@@ -19,6 +19,7 @@ Columns = Mapping[str, str] | Sequence[str]
 
 MISSING = ("", "-", "--", ".", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "NaT", "<NA>")
 _SUMMARY = re.compile(r"\W*(grand |sub)?(total|sum|average|mean|highest|lowest|source|note)[^\d]*", re.IGNORECASE)
+_VALUES = re.compile(r"(?:[-+$ .,:/]*+[0-9][-+$ .,:/0-9]*+\n)++")  # one on each line
 STATED_ZONE = "stated_zone"  # a key of the `attrs` of a frame made from a file
 HEAD_ROWS = 100  # where a header may stand
 _LAST_ROWS = 8  # where a summary may stand
@@ -165,13 +166,11 @@ def padded(rows: list[list[Any]], filler: object) -> list[list[Any]]:
 
 def count_values(row: Sequence[str]) -> int:
     """How many cells look like a number or a date, not a word."""
-    return sum(map(_is_value, row))
+    return len(row) if _VALUES.fullmatch("\n".join(row) + "\n") else sum(map(_is_value, row))
 
 
 def _is_value(cell: str) -> bool:
-    if cell[-1:].isdigit() and not cell.strip("0123456789.,:/+-$ "):  # most are plain at a glance
-        return True
-    return sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
+    return bool(_VALUES.fullmatch(cell + "\n")) or sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
 
 
 def _names_times(cell: str) -> bool:
