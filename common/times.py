@@ -11,6 +11,7 @@ T = TypeVar("T", pd.Timestamp, pd.DatetimeIndex)
 
 SECONDS_A_DAY = 86_400
 DAYS_A_YEAR = 365.25
+_MANY = 20_000  # times
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -21,7 +22,24 @@ def ticks(index: pd.Index) -> Integers:
 
 def wall_ticks(index: pd.DatetimeIndex) -> Integers:
     """What the zone's clocks showed."""
-    return ticks(index if str(index.tz) == "UTC" else index.tz_localize(None))
+    instants = ticks(index)
+    if index.tz is None or str(index.tz) == "UTC":
+        return instants
+    day = per_day(index)
+    if (
+        len(index) < _MANY
+        or (last := int(instants.max()) // day) - (first := int(instants.min()) // day) > len(index) // 20
+    ):
+        return ticks(index.tz_localize(None))
+    # pandas looks up each time's offset. A day that ends with the offset that it began with needs only that one.
+    midnights = pd.DatetimeIndex((np.arange(first, last + 2) * day).view(f"M8[{index.unit}]"), tz="UTC")
+    offsets = ticks(midnights.tz_convert(index.tz).tz_localize(None)) - ticks(midnights)
+    days = instants // day - first
+    wall = instants + offsets.take(days)
+    if (changes := np.diff(offsets) != 0).any():
+        rows = np.flatnonzero(changes.take(days))
+        wall[rows] = ticks(index[rows].tz_localize(None))
+    return frozen(wall, np.int64)
 
 
 def per_second(index: pd.DatetimeIndex) -> int:
