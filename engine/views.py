@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tapewalk.engine.columns import Columns
@@ -18,6 +19,8 @@ def view_of(value: Any, state: State, withheld: Mapping[Any, str] | None = None)
     if isinstance(value, pd.DataFrame):
         is_shuffled = feed.is_portfolio and _is_shuffled(value.columns.tolist(), feed.names)
         return Table(Columns(value, feed.length, withheld or {}, is_shuffled), state)
+    if type(value) is pd.Series and value.dtype == np.float64:  # the usual case, spared the rest
+        return Series(value.to_numpy()[: feed.length], state)
     stored = value if isinstance(value, pd.Series | pd.Index) else as_array(value)
     if stored.ndim == 2:
         return Table(Columns(stored, feed.length, {}, False), state)

@@ -115,20 +115,19 @@ def as_records(vector: Any, owner: object = None) -> np.ndarray:
     return cast(np.ndarray, (items.copy() if owner is None else items).view(np.dtype(vector.item)))
 
 
-_compiled: dict[Any, Any] = {}
+_compiled: dict[Any, Callable[..., Any]] = {}
 _seconds_as_python = 0.0
 
 
 def entry_point(function: Callable[..., T], kind: Any, *others: type) -> Callable[..., T]:
     """An `entry` for these types, as a function that takes `address_of` its struct. It is compiled if that pays."""
-    if backend.is_eager:
-        with contextlib.suppress(backend.CompilerFailure):
-            if function not in _compiled:
-                with backend.compiling():
-                    types = tuple(map(backend.native("structs").numba_type, (kind, *others)))
-                    keeps_gil = cast(Any, function).keeps_gil
-                    _compiled[function] = backend.native("routines").compile_entry(function, types, keeps_gil)
-            return cast("Callable[..., T]", _compiled[function])
+    if backend.is_eager and function not in _compiled:
+        with contextlib.suppress(backend.CompilerFailure), backend.compiling():
+            types = tuple(map(backend.native("structs").numba_type, (kind, *others)))
+            keeps_gil = cast(Any, function).keeps_gil
+            _compiled[function] = backend.native("routines").compile_entry(function, types, keeps_gil)
+    if backend.is_eager:  # a failure has ended that
+        return _compiled[function]
 
     def interpret(address: int, *arguments: Any) -> T:
         global _seconds_as_python

@@ -23,7 +23,8 @@ _OTHER_OWNER = pd.Index([])
 def unwrap(values: Values) -> NDArray[Any]:
     """The user's values as an array of any type, in their own memory where possible."""
     if isinstance(values, _LABELLED):
-        return values.to_numpy()
+        stored = values._values if values.ndim == 1 else None  # in a third of the time of `to_numpy`
+        return stored if type(stored) is np.ndarray and stored.dtype is _FLOAT else values.to_numpy()
     if isinstance(values, tuple) and hasattr(values, "_fields"):  # it would pass for a table of two or three rows
         raise SettingError(f"{type(values).__name__} holds several series: pick one of {', '.join(values._fields)}")
     if isinstance(values, np.ma.MaskedArray):
