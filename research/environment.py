@@ -10,6 +10,7 @@ import pandas as pd
 from tapewalk.common.validation import check_choice, is_whole, suggest
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, SOLE_ASSET, Feed
+from tapewalk.engine.market import Market
 from tapewalk.engine.run import Run
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import MissingExtraError, SettingError, warn
@@ -112,7 +113,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         self._step, self._last = first, min(first + self._length, len(self._rows) - 1)
         self._run = Run(self._feed, self._broker, self._rows[first])
         self._run.decide()
-        return self._observe(self._run, held)
+        return self._observe(self._run.market, held, self._run.market.equity)
 
     def step(self, action: Any) -> tuple[Singles, float, bool, bool, dict[str, Any]]:
         if (run := self._run) is None:
@@ -121,7 +122,9 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         before = market.equity
         asked = self._rules.order(market, self._step, self._held, action)
         self._step += 1
-        ruined = not all(run.decide() for _ in range(row, self._rows[self._step]))
+        for _ in range(row, self._rows[self._step]):
+            if ruined := not run.decide():
+                break
         after, booked = market.equity, run.equity[row - run.first]
         if self._per_unit:
             # What a fill at the close cost is in that candle's return, which has the close before as its base.
@@ -135,7 +138,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         over = self._step == self._last
         if ruined or over:
             self._run = None
-        observation, info = self._observe(run, asked)
+        observation, info = self._observe(market, asked, after)
         return observation, float(reward), ruined, over and not ruined, info
 
     def clone(self) -> Self:
@@ -156,9 +159,9 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
 
         return self._rules.strategy(act, **allow)
 
-    def _observe(self, run: Run, asked: Any) -> tuple[Singles, dict[str, Any]]:
-        observation, self._held, position = self._rules.observe(run.market, self._step, asked)
-        return observation, {"row": self._rows[self._step], "position": position, "equity": run.market.equity}
+    def _observe(self, market: Market, asked: Any, equity: float) -> tuple[Singles, dict[str, Any]]:
+        observation, self._held, position = self._rules.observe(market, self._step, asked)
+        return observation, {"row": self._rows[self._step], "position": position, "equity": equity}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with `reset`: a run lives at an address, and cannot be shared."""
