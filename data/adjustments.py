@@ -90,7 +90,8 @@ def separate(candles: pd.DataFrame) -> tuple[pd.DataFrame, Adjustments | None]:
     if CONTRACT_CLOSE in names and "roll" in names:
         offsets = table(CONTRACT_CLOSE) - close
         found["rolls"] = _unless_all(np.where(~np.isnan(offsets) & (table("roll") > 0), 1.0, 0.0), 0.0)
-        found["contract_offsets"] = _unless_all(_carried(offsets, 0.0), 0.0)
+        # Over a holiday, the contract held is that of the next candle, as the last close may have been a roll.
+        found["contract_offsets"] = _unless_all(_carried(offsets[:, ::-1], 0.0)[:, ::-1], 0.0)
         notes.append("Futures are back-adjusted, and each roll is charged as two fills.")
     stale = ("", "")
     if is_panel and OPENS_AT in names and CLOSES_AT in names:
