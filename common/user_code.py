@@ -124,6 +124,8 @@ def _scan(code: types.CodeType, words: set[str], of_self: set[str], read_back: s
             assigned.add(value)
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_on_self:
             of_self.add(value)
+        if step.opname == "LOAD_ATTR" and value in ("iloc", "iat", "values"):  # pandas' ways to index the same rows
+            continue
         if step.opname == "LOAD_ATTR" or (step.opname == "LOAD_CONST" and isinstance(value, str)):
             last_name = value
         elif step.opname != "BINARY_SUBSCR" and step.argrepr != "[]":

@@ -16,6 +16,7 @@ from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.data.portfolio import Candles, assets_of, with_fields
 from tapewalk.data.readers.facts import WIDE, read_facts
+from tapewalk.data.readers.known_times import with_last_days
 from tapewalk.data.readers.raw_table import ReadOptions
 from tapewalk.data.timezones import offsets_of, written_times
 from tapewalk.errors import DataError, SettingError
@@ -25,12 +26,13 @@ def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, na
     """The candles with `values` as further columns, each value from the first candle that opens once it is known.
 
     A value is known `lag` after its time. It stays until the next one, and is NaN before the first. Times without a
-    zone are read in UTC or in the candles' zone, whichever makes them later.
+    zone are read in UTC or in the candles' zone, whichever makes them later. The time of a month or another period is
+    its last day.
 
     For a portfolio, `values` may be by asset, as a frame or a file: a row for each time and ticker, or a column for
     each ticker and a `name`. A row for each ticker, without times, needs no `lag`.
     """
-    frame = checked_candles(candles, contracts=True)
+    frame, values = checked_candles(candles, contracts=True), with_last_days(values)
     if isinstance(frame.columns, pd.MultiIndex):
         if isinstance(values, pd.Series) and isinstance(values.index, pd.DatetimeIndex):
             values = values.to_frame(values.name or "extra")

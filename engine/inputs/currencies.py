@@ -9,6 +9,7 @@ import pandas as pd
 from tapewalk.arrays import Floats
 from tapewalk.common.validation import is_finite, is_number
 from tapewalk.data.intervals import DAY, interval_of
+from tapewalk.data.readers.known_times import with_last_days
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
@@ -61,7 +62,7 @@ def _on_closes(currency: str, given: Any, feed: Feed, first: int, columns: list[
         if not (is_finite(given) and given > 0):
             raise SettingError(f"{name} must be above 0, not {given!r}")
         return np.full(feed.length, float(given))
-    rates = dated_numbers(name, given, feed.zone, may_lack=True)
+    rates = dated_numbers(name, with_last_days(given), feed.zone, may_lack=True)
     if (rates <= 0).any():
         raise SettingError(f"{name} must be above 0, but is {rates.min():g} at {rates.idxmin()}")
     stamps = pd.DatetimeIndex(rates.index)

@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.common.user_code import closure_of
+from tapewalk.data.readers.known_times import is_publication, names_a_publication, with_last_days
 from tapewalk.engine.alignment import as_times, is_time, times_of
 from tapewalk.engine.attributes import SEQUENCES, TABLES, is_plain
 from tapewalk.engine.copying import is_model
 from tapewalk.runner.compare import WITHOUT_DATA, differing, numbers_or_objects
 from tapewalk.runner.lookahead.written_times import (
     Stamps,
-    are_years,
+    are_periods,
     is_meant_for_times,
     names_a_time,
+    periods_in_columns,
     read_times,
     time_names,
     varies,
@@ -55,19 +57,33 @@ def table_of(value: Any) -> Any:
 
 def is_dated_dict(value: Any) -> bool:
     """A dict of values by date or time. One with a single value throughout is a calendar."""
-    if not issubclass(type(value), dict) or not value or not (names_a_time(next(iter(value))) or are_years(value)):
+    if not issubclass(type(value), dict) or not value or not (names_a_time(next(iter(value))) or are_periods(value)):
         return False
     return varies(value.values())
 
 
 def stamps_of(table: Any, in_columns: bool = True) -> Stamps | None:
-    """The time of each row: from the index, a level of it, or a column of times beside others.
+    """The time of each row: from the index, a level of it, or a column of times beside others; or when it was filed.
 
     Raises LookAheadError if something is meant for them and cannot be read.
     """
     if not isinstance(table, pd.Series | pd.DataFrame):
         return None
-    if (stamps := times_of(table)) is not None:
+    stamps = _own_stamps(table, in_columns)
+    if stamps is None or not in_columns or not isinstance(table, pd.DataFrame):
+        return stamps
+    for place in [place for place, name in enumerate(table.columns) if names_a_publication(name)]:
+        column = pd.Index(table.iloc[:, place])
+        if is_meant_for_times(column.dropna()) and isinstance(later := read_times(column), pd.DatetimeIndex):
+            ends = stamps.end_time if isinstance(stamps, pd.PeriodIndex) else stamps
+            stamps = later if is_publication(later, ends) else stamps
+    return stamps
+
+
+def _own_stamps(table: pd.Series | pd.DataFrame, in_columns: bool) -> Stamps | None:
+    if isinstance(table.index, pd.IntervalIndex) and (ends := as_times(table.index.right)) is not None:
+        return ends
+    if (stamps := times_of(with_last_days(table))) is not None:
         return stamps
     places = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
     if isinstance(table, pd.DataFrame) and in_columns and table.shape[1] > 1:
@@ -78,7 +94,9 @@ def stamps_of(table: Any, in_columns: bool = True) -> Stamps | None:
             return stamps
     if table.index.nlevels > 1 and len(table) and names_a_time(table.index[0]):  # by year and month, say
         return read_times(table.index)
-    return next(map(read_times, filter(is_meant_for_times, places)), None)
+    if (labels := next(filter(is_meant_for_times, places), None)) is not None:
+        return read_times(labels)
+    return periods_in_columns(table) if isinstance(table, pd.DataFrame) and in_columns else None
 
 
 def are_times(table: Any) -> bool:

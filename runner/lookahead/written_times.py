@@ -23,6 +23,7 @@ _DATE = re.compile(
     r"|(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{2,4}([T ]\d\d?:\d\d.*)?"
 )
 _MONTHS, _QUARTERS, _WEEKS = 12, 4, 53
+_WITHIN_YEARS = (("month", "day"), ("month",), ("quarter",), ("week",))
 _FIRST_YEAR, _LAST_YEAR = 1900, 2050
 _MEND = "Convert them with `pd.to_datetime` and its `format`, and make them the index of a Series or DataFrame"
 
@@ -46,6 +47,29 @@ def are_years(labels: Collection[Any]) -> bool:
         return False
     years = sorted(map(int, labels))
     return years == list(range(years[0], years[0] + len(years))) and _FIRST_YEAR <= years[0] <= years[-1] <= _LAST_YEAR
+
+
+def are_periods(labels: Collection[Any]) -> bool:
+    """Whether labels are years, or whole numbers such as 201209 that are months."""
+    return are_years(labels) or (
+        len(labels) >= 2
+        and all(isinstance(label, int | np.integer) and _PERIODS["M"].fullmatch(str(label)) for label in labels)
+    )
+
+
+def periods_in_columns(table: pd.DataFrame) -> Stamps | None:
+    """The times of a table that has the column `year`, alone or with `month` and `day`, `quarter` or `week`."""
+    places = {name.lower(): place for place, name in enumerate(table.columns) if isinstance(name, str)}
+    within = next((names for names in _WITHIN_YEARS if places.keys() >= set(names)), ())
+    if "year" not in places or table.shape[1] <= 1 + len(within):  # times alone are a calendar
+        return None
+    parts = table.iloc[:, [places[name] for name in ("year", *within)]]
+    if table.empty or any(kind.kind not in "iu" for kind in parts.dtypes):
+        return None
+    if not within:
+        return read_times(years) if are_years(years := pd.Index(parts.iloc[:, 0])) else None
+    labels = pd.MultiIndex.from_frame(parts)
+    return read_times(labels) if _is_year_and_part(labels[0]) else None
 
 
 def _is_year_and_part(label: tuple[Any, ...]) -> bool:
@@ -117,7 +141,7 @@ def is_meant_for_times(labels: pd.Index) -> bool:
     """Whether an index or a column holds times, by its first value and its name. A count or a clock does not."""
     if not len(labels):
         return False
-    if names_a_time(labels[0]) or are_years(labels):
+    if names_a_time(labels[0]) or are_periods(labels):
         return True
     if not time_names([labels.name]):
         return False
