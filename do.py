@@ -4,6 +4,7 @@ Further arguments go to `tapewalk demo` or to pytest. `TAPEWALK_VENV` names anot
 """
 
 import os
+import platform
 import subprocess
 import sys
 import venv
@@ -45,7 +46,8 @@ def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     extra, command = TASKS[sys.argv[1]]
-    if extra == "rl" and sys.version_info[:2] > NEWEST_FOR_TENSORFLOW:
+    is_intel_mac = (sys.platform, platform.machine()) == ("darwin", "x86_64")
+    if extra == "rl" and (is_intel_mac or sys.version_info[:2] > NEWEST_FOR_TENSORFLOW):
         extra = "testing"  # the demo then leaves its policy out, and says so
     try:
         python = set_up(extra)
