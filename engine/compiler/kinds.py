@@ -111,6 +111,7 @@ _FIXED: dict[type, Key] = {
     cls: Key(cls, cls)
     for cls in (NONE, bool, float, np.bool_, np.int32, np.int64, np.float64, str, dt.date, Market, Assets, *CONTAINERS)
 }
+_FIXED[np.intc] = Key(np.int32, np.intc)  # on Windows they are two classes
 _FIXED |= {collections.defaultdict: Key(dict, collections.defaultdict), frozenset: Key(set, frozenset)}
 _FIXED |= {cls: Key(cls, cls, 3) for cls in (range, slice)} | {ISO_WEEK: Key(tuple, ISO_WEEK, 3)}
 _INT = Key(int, int)

@@ -78,7 +78,7 @@ def scalar_of(word: int, key: Key) -> Any:
     if family in FLOATS:
         return family(_FLOAT.unpack(_INTEGER.pack(word))[0])
     if family in (int, bool, np.int32, np.int64, np.bool_):
-        return family(word)
+        return key.cls(word)
     if family in (NONE, Constant, enum.Enum):
         return key.detail and key.detail.value
     if family is pd.Timestamp:

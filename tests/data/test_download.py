@@ -144,10 +144,10 @@ def test_a_damaged_cache_is_fetched_again(server, tmp_path):
 )
 def test_a_file_of_something_else_is_left_alone(server, tmp_path, content):
     path = tmp_path / "btc.csv"
-    path.write_text(content(server.candles))
+    path.write_bytes(content(server.candles).encode())
     with pytest.raises(DataError):
         download_to(path, *COINBASE, "2024-01-20", "2024-01-31")
-    assert path.read_text() == content(server.candles)
+    assert path.read_bytes() == content(server.candles).encode()
 
 
 def test_the_unfinished_candle_is_dropped_and_fetched_later(server, monkeypatch):

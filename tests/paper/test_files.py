@@ -19,7 +19,7 @@ def date_file(path, time):
 
 
 def test_a_half_written_line_waits_and_a_grown_file_gives_the_same_candles(desk):
-    text, path = CANDLES.to_csv(index_label="time"), desk.folder / "candles.csv"
+    text, path = CANDLES.to_csv(index_label="time", lineterminator="\n"), desk.folder / "candles.csv"
     ends = [place + 1 for place, letter in enumerate(text) if letter == "\n"]
     desk.specify()
     with desk.trader() as trader:

@@ -36,7 +36,7 @@ def fills(strategy, **settings):
 
 class Best(Strategy):
     def prepare(self, candles):
-        self.scores = candles.close.pct_change(2)
+        self.scores = candles.close.pct_change(2, fill_method=None)
 
     def on_candle(self, market):
         for column in top(market, self.scores[-1], 1):
@@ -73,7 +73,7 @@ def test_a_rank_among_members_keeps_their_history():
 def test_an_asset_that_prepare_names_stays_in_sight():
     class Relative(Best):
         def prepare(self, candles):
-            self.scores = candles.close.div(candles.close["OUT"], axis=0).pct_change(2)
+            self.scores = candles.close.div(candles.close["OUT"], axis=0).pct_change(2, fill_method=None)
 
     assert fills(Relative()) == ON_TIME
 
