@@ -11,6 +11,7 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.frames import without_frequency
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import suggest
+from tapewalk.data.readers.known_times import with_last_days
 from tapewalk.engine.alignment import first_rows, times_of
 from tapewalk.errors import DataError, LookAheadError, SettingError
 
@@ -34,7 +35,7 @@ def rows_of(table: Any, name: str, candles: pd.DataFrame, sparse: bool) -> Rows:
     """`name` is the parameter's, for messages."""
     times = pd.DatetimeIndex(candles.index)
     try:
-        frame = _frame(table)
+        frame = _frame(with_last_days(table))
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
     values = frame.to_numpy(np.float64, na_value=np.nan)
@@ -80,7 +81,7 @@ def _frame(table: Any) -> pd.DataFrame:
         raise DataError("give a table with a row for each time and a column for each asset")
     if isinstance(table, Mapping):
         are_series = any(isinstance(own, pd.Series) for own in table.values())
-        table = {name: without_frequency(own) for name, own in table.items()}
+        table = {name: without_frequency(with_last_days(own)) for name, own in table.items()}
         table = pd.DataFrame(table) if are_series else pd.Series(table)
     if isinstance(table, pd.Series) and table.index.nlevels == 1:
         is_by_asset = len(table) and times_of(table) is None and table.index.dtype.kind == "O"
