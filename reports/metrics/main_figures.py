@@ -99,7 +99,8 @@ class Pieces:
         """Those of some rising rows."""
         if self._capital is None:
             return self._values[rows]
-        pairs = self._values[np.stack((rows, rows + 1), axis=1).ravel()]
+        pairs = np.empty(2 * len(rows))
+        pairs[::2], pairs[1::2] = self._values.take(rows), self._values.take(rows + 1)
         return returns_of(pairs, pairs[0] if rows[0] else self._capital)[::2]
 
     def __iter__(self) -> Iterator[Floats]:

@@ -59,31 +59,36 @@ def _lowest_of_many(returns: Pieces, count: int) -> tuple[float, float, float] |
     low, high = (float(sample[round(size * TAIL + side * math.sqrt(size))]) for side in (-1, 1))
     sums, parts = np.zeros(4), []
     for piece in returns:
-        sums += _sums_up_to(piece, low, high)
-        parts.append(piece.compress((piece > low) & (piece < high)))
+        *own, inside = _split_at(piece, low, high)
+        sums += own
+        parts.append(inside)
     total, under, up_to_low, up_to_high = sums[0], *map(int, sums[1:])
     if not under < count < up_to_high:
         return None
     between = np.concatenate(parts)
     between.sort()
     # Flat candles make long runs of one value, which may be either bound.
-    ranks = np.clip([count - 1 - up_to_low, count - up_to_low], -1, len(between)).tolist()
-    edge, following = (low if rank < 0 else high if rank == len(between) else float(between[rank]) for rank in ranks)
+    ranks = count - 1 - up_to_low, count - up_to_low
+    edge, following = (low if rank < 0 else high if rank >= len(between) else float(between[rank]) for rank in ranks)
     taken = between[: max(count - up_to_low, 0)]
     lows = min(count, up_to_low) - under
     return float(total + low * lows + taken.sum() + high * (count - under - lows - len(taken))), edge, following
 
 
 @kernel(reorder_sums=True)
-def _sums_up_to(returns: Floats, low: float, high: float) -> tuple[float, int, int, int]:
-    """The sum and the count of those under `low`, and the counts of those up to either bound."""
+def _split_at(returns: Floats, low: float, high: float) -> tuple[float, int, int, int, Floats]:
+    """The sum and the count of those under `low`, the counts of those up to either bound, and those between."""
     total, under, up_to_low, up_to_high = 0.0, 0, 0, 0
     for row in range(len(returns)):
         total += returns[row] if returns[row] < low else 0.0
         under += returns[row] < low
         up_to_low += returns[row] <= low
         up_to_high += returns[row] <= high
-    return total, under, up_to_low, up_to_high
+    between, count = np.empty(up_to_high - up_to_low + 1), 0
+    for row in range(len(returns)):  # each is written, and only some are kept: a branch would cost more
+        between[np.uint64(count)] = returns[row]
+        count += (returns[row] > low) & (returns[row] < high)
+    return total, under, up_to_low, up_to_high, between[:count].copy()
 
 
 def _spells(track: Track) -> tuple[Integers, Integers]:
