@@ -10,6 +10,7 @@ from tapewalk.data.column_names import TIMES, role_of
 from tapewalk.data.readers.cleaning import texts_of
 from tapewalk.data.readers.column_detection import apply_columns
 from tapewalk.data.readers.formats.files import whole
+from tapewalk.data.readers.known_times import known_column, last_days, period_of, with_last_days
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, looks_like_times
@@ -25,9 +26,11 @@ LISTED = "(listed)"  # the name of the field, 1 throughout, of a long table that
 
 def read_table(source: Any, options: ReadOptions) -> RawTable:
     """The cells of a file, of its pieces, or of a frame."""
+    source = with_last_days(source)
     if isinstance(source, pd.DataFrame | pd.Series) and source.index.nlevels == 2:
-        is_time = [looks_like_times(level.to_series()) for level in source.index.levels]  # type: ignore[attr-defined]
-        source = source.rename_axis(["time", "symbol"] if is_time[0] else ["symbol", "time"])
+        outer = source.index.levels[0]  # type: ignore[attr-defined]
+        is_time = isinstance(outer, pd.PeriodIndex) or looks_like_times(outer.to_series())
+        source = source.rename_axis(["time", "symbol"] if is_time else ["symbol", "time"])
     if isinstance(source, pd.Series):
         source = source.to_frame(source.name or "value")
 
@@ -66,7 +69,11 @@ def _facts(table: RawTable, options: ReadOptions) -> dict[str, pd.DataFrame]:
     table = table.keep(table.cells.notna().any(axis=1).to_numpy())
     if table.cells.empty:
         raise DataError("it has no rows of data")
-    times = pd.Index(np.zeros(len(table.cells), np.int64)) if when is None else read_times(table, options, *when)
+    times = pd.Index(np.zeros(len(table.cells), np.int64))
+    if when is not None:
+        when = known_column(table, options, *when, symbol)
+        others = [position for position in others if position != when[0]]
+        times = last_days(read_times(table, options, *when), period_of(table, when[0], options))
     numbers = Numbers(table, options, others[:20])
     if symbol is None:
         if len({table.names[position] for position in others}) < len(others):

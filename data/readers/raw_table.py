@@ -52,6 +52,7 @@ class ReadNotes:
     is_stamped_at_close: bool = False
     is_zone_assumed: bool = False
     are_dates: bool = False  # the times were written without a time of day
+    period: str | None = None  # pandas' code, if they name months or the like
 
 
 class SeveralAssets(DataError):
@@ -73,6 +74,7 @@ class RawTable:
     zone: str | None = None  # that the file states for its times
     usual_zone: str | None = None  # that its vendor always uses
     is_stamped_at_close: bool = False
+    period: str | None = None  # pandas' code, if a frame's times were periods; the cells hold their first instants
 
     def warn(self, message: str) -> None:
         warn(self.source + message)
@@ -137,7 +139,12 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
     # pandas also keeps evenly spaced epochs as a range.
     counts_rows = isinstance(frame.index, pd.RangeIndex) and (frame.index.start < 10**7 and frame.index.name is None)
     levels = [] if counts_rows else [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    levels = [level.to_timestamp() if isinstance(level, pd.PeriodIndex) else level for level in levels]
+    period = next((own.freqstr for own in (*levels, *columns) if isinstance(own.dtype, pd.PeriodDtype)), None)
+    if period is not None:
+        levels, columns = (
+            [own.to_timestamp() if isinstance(own.dtype, pd.PeriodDtype) else own for own in part]
+            for part in (levels, columns)
+        )
     index_time = next((at for at, level in enumerate(levels) if isinstance(level, pd.DatetimeIndex)), None)
     names[:0] = [str(level.name or "") if any(names) else "" for level in levels]
     columns[:0] = [level.array for level in levels]
@@ -149,7 +156,8 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
         if is_coded or pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.ArrowDtype):
             typed = cells[position].astype(object).infer_objects()
             cells[position] = typed.astype(TEXT) if pd.api.types.is_object_dtype(typed) else typed
-    return RawTable(cells, tuple(names), kind=kind, index_time=index_time, zone=frame.attrs.get(STATED_ZONE))
+    zone = frame.attrs.get(STATED_ZONE)
+    return RawTable(cells, tuple(names), kind=kind, index_time=index_time, zone=zone, period=period)
 
 
 def _unless_numbered(names: Sequence[str]) -> tuple[str, ...]:

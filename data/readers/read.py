@@ -23,6 +23,7 @@ from tapewalk.data.readers.column_detection import Layout, candle_layout, series
 from tapewalk.data.readers.formats.arrow import as_pandas
 from tapewalk.data.readers.formats.files import find_files, read_file, stem, whole
 from tapewalk.data.readers.frames import finished
+from tapewalk.data.readers.known_times import PERIOD, known_column, period_of
 from tapewalk.data.readers.long_tables import refuse_long_table, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import Times, UnclearDates
@@ -210,6 +211,8 @@ def read_values(
     values = _joined(read_each(path, options, read, findings), findings, "values")
     if findings.is_zone_assumed:
         values.attrs[ZONE_ASSUMED] = True
+    if findings.period is not None:
+        values.attrs[PERIOD] = findings.period
     return values
 
 
@@ -235,7 +238,8 @@ def _values(
     if not has_value.any():
         raise DataError("it has no rows of data")
     table = table.keep(has_value)
-    times = Times(table, options, findings).read(layout.roles["time"], layout.roles.get("clock"))
+    when = known_column(table, options, layout.roles["time"], layout.roles.get("clock"))
+    times, findings.period = Times(table, options, findings).read(*when), period_of(table, when[0], options)
     refuse_several_symbols(table, times)
     return frame[has_value].set_axis(times), table
 

@@ -120,7 +120,9 @@ def exposure_figures(record: "Record") -> tuple[float, ...]:
     equity, leverage, held = frozen(record.equity_values), 0.0, 0
     is_held = np.zeros(len(equity), bool) if len(record.assets) > 1 else None
     for asset, fills in fills_by_asset(record):
-        prices = asset.close if asset.offsets is None else asset.close + asset.offsets
+        prices = asset.close
+        if asset.offsets is not None:  # after a close's roll, the next candle's contract is held
+            prices = prices + np.append(asset.offsets[1:], asset.offsets[-1])
         shares = None if asset.splits is None else np.cumprod(asset.splits)
         rates = None if asset.rate is None else frozen(asset.rate)
         own, held = _add_leverage(frozen(prices), shares, rates, fills, equity, is_held)
