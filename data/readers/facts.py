@@ -69,7 +69,7 @@ def _facts(table: RawTable, options: ReadOptions) -> dict[str, pd.DataFrame]:
     table = table.keep(table.cells.notna().any(axis=1).to_numpy())
     if table.cells.empty:
         raise DataError("it has no rows of data")
-    times = pd.Index(np.zeros(len(table.cells), np.int64))
+    times: pd.Index[Any] = pd.Index(np.zeros(len(table.cells), np.int64))
     if when is not None:
         when = known_column(table, options, *when, symbol)
         others = [position for position in others if position != when[0]]

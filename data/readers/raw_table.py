@@ -138,7 +138,9 @@ def table_of(frame: pd.DataFrame, kind: str = "DataFrame", first_row: int = 0) -
     columns: list[Any] = [frame.iloc[:, position].array for position in range(len(names))]
     # pandas also keeps evenly spaced epochs as a range.
     counts_rows = isinstance(frame.index, pd.RangeIndex) and (frame.index.start < 10**7 and frame.index.name is None)
-    levels = [] if counts_rows else [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels: list[Any] = (
+        [] if counts_rows else [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    )
     period = next((own.freqstr for own in (*levels, *columns) if isinstance(own.dtype, pd.PeriodDtype)), None)
     if period is not None:
         levels, columns = (
