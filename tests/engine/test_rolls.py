@@ -17,3 +17,10 @@ def test_a_roll_before_a_holiday_buys_and_values_the_new_contract_at_its_own_pri
     rolls = result.fills.query("reason == 'roll' and asset == 'shut'")
     assert rolls.fee.tolist() == pytest.approx([103 * 0.5, 113 * 0.5])
     assert (result.weights["shut"] * result.equity / 50).tolist() == pytest.approx([0, 101, 113, 113, 116, 118])
+
+
+def test_the_average_leverage_counts_the_new_contract_at_the_close_of_a_roll():
+    result = backtest(BuyAndHold(units=1), FUTURE, multiplier=50, cash=10_000)
+    prices, equity = [101, 113, 115, 116, 118], [10_000, 10_100, 10_200, 10_250, 10_350]
+    total = sum(50 * price / own for price, own in zip(prices, equity, strict=True))
+    assert result.stats["average_leverage"] == pytest.approx(total / 6)
