@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,8 @@ FACTOR = "adj_factor"  # beside raw prices, with `dividend` and `split`: what wo
 CONTRACT_CLOSE = "contract_close"  # beside a back-adjusted future, with `roll`: the held contract's own close
 OPENS_AT, CLOSES_AT = "opens_at", "closes_at"  # of daily candles that met by their dates: hours after the row's time
 RESERVED = frozenset({UNADJUSTED_CLOSE, UNADJUSTED_VOLUME, FACTOR, CONTRACT_CLOSE, OPENS_AT, CLOSES_AT})
-SETTLED = (
-    "actions_settled"  # stands in for those beside dividends and splits, so that `prepare` cannot apply them again
-)
+# Stands in for those beside dividends and splits, so that `prepare` cannot apply them again. 0 for raw prices, else 1.
+SETTLED = "actions_settled"
 _RAW = frozenset({FACTOR, "dividend", "split"})
 
 
@@ -98,18 +97,18 @@ def separate(candles: pd.DataFrame) -> tuple[pd.DataFrame, Adjustments | None]:
         hours = np.asarray((candles.index - candles.index[0]) / pd.Timedelta(hours=1))
         stale = _stale_prices(candles["close"].columns, table(OPENS_AT) + hours, table(CLOSES_AT) + hours)
     adjustments = Adjustments(**found, note=" ".join(notes), stale_close=stale[0], stale_open=stale[1])
-    return _visible(candles, [name for name in names if name not in RESERVED]), adjustments
+    return _visible(candles, [name for name in names if name not in RESERVED], is_raw.any(axis=1)), adjustments
 
 
-def _visible(candles: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+def _visible(candles: pd.DataFrame, names: list[Hashable], is_raw: Any) -> pd.DataFrame:
     kept = candles.columns.get_level_values(0).isin(names)
     visible = candles.iloc[:, : kept.sum()] if kept[: kept.sum()].all() else candles.loc[:, kept]
     is_marked = awaits_adjusting(tuple(names))
     if not isinstance(candles.columns, pd.MultiIndex):
-        return visible.assign(**{SETTLED: 1.0}) if is_marked else visible
+        return visible.assign(**{SETTLED: 1.0 - is_raw[0]}) if is_marked else visible
     assets = candles.columns.unique(1)
     if is_marked:
-        marks = pd.DataFrame(np.ones((len(assets), len(candles))).T, index=candles.index, copy=False)
+        marks = pd.DataFrame(np.repeat(1.0 - is_raw[:, None], len(candles), 1).T, index=candles.index, copy=False)
         visible, names = pd.concat([visible, marks], axis=1, ignore_index=True), [*names, SETTLED]
     return visible.set_axis(panel_labels(names, assets.tolist()), axis=1)
 

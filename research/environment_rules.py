@@ -91,7 +91,7 @@ class WeightRules(AgentRules):
     def __init__(
         self, candles: pd.DataFrame, indicators: tuple[Indicator, ...], sizing: Sizing, broker: Broker
     ) -> None:
-        steps, self.rows = step_candles(candles, sizing.length)
+        steps, self.rows = step_candles(candles, sizing.length, broker.calendar)
         panel = Panel(steps, broker)
         if not panel.active.any():
             raise PolicyError(

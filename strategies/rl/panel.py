@@ -9,6 +9,7 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import DAYS_A_YEAR, per_day, ticks
 from tapewalk.data import FIELDS, interval_of, slower
+from tapewalk.data.adjustments import SETTLED
 from tapewalk.data.checks import PRICES
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import SOLE_ASSET
@@ -23,21 +24,47 @@ def step_length(candles: pd.DataFrame, every: pd.Timedelta) -> pd.Timedelta:
     return max(every, interval_of(candles.index)) if len(candles) > 1 else every
 
 
+def grown_shares(candles: pd.DataFrame) -> Floats | None:
+    """By candle and asset, what one first share has become by splits and dividends; None if no prices are raw."""
+    if not {SETTLED, "split", "dividend"}.issubset(candles.columns.get_level_values(0)):
+        return None
+    settled, split, dividend, close = (
+        candles[field].to_numpy(float).reshape(len(candles), -1) for field in (SETTLED, "split", "dividend", "close")
+    )
+    if not (is_raw := (settled == 0) & (close > 0)).any():
+        return None
+    paid = np.divide(dividend, close, out=np.zeros(close.shape), where=is_raw & (dividend > 0))
+    return np.asarray((np.where(is_raw & (split > 0), split, 1.0) * (1 + paid)).cumprod(axis=0))
+
+
+def reinvested(candles: pd.DataFrame) -> pd.DataFrame:
+    """With raw prices scaled to those of one first share, so that a split or a dividend is no fall."""
+    if (shares := grown_shares(candles)) is None:
+        return candles
+    scaled = candles.copy()
+    for field in PRICES:
+        scaled[field] = candles[field] * shares.reshape(candles[field].shape)
+    return scaled
+
+
 def at_each_step(
-    candles: pd.DataFrame, every: pd.Timedelta, compute: Callable[[pd.DataFrame], Floats]
+    candles: pd.DataFrame, every: pd.Timedelta, compute: Callable[[pd.DataFrame], Floats], calendar: Any = None
 ) -> tuple[Integers, Floats]:
     """For each candle, the number of the last `every`-long candle that has closed, and its row of `compute`.
 
-    Before the first they are -1 and 0.
+    Before the first they are -1 and 0. Steps end with the sessions of the broker's `calendar`, if all assets have one.
     """
+    candles, calendar = reinvested(candles), calendar if isinstance(calendar, str) else None
     if len(candles) < 2 or interval_of(candles.index) >= every:
         return np.arange(len(candles)), compute(candles)
     # As a frame with numbered columns, or `slower` would repeat an absent asset's last value for good.
-    steps, values = slower(candles, every, lambda slow: (np.arange(len(slow)), pd.DataFrame(compute(slow))))
+    steps, values = slower(
+        candles, every, lambda slow: (np.arange(len(slow)), pd.DataFrame(compute(slow))), calendar=calendar
+    )
     return steps.fillna(-1).to_numpy(np.int64), values.fillna(0.0).to_numpy()
 
 
-def step_candles(candles: pd.DataFrame, every: pd.Timedelta) -> tuple[pd.DataFrame, Integers]:
+def step_candles(candles: pd.DataFrame, every: pd.Timedelta, calendar: Any = None) -> tuple[pd.DataFrame, Integers]:
     """The `every`-long candles that have closed, and for each the row of `candles` at whose close it is decided on."""
     seen: list[pd.DataFrame] = []
 
@@ -45,7 +72,7 @@ def step_candles(candles: pd.DataFrame, every: pd.Timedelta) -> tuple[pd.DataFra
         seen.append(slow)
         return np.zeros((len(slow), 1))
 
-    steps = np.maximum.accumulate(at_each_step(candles, every, keep)[0])
+    steps = np.maximum.accumulate(at_each_step(candles, every, keep, calendar)[0])
     count = steps.max(initial=-1) + 1
     return seen[0].iloc[:count], steps.searchsorted(np.arange(count))
 

@@ -12,7 +12,7 @@ from tapewalk.engine.feed import Feed
 from tapewalk.engine.inputs.cash_flows import funding_schedules
 from tapewalk.engine.inputs.trade_costs import trade_costs
 from tapewalk.jit.kernels import kernel
-from tapewalk.strategies.rl.panel import Panel
+from tapewalk.strategies.rl.panel import Panel, grown_shares, reinvested
 from tapewalk.strategies.rl.rewards import RewardCosts, find_holes
 
 _USUAL_TRADE = 0.25  # of a whole position: the size at which costs that are not proportional are taken
@@ -33,7 +33,7 @@ def weight_payoffs(
 ) -> WeightPayoffs:
     """`panel` has a step for each of the `rows` of `candles`, and `sizes` are its whole positions."""
     feed, names = Feed(candles), panel.names
-    fills, quotes = _fills(candles, rows, panel, broker.fill == "close")
+    fills, quotes = _fills(reinvested(candles), rows, panel, broker.fill == "close")
     holes = find_holes(panel.candles.index)
     holes = holes | np.append(holes[1:], False)  # an order from before a hole fills after it
     counts = np.isfinite(quotes[1:] / quotes[:-1]) & ~holes[:, None]
@@ -41,6 +41,8 @@ def weight_payoffs(
 
     money = _USUAL_TRADE * broker.cash * np.where(sizes[:-1] > 0, sizes[:-1], 1 / len(names))
     units = money / (price * [own or 1.0 for own in broker.by_asset("multiplier", names)])
+    if (shares := grown_shares(candles)) is not None:
+        units *= np.take_along_axis(shares, fills[:-1], axis=0)
     buy, sell = (cost / money for cost in trade_costs(feed, costs.broker, fills[:-1], units))
 
     times = pd.DatetimeIndex(candles.index[rows])

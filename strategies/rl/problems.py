@@ -66,7 +66,7 @@ def portfolio_problem(
 ) -> Problem:
     if broker.contracts and not sizing.volatility:
         raise SettingError("a policy cannot see a contract's own price, so it sizes by risk: set volatility above 0")
-    steps, rows = step_candles(candles, sizing.length)
+    steps, rows = step_candles(candles, sizing.length, broker.calendar)
     panel = Panel(steps, broker)
     used = panel.active[:-1].any(axis=1)
     if used.sum() < (needed := settings.episode_length):

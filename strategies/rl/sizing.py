@@ -93,7 +93,7 @@ class WeightTrader(Strategy):
             held = np.clip(np.nan_to_num(signals(panel)), sizing.lowest(broker, names), 1)
             return np.asarray(held * sizing.orders(panel, broker))
 
-        steps, self._weights = at_each_step(candles, sizing.length, weights)
+        steps, self._weights = at_each_step(candles, sizing.length, weights, broker.calendar)
         self._steps, self._followed, self._tolerance = steps.astype(float), -1.0, float(tolerance)
         self._in_points = list(sizing.in_points(broker, names))
 

@@ -119,4 +119,4 @@ class PanelTrader(WeightTrader):
                 return measure_panel(own, Panel(steps, self.broker)).reshape(len(steps), -1)
 
             # Stored only so that the look-ahead check compares them.
-            self.own_indicator_values = at_each_step(candles, sizing.length, values)[1]
+            self.own_indicator_values = at_each_step(candles, sizing.length, values, self.broker.calendar)[1]
