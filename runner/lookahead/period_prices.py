@@ -99,7 +99,8 @@ def _agreement(one: pd.Series, other: pd.Series) -> float:
 
 
 def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
-    """For some rows, whether each holds a close of its day or the day before; and one of its period's end."""
+    """For some rows, whether each holds a close of its day or the day before; and one of its period's end, or
+    the mean, the highest or the lowest of that period's closes."""
     last = _last_candles(dates, own, feed)
     rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < feed.length - 1) & ~np.isnan(values).all(axis=1))
     rows = rows[:: len(rows) // _SAMPLE + 1]
@@ -108,7 +109,19 @@ def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, fee
         np.array([np.isin(values[row], closes[last[row, part]]).any() for row in rows], bool)
         for part in (slice(2), slice(2, 4))
     )
+    for place, row in enumerate(rows):
+        is_later[place] |= _sums_up(values[row], closes, last[row, 0] + 1, last[row, 2] + 1)
     return is_known, is_later
+
+
+def _sums_up(values: np.ndarray, closes: np.ndarray, begin: int, stop: int) -> bool:
+    """Whether a value is a figure of the closes from `begin` to `stop`, and no recent close before them."""
+    period = closes[begin:stop]
+    if len(period) < 2:
+        return False
+    figures = np.array([period.mean(axis=0), period.max(axis=0), period.min(axis=0)], np.float32)  # less rounding noise
+    found = values[np.isin(values.astype(np.float32), figures)]
+    return not np.isin(found, closes[max(begin - 2 * len(period), 0) : begin]).all()
 
 
 def _end_their_periods(dates: pd.DatetimeIndex, own: pd.Timedelta) -> bool:

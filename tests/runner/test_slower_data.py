@@ -35,6 +35,15 @@ def test_the_same_weeks_show_from_the_monday_after(data):
     assert seen(data).loc["2025-03-03":"2025-03-09"].tolist() == [data["2025-03-03"]] * 7
 
 
+@pytest.mark.parametrize("figure", ["mean", "max", "min"])
+@pytest.mark.parametrize("rule", ["MS", "QS"])
+def test_a_few_months_own_figures_are_refused_on_their_first_days_and_show_when_shifted(figure, rule):
+    data = DAYS.close[:550].resample(rule).agg(figure).rename("level")
+    with pytest.raises(LookAheadError, match=r"self\.data has prices for every"):
+        seen(data, candles=DAYS[:550])
+    assert seen(data.shift(), candles=DAYS[:550])["2024-07-01"] == data[:"2024-06-30"].iloc[-1]
+
+
 def test_a_weekly_figure_that_is_unrelated_to_the_market_shows_from_its_date():
     survey = pd.Series(np.random.default_rng(0).normal(size=len(WEEKLY)), WEEKLY.index)
     assert seen(survey)["2025-03-03"] == survey["2025-03-03"]
