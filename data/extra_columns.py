@@ -15,9 +15,9 @@ from tapewalk.data.column_names import role_of
 from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.data.portfolio import Candles, assets_of, with_fields
-from tapewalk.data.readers.facts import WIDE, read_facts
-from tapewalk.data.readers.known_times import with_last_days
-from tapewalk.data.readers.raw_table import ReadOptions
+from tapewalk.data.readers.facts import WIDE, read_facts, read_times
+from tapewalk.data.readers.known_times import known_column, with_last_days
+from tapewalk.data.readers.raw_table import ReadOptions, table_of
 from tapewalk.data.timezones import offsets_of, written_times
 from tapewalk.errors import DataError, SettingError
 
@@ -43,6 +43,8 @@ def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, na
         raise DataError("read the file first, with read_series")
     if isinstance(values, pd.Series):
         values = values.to_frame(name or values.name or "extra")
+    if isinstance(values.index, pd.DatetimeIndex):
+        values = _by_publication(values)
     if not isinstance(values.index, pd.DatetimeIndex) or values.index.hasnans or values.index.has_duplicates:
         raise DataError("the values to join need a DatetimeIndex, with each time once")
     _refuse_taken(frame, [str(name) for name in values.columns])
@@ -54,6 +56,14 @@ def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, na
     joined = pd.concat([frame, *columns], axis=1)
     joined.attrs = frame.attrs
     return joined
+
+
+def _by_publication(values: pd.DataFrame) -> pd.DataFrame:
+    """Dated by the column that says when each row was published, if there is one."""
+    table, options = table_of(values), ReadOptions()
+    if position := known_column(table, options, 0)[0]:  # the index is the table's first column
+        return values.drop(columns=values.columns[position - 1]).set_axis(read_times(table, options, position))
+    return values
 
 
 def _numbers_or_text(values: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -15,7 +15,12 @@ from tapewalk.data.timezones import written_times
 PERIOD = "period"  # a key of the `attrs` of values whose file names months or the like, and which show their first days
 
 _MONTH = re.compile(r"\d{4}-\d\d")
-_PUBLICATION = re.compile(r"fil+(ing|ed)|publi|announc|releas|accepted|availab|reported|^(rdq|datekey|anndat[es])$")
+_PUBLISHED = r"(?:sec|first)?(?:fil+(?:ing|ed)|publi(?:c|sh)|ann|release|accept|availab|report|earnings)"
+_ENDING = r"(?:d|e|ed|ation|ounced?|ouncement|ance|le|ility)?"
+_PUBLICATION = re.compile(
+    rf"(?:date|time)(?:of)?{_PUBLISHED}{_ENDING}|{_PUBLISHED}{_ENDING}(?:date|dt|day|time|datetime|timestamp|at|on)"
+    r"|filed|published|announced|released|accepted|rdq|datekey|anndats"
+)
 
 
 def period_of(table: RawTable, position: int, options: ReadOptions) -> str | None:
@@ -51,8 +56,8 @@ def with_last_days(values: Any) -> Any:
 
 
 def names_a_publication(name: Any) -> bool:
-    """Whether a column is named as `filing_date`, `reportedDate` or Compustat's `rdq` is."""
-    return isinstance(name, str) and bool(_PUBLICATION.search(own := key(name))) and "next" not in own
+    """Whether a column is named as `filing_date`, `reportedDate` or Compustat's `rdq` is; `reported_revenue` is not."""
+    return isinstance(name, str) and bool(_PUBLICATION.fullmatch(key(name)))
 
 
 def is_publication(later: pd.DatetimeIndex, times: pd.DatetimeIndex, assets: Any = 0) -> bool:

@@ -83,7 +83,9 @@ def test_a_deposit_for_march_still_arrives_as_march_begins(tmp_path):
     assert deposits["2024-03-01"] == 3
 
 
-@pytest.mark.parametrize("name", ["filing_date", "reportedDate", "rdq", "Publish Date", "ann_date"])
+@pytest.mark.parametrize(
+    "name", ["filing_date", "reportedDate", "rdq", "Publish Date", "ann_date", "report_date", "filed"]
+)
 @pytest.mark.parametrize("convert", [list, pd.to_datetime])
 def test_a_report_shows_from_its_filing_and_not_from_the_end_of_its_quarter(name, convert, tmp_path):
     reports = REPORTS.assign(**{name: convert(FILED)})
@@ -91,7 +93,16 @@ def test_a_report_shows_from_its_filing_and_not_from_the_end_of_its_quarter(name
     one = reports.drop(columns="ticker")
     values = read_series(saved(one.set_index("date"), tmp_path))
     assert day(join_extra(DAYS, values, lag="1d").figure.eq(3).idxmax()) == "2024-05-07"
+    frame = one.drop(columns="date").set_axis(pd.to_datetime(one.date))
+    assert day(join_extra(DAYS, frame, lag="1d").figure.eq(3).idxmax()) == "2024-05-07"
     assert first_seen(one, lambda data: data["figure"][-1]) == "2024-05-06"
+
+
+@pytest.mark.parametrize("name", ["reported_revenue", "shares_available", "public_float", "earnings", "reported"])
+def test_an_amount_as_large_as_an_epoch_is_no_date_of_publication(name):
+    reports = REPORTS.assign(**{name: [1_710_000_000, 1_715_000_000]})
+    assert day(join_extra(PANEL, reports, lag="1d").figure.AAA.eq(3).idxmax()) == "2024-04-01"
+    assert first_seen(reports, lambda data: data["figure"][-1]) == "2024-03-31"
 
 
 def test_daily_rows_that_carry_the_date_of_a_past_or_a_coming_report_keep_their_own_dates():
