@@ -94,7 +94,7 @@ def _own_stamps(table: pd.Series | pd.DataFrame, in_columns: bool) -> Stamps | N
             return stamps
     if table.index.nlevels > 1 and len(table) and names_a_time(table.index[0]):  # by year and month, say
         return read_times(table.index)
-    if (labels := next(filter(is_meant_for_times, places), None)) is not None:
+    for labels in filter(is_meant_for_times, places):
         return read_times(labels)
     return periods_in_columns(table) if isinstance(table, pd.DataFrame) and in_columns else None
 
