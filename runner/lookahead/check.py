@@ -16,7 +16,7 @@ from tapewalk.runner.lookahead.differences import (
     Place,
     columns_of,
 )
-from tapewalk.runner.lookahead.probes import Probe, ProbePlan, plan_probes, wide_probes
+from tapewalk.runner.lookahead.probes import Probe, ProbePlan, plan_probes, refit_probes, wide_probes
 from tapewalk.runner.lookahead.randomness import Dice
 from tapewalk.runner.lookahead.reruns import Rerun, Reruns
 from tapewalk.runner.lookahead.shocks import Future
@@ -58,9 +58,14 @@ class LookAheadCheck:
             deadline = time.process_time() + _SPARE_SECONDS + seconds
             # Early rows are the cheapest to try, but a finding there counts only if it stands after `floor`.
             self._search(0, thorough, deadline, is_fatal)
-            if early := [place for place, finding in self.findings.items() if finding.cut <= floor]:
+            if early := {place: finding for place, finding in self.findings.items() if finding.cut <= floor}:
                 self.findings = {place: finding for place, finding in self.findings.items() if place not in early}
                 self._search(floor, thorough, deadline, is_fatal)
+                # A backward fill or one early fit shows from the first row. A later leak may be the first of many.
+                if row := max(finding.row for finding in early.values()):
+                    for probe in refit_probes(row, self._feed, floor):
+                        if not any(map(is_fatal, self.findings)):
+                            self._probe(probe)
         if not self._reruns.has_run and (error := self._reruns.error) is not None:
             raise LookAheadError(
                 f"{type(self._stored.strategy).__name__}.prepare cannot be checked for look-ahead, as it fails on any "

@@ -19,6 +19,8 @@ _LATEST_ROUTINE_ROW = 20_000  # late, since a flag that is false while it warms 
 _ROWS_SCANNED = 50_000
 _FIRST_SIGNAL_PROBES, _MOST_PROBES = 8, 64
 _AT_RANDOM = 48  # for a thorough check
+# Rows between refits. Each stands for its divisors too; the later ones are for data too short for the first.
+_REFITS = (252, 120, 250, 100, 63, 60, 50, 21, 20)
 _SHOCKS = (Future.CRASH, Future.BOOM, Future.CALM)
 
 Choice = tuple[int, Future | None]  # the last row that is left as it is, and what follows it
@@ -76,6 +78,14 @@ def wide_probes(tables: Iterable[np.ndarray], feed: Feed, floor: int) -> list[Pr
     first = _next_day(feed, max(warm, floor, min(feed.length // 8, _LATEST_ROUTINE_ROW)))
     rows = _amid_periods(feed, range(first, first + 7)) or [first]
     return _as_probes([(rows[0], Future.SPLIT), (rows[min(1, len(rows) - 1)], None)], feed, floor)
+
+
+def refit_probes(row: int, feed: Feed, floor: int) -> list[Probe]:
+    """Where a leak that showed at an early row would show again, if it comes with each refit of a model."""
+    rows = [again for step in _REFITS if (again := floor + (row - floor) % step) < feed.length - 2][:4]
+    months = feed.times[floor : floor + _ROWS_SCANNED].month.to_numpy()
+    rows += [floor + 1 + last for last in _first(months[1:] != months[:-1])]
+    return _as_probes([(again, None) for again in rows], feed, floor)
 
 
 def _as_probes(rows: Iterable[Choice], feed: Feed, floor: int) -> list[Probe]:
