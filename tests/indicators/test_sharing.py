@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("copy_on_write")
 @pytest.fixture
 def candles():
     values = 1 + np.random.default_rng(0).random((ROWS, 2))
-    return pd.DataFrame(values, pd.date_range("2024", periods=ROWS, freq="h"), ["close", "volume"])
+    return pd.DataFrame(values, pd.date_range("2024", periods=ROWS, freq="h"), ["close", "volume"]).copy()
 
 
 def same(first, second):
@@ -53,7 +53,7 @@ def test_indicators_of_shared_results_are_shared(candles):
 
 def test_a_portfolio_is_shared():
     columns = pd.MultiIndex.from_product([["close", "volume"], ["A", "B", "C"]])
-    candles = pd.DataFrame(np.random.default_rng(0).random((50, 6)), columns=columns)
+    candles = pd.DataFrame(np.random.default_rng(0).random((50, 6)), columns=columns).copy()
     with sharing(candles):
         first = sma(candles.close, 5)
         assert same(first, sma(candles.close, 5))
