@@ -121,7 +121,10 @@ class Record:
     @cached_property
     def candles(self) -> pd.DataFrame:
         """The traded ones."""
-        return lazy_copy(self._feed.frame.iloc[self._first :])
+        candles = lazy_copy(self._feed.frame.iloc[self._first :])
+        if not self.is_portfolio:  # the feed holds its labels as objects
+            candles.columns = pd.Index(candles.columns.tolist(), name=candles.columns.name)
+        return candles
 
     @cached_property
     def equity(self) -> "pd.Series[float]":
