@@ -243,6 +243,7 @@ def test_an_unrepeatable_winner_is_reported(candles):
         sweep(Fickle, candles.iloc[:100], {"size": [1, 2]}, compiled=False)
 
 
+@pytest.mark.usefixtures("copy_on_write")
 def test_memory_does_not_follow_trials_times_candles(cross, monkeypatch):
     candles = synthetic_candles(20_000, price=100)
 
