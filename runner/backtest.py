@@ -53,9 +53,6 @@ def backtest(
     settings |= {"adjust": adjust, "detail": detail, "universe": universe}
     tester = Backtester(candles, start=start, end=end, returns=returns, compiled=compiled, check=check, **settings)
     check_schedules(tester.broker, tester.feed, tester.first)
-    for name, moment in (("start", start), ("end", end)):
-        if type(moment) is int and _could_be_a_year(moment, tester.feed.times, name == "end"):
-            warn(f'{name}={moment} is taken as a number of candles; for the year, write {name}="{moment}"')
     result = tester.run(strategy)
     for notice in result.notices_for(type(strategy).__name__):
         warn(notice)
@@ -80,6 +77,9 @@ class Backtester:
         else:
             feed = Feed.of(candles, _choice(settings, "adjust", (True, False)), self.broker.contracts)
             check_schedules(self.broker, feed, 0)
+            for name in ("start", "end"):
+                if type(moment := settings.get(name)) is int and _could_be_a_year(moment, feed, name == "end"):
+                    warn(f'{name}={moment} is taken as a number of candles; for the year, write {name}="{moment}"')
         feed = feed.with_detail(settings.get("detail")).with_universe(settings.get("universe"))
         if feed.extras.adjustments is not None:
             feed.extras.adjustments.check_fill(self.broker.fill)
@@ -143,8 +143,9 @@ class Backtester:
         return result
 
 
-def _could_be_a_year(number: int, times: pd.DatetimeIndex, may_be_later: bool) -> bool:
-    return 1900 < number < 2100 and times[0].year <= number and (may_be_later or number <= times[-1].year)
+def _could_be_a_year(number: int, feed: Feed, may_be_later: bool) -> bool:
+    is_both = 1900 < number < 2100 and number <= feed.length
+    return is_both and feed.times[0].year <= number and (may_be_later or number <= feed.times[-1].year)
 
 
 def _choice(settings: Mapping[str, Any], name: str, choices: tuple[Any, ...]) -> Any:

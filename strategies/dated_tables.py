@@ -11,8 +11,10 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.frames import without_frequency
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import suggest
+from tapewalk.data.intervals import format_interval
 from tapewalk.data.readers.known_times import with_last_days
 from tapewalk.engine.alignment import first_rows, times_of
+from tapewalk.engine.period_prices import period_foreseen
 from tapewalk.errors import DataError, LookAheadError, SettingError
 
 if TYPE_CHECKING:
@@ -58,7 +60,19 @@ def rows_of(table: Any, name: str, candles: pd.DataFrame, sparse: bool) -> Rows:
     columns, assets = _columns(frame.columns, values.any(axis=0), name, candles)
     matched = np.zeros((count, assets))
     matched[:, columns[columns >= 0]] = values[:, columns >= 0]
+    if stamps is not None and not sparse:
+        _refuse_hindsight(matched, stamps[order[:count]], candles["close"], name)
     return Rows(shown[:count], matched, int(np.count_nonzero(columns >= 0)))
+
+
+def _refuse_hindsight(values: Floats, stamps: pd.Index, closes: pd.Series | pd.DataFrame, name: str) -> None:
+    if (length := period_foreseen(values, stamps, closes)) is not None:
+        raise LookAheadError(
+            f"{name} has a row every {format_interval(length)}, and each changes with the prices of the period that "
+            'begins on its date, as no forecast does. resample("MS").last() dates the last price of a month by its '
+            'first day: use "ME", or "W-FRI" for weeks. If each row was known at the close of its date, pass '
+            "sparse=True"
+        )
 
 
 def _refuse_outside(stamps: pd.Index, shown: Integers, times: pd.DatetimeIndex, name: str) -> None:

@@ -12,7 +12,7 @@ class FromWeights(Strategy):
     """Trade to each row of `weights` once, at the first close at which it shows. A missing weight is 0.
 
     `weights` has a row for each time and a column for each asset, or a row for each time and asset; it may be a file.
-    A position within `tolerance` of its weight is left alone. `sparse` says that rows fewer than intraday candles are
+    A position within `tolerance` of its weight is left alone. `sparse` says that rows fewer than the candles are
     each stamped with the candle at whose close they are known.
     """
 

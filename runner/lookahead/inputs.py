@@ -11,9 +11,9 @@ from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.engine.alignment import as_times, first_rows
 from tapewalk.engine.attributes import SEQUENCES, Path, value_at
 from tapewalk.engine.copying import mentioned_in
+from tapewalk.engine.period_prices import days_after
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.lookahead.containers import chosen_rows, table_of
-from tapewalk.runner.lookahead.period_prices import days_after
 from tapewalk.runner.lookahead.probes import Probe
 from tapewalk.runner.lookahead.shocks import Future, other_values
 from tapewalk.runner.lookahead.survey import Survey, follows_the_candles

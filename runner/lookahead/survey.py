@@ -15,6 +15,7 @@ from tapewalk.engine.alignment import aligned, first_rows
 from tapewalk.engine.attributes import CONTEXT, SEQUENCES, TABLES, Alias, Field, Path, is_plain, label, leaves
 from tapewalk.engine.copying import HOOKS, is_model, mentioned_in
 from tapewalk.engine.feed import Feed
+from tapewalk.engine.period_prices import period_of_prices, regular_interval
 from tapewalk.engine.strategy import CAUSAL_PREPARES, Strategy, parameter_names
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.lookahead.containers import (
@@ -26,7 +27,6 @@ from tapewalk.runner.lookahead.containers import (
     stamps_of,
     table_of,
 )
-from tapewalk.runner.lookahead.period_prices import period_of_prices, regular_interval
 from tapewalk.runner.lookahead.written_times import read_times, row_labels
 
 FEW = 30  # rows; so short a list is as long as the candles, or nearly, by chance
@@ -186,9 +186,10 @@ class Survey:
         if (length := period_of_prices(table, self.stamps[path], self.feed)) is not None:
             self.periods[path] = length
             raise LookAheadError(
-                f"has prices for every {format_interval(length)}, or their changes, dated by a day on which the period "
-                "may only begin, so its close would show too early. In `prepare`, use `tapewalk.data.slower` for a "
-                "slower timeframe, or `tapewalk.data.join_extra` with the delay after which a row is known"
+                f"has prices for every {format_interval(length)}, or values that move with them, dated by a day on "
+                "which the period may only begin, so its close would show too early. In `prepare`, use "
+                "`tapewalk.data.slower` for a slower timeframe, or `tapewalk.data.join_extra` with the delay after "
+                "which a row is known"
             )
 
     def _sort_bare(self, path: Path, value: Any, table: Any) -> None:

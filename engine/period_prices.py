@@ -1,11 +1,11 @@
-"""Telling prices of weeks or months that are dated by their first day, on which they were not yet known."""
+"""Telling prices of weeks or months, and what is made of them, that are dated by a day before they were known."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Integers
+from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data.column_names import role_of, words
 from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
@@ -14,6 +14,7 @@ from tapewalk.engine.feed import Feed
 _PERIOD_FIELDS = {"close", "high", "low", "volume"}
 _SAMPLE = 12  # rows
 _FEWEST_PERIODS = 20
+_FEWEST_REBALANCES = 10
 _LEVEL = 0.5  # a series that agrees so well with its last value is a level, whose changes are compared
 _BEYOND_FORECASTS, _BEYOND_CHANCE = 0.3, 4.2  # a rank correlation, and the same in standard errors
 _THURSDAY, _SUNDAY = 3, 6
@@ -35,8 +36,7 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
     The candles settle it where the table repeats their closes, or moves as they go on to. Otherwise the names and the
     dates must.
     """
-    own = regular_interval(stamps)
-    if own is None or own <= DAY or feed.length < 2 or own <= interval_of(feed.times):
+    if (own := _period(stamps, feed.times)) is None:
         return None
     dates, frame = pd.DatetimeIndex(stamps), pd.DataFrame(table)
     fields = [_fields(name, feed) for name in frame.columns]
@@ -48,7 +48,46 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
     is_shown = np.count_nonzero(is_later & ~is_known) > max(1, np.count_nonzero(~is_known) / 2)
     if is_shown or (any(fields) and not _end_their_periods(dates, own)):
         return own
-    return own if _moves_with_its_period(frame.select_dtypes("number"), dates, own, feed) else None
+    if _moves_with_its_period(frame.select_dtypes("number"), dates, own, feed):
+        return own
+    by_asset = frame.select_dtypes(["number", "bool"]).filter(feed.names)
+    if by_asset.empty or not feed.is_portfolio:
+        return None
+    return period_foreseen(by_asset.to_numpy(float, na_value=np.nan), stamps, feed.frame["close"][by_asset.columns])
+
+
+def period_foreseen(values: Floats, stamps: pd.Index, closes: pd.Series | pd.DataFrame) -> pd.Timedelta | None:
+    """How long the periods are, if values by asset change as each asset goes on to move, as no forecast does.
+
+    Weights and signals made with `resample("MS").last()` do. `closes` has the same columns as `values`.
+    """
+    times = pd.DatetimeIndex(closes.index)
+    if (own := _period(stamps, times)) is None or _end_their_periods(dates := pd.DatetimeIndex(stamps), own):
+        return None
+    order = dates.argsort()
+    last = _last_candles(dates[order], own, times)[1:]
+    is_inside = (last[:, 1] >= 0) & (last[:, 2] > last[:, 1])
+    changes = np.diff(values[order], axis=0)[is_inside]
+    columns = np.flatnonzero(np.nan_to_num(changes).any(axis=0))
+    prices = closes.to_numpy().reshape(len(times), -1)
+    before, after = (prices[np.ix_(last[is_inside, day], columns)] for day in (1, 2))
+    ranks = pd.DataFrame((after - before) / np.where(before > 0, before, np.nan)).rank()
+    moves = ((ranks - ranks.mean()) / ranks.std()).to_numpy()  # each asset's, among its own
+    gains = np.nansum(changes[:, columns] * moves, axis=1)
+    traded = np.nansum(abs(changes[:, columns]) * np.isfinite(moves), axis=1)
+    gains = gains[traded > 0]
+    if len(gains) < _FEWEST_REBALANCES or abs(gains.sum()) < _BEYOND_FORECASTS * traded.sum():
+        return None
+    # Assets move together, so each period counts once. This is Student's t, as Wallace turns it into a normal score.
+    return own if gains.var() / np.mean(gains**2) <= np.exp(-(_BEYOND_CHANCE**2) / (len(gains) - 1.5)) else None
+
+
+def _period(stamps: pd.Index, times: pd.DatetimeIndex) -> pd.Timedelta | None:
+    """The step between rows, if it is regular, and longer than both a day and a candle."""
+    if not isinstance(stamps, pd.DatetimeIndex) or stamps.max() - stamps.min() < DAY * len(stamps):
+        return None
+    own = regular_interval(stamps)
+    return None if own is None or own <= DAY or len(times) < 2 or own <= interval_of(times) else own
 
 
 def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeIndex:
@@ -65,10 +104,10 @@ def _fields(column: Any, feed: Feed) -> set[str]:
     return found | {"close" for name in names if role_of(name) in ("close", "adj_close")}
 
 
-def _last_candles(dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> Integers:
+def _last_candles(dates: pd.DatetimeIndex, own: pd.Timedelta, times: pd.DatetimeIndex) -> Integers:
     """For each date, the last candle of the day before and of that day; then the same one period later."""
     days, following = dates.tz_localize(None).normalize(), days_after(dates, own)
-    opens = wall_ticks(feed.times.as_unit("us"))
+    opens = wall_ticks(times.as_unit("us"))
     ends = [days, days + DAY, following, following + DAY]
     return np.column_stack([opens.searchsorted(ticks(end.as_unit("us"))) - 1 for end in ends])
 
@@ -76,7 +115,7 @@ def _last_candles(dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> Int
 def _moves_with_its_period(numbers: pd.DataFrame, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> bool:
     """Whether a column agrees with the market's move after each date as no forecast does."""
     order = dates.argsort()
-    last = _last_candles(dates[order], own, feed)
+    last = _last_candles(dates[order], own, feed.times)
     is_inside = (last[:, 1] >= 0) & (last[:, 2] > last[:, 1])
     closes = feed.frame["close"].to_numpy().reshape(feed.length, -1)[:, :: len(feed.names) // _SAMPLE + 1]
     moves = pd.DataFrame(closes[last[is_inside, 2]] - closes[last[is_inside, 1]])
@@ -101,7 +140,7 @@ def _agreement(one: pd.Series, other: pd.Series) -> float:
 def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
     """For some rows, whether each holds a close of its day or the day before; and one of its period's end, or
     the mean, the highest or the lowest of that period's closes."""
-    last = _last_candles(dates, own, feed)
+    last = _last_candles(dates, own, feed.times)
     rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < feed.length - 1) & ~np.isnan(values).all(axis=1))
     rows = rows[:: len(rows) // _SAMPLE + 1]
     closes = feed.frame["close"].to_numpy()
