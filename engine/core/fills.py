@@ -169,6 +169,13 @@ def _is_too_small(asset: Asset, order: Order, units: float) -> bool:
 
 
 @routine(inline=True)
+def is_under_min_value(asset: Asset, order: Order, wanted: float) -> bool:
+    """Whether signed units are too few to trade. Those that close the position never are."""
+    closes = wanted * asset.position < 0 and abs(wanted) >= abs(asset.position) * (1 - EPSILON)
+    return _is_too_small(asset, order, abs(wanted)) and not closes
+
+
+@routine(inline=True)
 def reduce_position(state: State, order_id: int, maker: bool) -> None:
     """Fill as much of an open order as brings its asset's position towards zero. Closing is never rejected."""
     order = state.orders[order_id]
@@ -176,7 +183,7 @@ def reduce_position(state: State, order_id: int, maker: bool) -> None:
     wanted, held = remainder(asset, order), abs(asset.position)
     if order.status == OPEN and wanted * asset.position < 0:
         units = min(abs(wanted), held, liquidity(asset))
-        if _is_too_small(asset, order, abs(wanted)) and abs(wanted) < held * (1 - EPSILON):
+        if is_under_min_value(asset, order, wanted):
             reject(state, order, wanted, UNDER_MIN_VALUE)
         elif units > 0:
             _fill(state, asset, order_id, side_of(wanted), units, maker)

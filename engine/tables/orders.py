@@ -18,7 +18,7 @@ from tapewalk.engine.core.codes import (
     WEIGHT,
 )
 from tapewalk.engine.core.exits import own_stop, tag_of
-from tapewalk.engine.core.fills import remainder
+from tapewalk.engine.core.fills import is_under_min_value, remainder
 from tapewalk.engine.core.ledger import unit_load
 from tapewalk.engine.core.order_book import fate_of
 from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
@@ -156,7 +156,8 @@ def _target_trades(state: State) -> dict[int, float]:
     for number, target in targets.items():
         asset = state.assets[number]
         if target.status == OPEN and (asset.seen > 0 or target.kind == TARGET):
-            trades[number] = max(remainder(asset, target), -asset.position if asset.long_only else -math.inf)
+            units = max(remainder(asset, target), -asset.position if asset.long_only else -math.inf)
+            trades[number] = 0.0 if is_under_min_value(asset, target, units) else units
         target.status, (target.units, asset.tolerance) = OPEN, kept[number]
     state.log.rejections.count = rejections
     return trades

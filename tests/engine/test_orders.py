@@ -213,6 +213,13 @@ def test_every_order_is_listed_with_its_terms_and_fate():
     assert (orders.time.dt.day.tolist(), orders.take_profit_pct[0]) == ([1] * 6 + [2], 0.5)
 
 
+@pytest.mark.parametrize(("target", "units"), [(1.4, []), (0.6, []), (2, [1]), (0, [-1]), (-0.2, [-1.2])])
+def test_next_orders_leave_out_a_target_that_is_under_min_value(target, units):
+    candles = candle_table(100, 100, 60)
+    result = play(candles, lambda m: m.buy(1), None, lambda m: m.target(target), min_value=50)
+    assert result.next_orders.units.tolist() == pytest.approx(units)
+
+
 def test_next_orders_are_what_stands_after_the_last_close():
     def last(market):
         market["A"].target_weight(0.5, tag="more")
