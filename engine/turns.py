@@ -80,5 +80,5 @@ def _advance(turns: list[tuple[Run, int]], rows: int) -> tuple[int, Exception] |
             item.state.address, item.until = address_of(run.state), min(run.state.now + rows, until)
         entry_point(loop.advance_all, Turns)(address_of(group))
     except Exception as error:
-        return 0 if group is None else group.played, error
+        return 0 if group is None else group.playing, error
     return None

@@ -1,10 +1,14 @@
-"""What the loop asks of the machine: calling a hook by its address, and laying out branches."""
+"""What the loop asks of the machine: calling a hook by its address, laying out branches, and fetching ahead."""
 
 from typing import Any
 
 
 def call_hook(address: int, strategy: int, state: Any) -> None:
     raise NotImplementedError("only compiled code calls compiled hooks")
+
+
+def prefetch(cells: Any, row: int) -> None:
+    """Start to bring a value into the processor's cache. The row may lie beyond the cells' end."""
 
 
 def rarely(condition: bool) -> bool:

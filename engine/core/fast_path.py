@@ -12,9 +12,11 @@ from tapewalk.engine.core.matching.open_close import AT_THE_OPEN, hold_auction
 from tapewalk.engine.core.prices import can_trade, leaves_band
 from tapewalk.engine.core.state import Asset, State
 from tapewalk.jit.functions import routine
-from tapewalk.jit.intrinsics import rarely
+from tapewalk.jit.intrinsics import prefetch, rarely
 from tapewalk.jit.lazy_linking import deferred
 from tapewalk.jit.structs import Pointer, put, struct
+
+_AHEAD = 128  # candles. Only a fill reads the open, and without a prefetch it would wait for memory each time.
 
 
 @routine(inline=True)
@@ -134,6 +136,7 @@ def go_on_in_stretch(state: State, stretch: Stretch) -> bool:
     equity = stretch.cash + stretch.point_value * price
     if rarely(not is_solvent(equity, stretch.cash)):  # or there is no candle
         return False
+    prefetch(asset.candles.prices.open, coming + _AHEAD)
     put(stretch.equity, stretch.now - stretch.first, state.account.equity)
     state.now = stretch.now = coming
     state.account.equity, asset.price, asset.seen = equity, price, coming - stretch.unseen

@@ -25,6 +25,7 @@ from tapewalk.jit.structs import Vector, append, free, struct
 
 # Why `advance` returned.
 REACHED, ON_FILL, ON_CANDLE = range(3)
+_ABREAST = 4096  # candles
 
 
 @deferred
@@ -185,15 +186,19 @@ class Turn:
 @struct
 class Turns:
     all: Vector[Turn]
-    played: int
+    playing: int
 
 
 @entry
 def advance_all(turns: Turns) -> None:
-    """`advance` for several runs, whose hooks are all compiled."""
-    while turns.played < turns.all.count:
-        _advance(turns.all[turns.played].state[0], turns.all[turns.played].until)
-        turns.played += 1
+    """`advance` for several runs, whose hooks are all compiled. They keep abreast, to share the cache."""
+    is_behind = True
+    while is_behind:
+        is_behind = False
+        for place in range(turns.all.count):
+            turns.playing, turn = place, turns.all[place]
+            _advance(turn.state[0], min(turn.state[0].now + _ABREAST, turn.until))
+            is_behind |= turn.state[0].now < turn.until
 
 
 @entry(keep_gil=True)

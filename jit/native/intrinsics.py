@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba.core import cgutils, types
 
-from tapewalk.jit.intrinsics import call_hook, rarely
+from tapewalk.jit.intrinsics import call_hook, prefetch, rarely
 from tapewalk.jit.native.routines import primitive
 from tapewalk.jit.native.structs import call_c
 
@@ -24,6 +25,16 @@ def emit_call_by_address(context: Any, builder: Any, address: Any, arguments: An
     status, _ = context.call_conv.call_function(builder, function, types.none, arguments, values)
     with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status.code)), builder.if_then(status.is_error):
         context.call_conv.return_status_propagate(builder, status)
+
+
+@primitive(prefetch)
+def _prefetch(*_: Any) -> Any:
+    def generate(_: Any, builder: Any, cells: Any, row: Any) -> None:
+        place = builder.bitcast(builder.gep(cells, [row]), cgutils.voidptr_t)
+        to_read, all_caches, data = map(cgutils.int32_t, (0, 3, 1))
+        call_c(builder, "llvm.prefetch.p0", ir.VoidType(), place, to_read, all_caches, data)
+
+    return types.none, generate
 
 
 @primitive(rarely)
