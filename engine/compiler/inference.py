@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from tapewalk.common.user_code import cached
 from tapewalk.engine.compiler.kinds import RECORDS, UNSET, Instance, Key, class_attribute, key_of
 from tapewalk.engine.series import Objects, Table
 from tapewalk.engine.strategy import Strategy
@@ -58,17 +59,18 @@ def slot_names(key: Key) -> Iterable[Any]:
 
 def member(value: Any, name: Any) -> Any:
     """What a record, an object or a table holds in one slot."""
-    if isinstance(value, range | slice):
+    cls = type(value)
+    if cls is range or cls is slice:
         return (value.start, value.stop, value.step)[name]
-    if isinstance(value, tuple):
+    if issubclass(cls, tuple):
         return value[name]
-    if isinstance(value, types.MethodType):
+    if cls is types.MethodType:
         return value.__self__
-    if isinstance(value, Table):
+    if cls is Table:
         return _part_of_table(value, name)
     if name in getattr(value, "__dict__", ()):
         return vars(value)[name]
-    static = class_attribute(type(value), name)
+    static = class_attribute(cls, name)
     if holds_data(static, name):
         return getattr(value, name, UNSET)
     return UNSET
@@ -76,9 +78,12 @@ def member(value: Any, name: Any) -> Any:
 
 def holds_data(static: Any, name: str) -> bool:
     """Whether a class's attribute is a default, one of `__slots__`, or what a run provides."""
-    is_slot = type(static).__name__ == "member_descriptor"
-    is_from_run = name in ("broker", "start") and static is vars(Strategy)[name]
-    return is_slot or is_from_run or not hasattr(type(static), "__get__")
+    return _is_data(type(static)) or (name in ("broker", "start") and static is vars(Strategy)[name])
+
+
+@cached
+def _is_data(cls: type) -> bool:
+    return cls is types.MemberDescriptorType or not hasattr(cls, "__get__")
 
 
 def _part_of_table(table: Table, name: Any) -> Any:

@@ -115,6 +115,7 @@ _FIXED[np.intc] = Key(np.int32, np.intc)  # on Windows they are two classes
 _FIXED |= {collections.defaultdict: Key(dict, collections.defaultdict), frozenset: Key(set, frozenset)}
 _FIXED |= {cls: Key(cls, cls, 3) for cls in (range, slice)} | {ISO_WEEK: Key(tuple, ISO_WEEK, 3)}
 _INT = Key(int, int)
+_SERIES = {dtype: Key(Series, Series, dtype) for dtype in DTYPES}
 _CONSTANTS = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType),
     *(
@@ -192,15 +193,14 @@ def key_of(value: Any) -> Key:
         return _FIXED[cls]
     if cls is int and -(2**63) <= value < 2**63:
         return _INT
+    if cls is Series and value._values.ndim == 1 and value._values.dtype in _SERIES:
+        return _SERIES[value._values.dtype]
     if is_plain_class(cls):
         return Key(Instance, cls)
     return _detailed_key(value, cls) or Key(Foreign, cls)
 
 
 def _detailed_key(value: Any, cls: type) -> Key | None:
-    if cls is Series:
-        values = value._values
-        return Key(Series, cls, values.dtype) if values.ndim == 1 and values.dtype in DTYPES else None
     if cls is Objects:
         return Key(Series, cls, np.dtype(object))
     if cls is Table:

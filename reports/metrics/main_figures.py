@@ -157,36 +157,35 @@ def _one_pass(
         centre = equity[1] / capital - 1.0 if returns is None else returns[0]
         shortfalls = (centre - hurdle) * (centre - hurdle) if centre < hurdle else 0.0
     peak, trough = capital, 1.0
+    # Positive floats are in the order of their bits, and only of integers will LLVM find the extremes several at a time.
+    bits, extremes = equity.view(np.int64), np.empty(2)
+    extreme_bits = extremes.view(np.int64)
     begin, end = 0, 2 if size > 1 else size
     while begin < size:
-        floor = peak * trough
-        highs, lows = 1, 0
-        if begin:
-            highs = 0
-            for step in range(end - begin):
-                row = np.uint64(begin + step)  # unsigned, or Numba's check for negative indices stops vectorising
-                now, previous = equity[row], np.uint64(begin + step - 1)
-                if returns is None:
-                    change = now / equity[previous] - 1.0 if equity[previous] > 0 else 0.0
-                else:
-                    change = returns[previous]
-                shortfall = change - hurdle if change < hurdle else 0.0
-                total += change - centre
-                squares += (change - centre) * (change - centre)
-                shortfalls += shortfall * shortfall
-                highs += now > peak
-                lows += now < floor
-        if highs:  # a running peak cannot be vectorised, so only blocks with a new high or low are walked
+        low = high = bits[begin]
+        for step in range(end - begin if begin else 0):
+            row = np.uint64(begin + step)  # unsigned, or Numba's check for negative indices stops vectorising
+            now, previous = equity[row], np.uint64(begin + step - 1)
+            if returns is None:
+                change = now / equity[previous] - 1.0 if equity[previous] > 0 else 0.0
+            else:
+                change = returns[previous]
+            shortfall = change - hurdle if change < hurdle else 0.0
+            total += change - centre
+            squares += (change - centre) * (change - centre)
+            shortfalls += shortfall * shortfall
+            own = bits[row]
+            low, high = own if own < low else low, own if own > high else high
+        extreme_bits[0], extreme_bits[1] = low, high
+        lowest, highest = extremes[0], max(extremes[1], peak)
+        if begin and (highest == peak or lowest >= highest * trough):
+            peak, trough = highest, lowest / peak if lowest < peak * trough else trough
+        else:  # the order matters, and a running peak cannot be vectorised
             for step in range(end - begin):
                 now = equity[np.uint64(begin + step)]
                 peak = now if now > peak else peak
                 if now < peak * trough:
                     trough = now / peak
-        elif lows:
-            for step in range(end - begin):
-                now = equity[np.uint64(begin + step)]
-                floor = now if now < floor else floor
-            trough = floor / peak
         begin, end = end, end + _BLOCK if end + _BLOCK < size else size
     return centre, total, squares, shortfalls, trough
 

@@ -162,3 +162,12 @@ dict(result.stats), str(result)"""
 def test_many_times_show_the_clocks_that_pandas_shows(zone, unit):
     times = pd.date_range("2011-03-01", "2012-05-01", freq="15min", tz="UTC").as_unit(unit).tz_convert(zone)[::-1]
     np.testing.assert_array_equal(wall_ticks(times), ticks(times.tz_localize(None)))
+
+
+@pytest.mark.parametrize("drift", [-2e-4, 0, 2e-4, 3e-3])
+@pytest.mark.parametrize("count", [3000, 25_000])
+def test_the_deepest_drawdown_is_found_in_whichever_block_it_lies(drift, count):
+    for seed in range(20):
+        equity = 100 * np.exp(np.random.default_rng(seed).normal(drift, 0.004, count).cumsum())
+        deepest = (equity / np.maximum.accumulate(equity)).min() - 1
+        assert statistics(equity, periods_per_year=252)["max_drawdown"] == approx(deepest, abs=1e-14)

@@ -48,10 +48,13 @@ def bound(emitter: Any, function: Any, owner: Value) -> Any:
     return emitter.record([owner], Key(Method, Method, function if isinstance(function, str) else Same(function)))
 
 
+_DECORATORS = (property, staticmethod, classmethod, functools.cached_property)
+
+
 def _descriptor(cls: type, name: str, after: type | None) -> Any:
     """What a class holds under a name, unless that is mere data. A decorator is given with its function."""
     found = class_attribute(cls, name, after)
-    if isinstance(found, property | staticmethod | classmethod | functools.cached_property):
+    if isinstance(found, _DECORATORS):
         functions = (getattr(found, part, None) for part in ("fget", "__func__", "func"))
         return type(found), next(each for each in functions if each), getattr(found, "fset", None)
     return None if holds_data(found, name) else (type(found), found, None)
