@@ -10,13 +10,17 @@ import pandas as pd
 
 from tapewalk.arrays import Integers
 from tapewalk.common.times import first_instants, last_instants, ticks, wall_ticks
-from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
+from tapewalk.data.intervals import DAY, MONTH, WEEK, format_interval, interval_of
 from tapewalk.data.timezones import written_times
 from tapewalk.engine.core.codes import SESSION_ENDS
 from tapewalk.engine.sessions.schedules import SessionTables
 from tapewalk.errors import LookAheadError
 
-_DAY = 86_400_000_000  # microseconds, the unit of all times here
+_DAY, _MINUTE = 86_400_000_000, 60_000_000  # microseconds, the unit of all times here
+_FRIDAY, _SUNDAY = 4, 6
+_LONG_WEEKEND = 3  # days
+_EARLIEST_CLOSE = 15  # an hour of the day; New York opens before it even in UTC
+_SAMPLE, _MOST = 256, 0.6  # candles, and a share of them
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
@@ -87,11 +91,36 @@ def _microseconds(length: pd.Timedelta) -> int:
 
 
 def _closes(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex:
-    """When each candle has ended. Days and months go by the clock on the wall."""
+    """When each candle has ended. Days and months go by the clock on the wall.
+
+    One whose time may be its end, as after `resample("ME")`, is taken to end then, which lets nothing later in.
+    """
     if interval < DAY:
         return (times + interval).as_unit("us")
-    length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
-    return first_instants(pd.DatetimeIndex(times.tz_localize(None) + length), times.tz).as_unit("us")
+    wall = times.tz_localize(None)
+    if _are_opening_times(times, interval):
+        length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
+        return first_instants(pd.DatetimeIndex(wall + length), times.tz).as_unit("us")
+    days = wall.normalize()
+    left = days.days_in_month - days.day
+    if np.mean(left <= _LONG_WEEKEND) > _MOST and days.day_of_week.max() <= _FRIDAY and interval >= MONTH:
+        # Nothing trades after a month's last working day.
+        days += pd.to_timedelta(np.where(left <= _LONG_WEEKEND, left, 0), "D")
+    ends = (days + DAY).where(wall.hour < _EARLIEST_CLOSE, wall)
+    return first_instants(pd.DatetimeIndex(ends), times.tz).as_unit("us")
+
+
+def _are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
+    """Whether candles of a day or more are stamped where their periods begin, in their own zone or in UTC."""
+    sample = times[:_SAMPLE]
+    if interval == DAY:  # a market that trades on Sundays opens its day at any hour; another's ends with its date
+        wall = wall_ticks(sample) % _DAY
+        return not wall.any() or (_SUNDAY in sample.day_of_week and wall.min() < _DAY - _MINUTE)
+    if interval % WEEK and interval % MONTH:  # and not every so many trading days
+        return bool(np.mean(np.diff(wall_ticks(sample)) % _microseconds(interval) == 0) > _MOST)
+    clocks = (sample, sample.tz_convert("UTC")) if sample.tz and not (ticks(sample) % _DAY).any() else (sample,)
+    firsts = (own.day_of_week == 0 if interval % MONTH else own.day <= 1 + _LONG_WEEKEND for own in clocks)
+    return any(is_first.mean() > _MOST for is_first in firsts)
 
 
 def _first_closes(instants: Integers, times: pd.DatetimeIndex, interval: pd.Timedelta) -> Integers:
@@ -103,7 +132,7 @@ def _rows_of_days(dates: pd.DatetimeIndex, times: pd.DatetimeIndex, interval: pd
     days, own_days = wall_ticks(dates) // _DAY, np.maximum.accumulate(wall_ticks(times) // _DAY)
     last = own_days.searchsorted(days, "right") - 1  # the last candle to open by the end of each day
     if interval >= DAY:
-        is_known = days < wall_ticks(_closes(times, interval))[last] // _DAY
+        is_known = days < np.maximum(wall_ticks(_closes(times, interval)) // _DAY, own_days + 1)[last]
     else:
         is_known = (own_days[last] == days) & _ends_its_day(times, interval)[last]
     rows: Integers = last + 1 - (is_known & (last >= 0))

@@ -10,6 +10,7 @@ from tapewalk.arrays import Floats
 from tapewalk.common.validation import is_finite, is_number
 from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.data.readers.known_times import with_last_days
+from tapewalk.engine.alignment import first_rows
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
 from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
@@ -67,9 +68,12 @@ def _on_closes(currency: str, given: Any, feed: Feed, first: int, columns: list[
         raise SettingError(f"{name} must be above 0, but is {rates.min():g} at {rates.idxmin()}")
     stamps = pd.DatetimeIndex(rates.index)
     own = interval_of(stamps.unique()) if stamps.nunique() > 1 else feed.interval
-    # The first candle to close once each rate is known; or the last to open before its time, if that closes later.
-    begins = feed.rows(stamps + (min(own, DAY) - feed.interval))
-    begins = np.maximum(begins, feed.rows(stamps + _MOMENT) - 1)
+    if feed.interval >= max(own, DAY):  # such candles may be stamped at their ends
+        begins = first_rows(stamps, feed.times)
+    else:
+        # The first candle to close once each rate is known; or the last to open before its time, if that closes later.
+        begins = feed.rows(stamps + (min(own, DAY) - feed.interval))
+        begins = np.maximum(begins, feed.rows(stamps + _MOMENT) - 1)
     # A run may begin inside the first rate's own day, as no earlier one can be had.
     since = min(begins[0], feed.rows(stamps[:1])[0]) if len(rates) else feed.length
     until = feed.rows(stamps[-1:] + max(_STALE, 2 * own))[0] if len(rates) else feed.length

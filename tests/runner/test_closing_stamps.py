@@ -1,0 +1,66 @@
+"""Candles that are stamped at their ends show nothing of the period after them."""
+
+import pandas as pd
+import pytest
+
+from tapewalk import Strategy, backtest
+from tapewalk.strategies import BuyAndHold, FromWeights
+
+DAYS = pd.date_range("2023-01-02", "2024-06-30")
+WORKING_DAYS = pd.bdate_range(DAYS[0], DAYS[-1])
+
+
+def numbered(times):
+    """Each value is its own time, as yyyymmddhh."""
+    return pd.Series(times.strftime("%Y%m%d%H").astype(float), times)
+
+
+def flat(times):
+    return pd.DataFrame({"close": 1.0}, times)
+
+
+class Sees(Strategy):
+    given: pd.Series
+
+    def on_candle(self, market):
+        market.record("seen", self.given[-1])
+
+
+def seen(given, times):
+    return backtest(Sees(numbered(given)), flat(times)).recorded["seen"].tolist()
+
+
+ENDS = {rule: pd.date_range(DAYS[0], DAYS[-1], freq=rule) for rule in ("ME", "BME", "QE", "W", "W-FRI", "W-WED", "2W")}
+ENDS |= {f"every {step} days": WORKING_DAYS[2::step] for step in (3, 5, 21)}
+
+
+@pytest.mark.parametrize("times", ENDS.values(), ids=list(ENDS))
+def test_a_period_that_is_dated_by_its_end_shows_its_own_last_day(times):
+    assert seen(WORKING_DAYS, times) == numbered(WORKING_DAYS).asof(times).tolist()
+
+
+@pytest.mark.parametrize("rule", ["MS", "BMS", "QS", "W-MON", "3D"])
+def test_a_period_that_is_dated_by_its_start_does_too(rule):
+    times = pd.date_range("2023-05-01", "2024-04-01", freq=rule)
+    last_days = times[1:] - pd.Timedelta(days=1)
+    days = WORKING_DAYS if rule == "BMS" else DAYS
+    for own, expected in zip(seen(days, times), numbered(days).asof(last_days), strict=False):
+        assert own == expected or (rule == "BMS" and own < expected)  # which may leave a day or two to the next
+
+
+@pytest.mark.parametrize(("hour", "last"), [(0, 23), (9, 23), (16, 16), (21, 21)])
+def test_a_session_shows_no_hour_of_the_next_day(hour, last):
+    days = WORKING_DAYS[:20]
+    expected = numbered(days + pd.Timedelta(hours=last)).tolist()
+    assert seen(pd.date_range(days[0], periods=700, freq="h"), days + pd.Timedelta(hours=hour)) == expected
+
+
+def test_weights_of_a_month_s_last_day_act_on_its_last_working_day():
+    weights = pd.Series([1.0, 0.0], pd.to_datetime(["2023-04-30", "2023-09-30"]))
+    fills = backtest(FromWeights(weights), flat(ENDS["BME"]), fill="close").fills
+    assert fills.time.dt.strftime("%m-%d").tolist() == ["04-28", "09-29"]
+
+
+def test_a_purchase_at_a_month_s_end_converts_at_that_day_s_rate():
+    settings = {"currency": "EUR", "fx": {"EUR": numbered(DAYS)}, "cash": 1e10, "fill": "close"}
+    assert backtest(BuyAndHold(units=1), flat(ENDS["ME"]), **settings).fills.value.tolist() == [2023013100]
