@@ -16,7 +16,7 @@ from tapewalk.runner.lookahead.differences import (
     Place,
     columns_of,
 )
-from tapewalk.runner.lookahead.probes import Probe, ProbePlan, plan_probes, refit_probes, wide_probes
+from tapewalk.runner.lookahead.probes import Probe, ProbePlan, plan_probes, refit_probes, scattered_cuts, wide_probes
 from tapewalk.runner.lookahead.randomness import Dice
 from tapewalk.runner.lookahead.reruns import Rerun, Reruns
 from tapewalk.runner.lookahead.shocks import Future
@@ -83,6 +83,15 @@ class LookAheadCheck:
             if any(map(is_fatal, self.findings)) or (place >= len(first) and time.process_time() > deadline):
                 return
             self._probe(probe)
+        # What changes with the later times may change with the later prices too, though not on every row.
+        for cut in scattered_cuts(self._feed, max(floor, self._traded), thorough):
+            suspects = self._open(self._excused - self._rounded)
+            if not suspects or any(map(is_fatal, self.findings)):
+                return
+            if not thorough and time.process_time() > deadline:
+                return
+            if (rerun := self._reruns.run(self._reruns.whole.length, Probe(cut, Future.CRASH))) is not None:
+                self._convict(self._reruns.whole, rerun, cut, suspects)
 
     def _search_sample(self, floor: int, deadline: float, is_fatal: Callable[[Place], bool]) -> bool:
         """Of many assets, search a few in depth. False if that cannot be done."""

@@ -19,6 +19,7 @@ _LATEST_ROUTINE_ROW = 20_000  # late, since a flag that is false while it warms 
 _ROWS_SCANNED = 50_000
 _FIRST_SIGNAL_PROBES, _MOST_PROBES = 8, 64
 _AT_RANDOM = 48  # for a thorough check
+_SCATTERED, _GOLDEN = 16, (5**0.5 - 1) / 2
 # Rows between refits. Each stands for its divisors too; the later ones are for data too short for the first.
 _REFITS = (252, 120, 250, 100, 63, 60, 50, 21, 20)
 _SHOCKS = (Future.CRASH, Future.BOOM, Future.CALM)
@@ -78,6 +79,12 @@ def wide_probes(tables: Iterable[np.ndarray], feed: Feed, floor: int) -> list[Pr
     first = _next_day(feed, max(warm, floor, min(feed.length // 8, _LATEST_ROUTINE_ROW)))
     rows = _amid_periods(feed, range(first, first + 7)) or [first]
     return _as_probes([(rows[0], Future.SPLIT), (rows[min(1, len(rows) - 1)], None)], feed, floor)
+
+
+def scattered_cuts(feed: Feed, floor: int, thorough: bool) -> Iterator[int]:
+    """Spread evenly after the row `floor`, however few of them are taken, and in step with no period."""
+    for turn in range(1, 1 + (_AT_RANDOM if thorough else _SCATTERED)):
+        yield floor + 1 + int((feed.length - floor - 1) * (turn * _GOLDEN % 1))
 
 
 def refit_probes(row: int, feed: Feed, floor: int) -> list[Probe]:

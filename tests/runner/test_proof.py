@@ -1,5 +1,7 @@
 """The proof says how far ahead a `prepare` looks, and running it on other futures agrees."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tapewalk import Strategy
+from tapewalk.common.frames import copies_on_write
 from tapewalk.data import as_panel, slower, synthetic_candles
 from tapewalk.engine.feed import Feed
 from tapewalk.indicators import ema, rolling_max, vwap
 from tapewalk.runner.compare import first_difference
+from tapewalk.runner.lookahead.differences import WHOLE
 from tapewalk.runner.lookahead.proof.ta_lib import TA_LIB
 from tapewalk.runner.lookahead.proof.trace import proven, trace_prepare
 from tapewalk.runner.lookahead.shocks import Future, other_future
@@ -183,3 +187,15 @@ def test_every_listed_function_of_ta_lib_is_causal():
         function = talib.abstract.Function(name)
         for part in (candles[:200], other_future(candles, 200, Future.CRASH)):
             assert first_difference(function(candles), function(part)[:200]) is None, name
+
+
+@pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow"])
+@pytest.mark.parametrize("rows", [1, -1])
+def test_a_frame_that_is_changed_in_place_changes_under_all_its_names(name, rows):
+    def make(candles):
+        df = candles / 100
+        getattr(operator, name)(df, df.shift(rows))
+        return df.close
+
+    assert leads(make) in ([{}, None] if rows > 0 else [{WHOLE: 1}, None])
+    assert leads(make) is not None or rows < 0 or not copies_on_write()

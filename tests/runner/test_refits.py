@@ -35,3 +35,15 @@ def test_outcomes_that_overlap_a_refit_are_refused_also_when_trading_starts_afte
     with pytest.raises(LookAheadError, match=r"self\.forecast looks ahead"):
         backtest(Refitted(every, 0, blank), DAYS, start=start, compiled=False)
     assert len(backtest(Refitted(every, HORIZON, blank), DAYS, start=start, compiled=False).fills)
+
+
+def test_a_leak_in_only_some_months_is_found_although_the_others_differ_by_their_times_alone():
+    class Interpolated(Strategy):
+        def prepare(self, candles):  # a month that ends on a weekend is bridged from the one after it
+            self.level = candles.close.resample("ME").last().shift().reindex(candles.index).interpolate()
+
+        def on_candle(self, market):
+            market.target_weight(1 if self.level[-1] > self.level[-2] else 0)
+
+    with pytest.raises(LookAheadError, match=r"self\.level looks ahead"):
+        backtest(Interpolated(), DAYS[DAYS.index.day_of_week < 5], check="thorough")

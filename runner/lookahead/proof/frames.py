@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapewalk.engine.attributes import is_plain
 from tapewalk.runner.lookahead.guards import OPERATORS
-from tapewalk.runner.lookahead.proof.stand_in import NO_PRICES, Length, Opaque, RowSet, is_constant, is_pure
+from tapewalk.runner.lookahead.proof.stand_in import IN_PLACE, NO_PRICES, Length, Opaque, RowSet, is_constant, is_pure
 from tapewalk.runner.lookahead.proof.values import ACROSS, Values, is_down, is_everything, merged
 
 _BY_COLUMN = frozenset(
@@ -146,6 +146,10 @@ class TracedFrame(Opaque):
         self._require(not others or type(others[0]) is not pd.Series or {*others[0].index} == self._table.keys())
         return self._by_column(Values._but)
 
+    def _operate_in_place(self, other: Any) -> "TracedFrame":
+        self._finish(self._operate(other), True)
+        return self
+
     def __matmul__(self, weights: Any) -> Any:
         return self._merged() @ weights
 
@@ -214,9 +218,11 @@ class TracedFrame(Opaque):
         return Labels(self._rows, _of=self)
 
 
-for _name in OPERATORS:
+for _name in (*OPERATORS, *IN_PLACE):
     if "matmul" not in _name:
-        setattr(TracedFrame, f"__{_name}__", TracedFrame._operate)
+        setattr(
+            TracedFrame, f"__{_name}__", TracedFrame._operate_in_place if _name in IN_PLACE else TracedFrame._operate
+        )
 
 
 class Labels(Opaque):

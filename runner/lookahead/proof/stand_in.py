@@ -86,7 +86,10 @@ class Opaque:
     __class__ = property(_refuse)
 
 
-for _name in (*OPERATORS, *CONVERSIONS, "getitem", "setitem", "delitem", "repr", "reduce_ex", "hash"):
+# Python would answer `a += b` with `a + b`, while the real object changes under all its names.
+IN_PLACE = tuple(f"i{name}" for name in OPERATORS if f"r{name}" in OPERATORS)
+
+for _name in (*OPERATORS, *IN_PLACE, *CONVERSIONS, "getitem", "setitem", "delitem", "repr", "reduce_ex", "hash"):
     setattr(Opaque, f"__{_name}__", Opaque._refuse)
 
 

@@ -12,6 +12,7 @@ from tapewalk.indicators.internal.apply import StandIn
 from tapewalk.runner.lookahead.guards import OPERATORS
 from tapewalk.runner.lookahead.proof.groups import CUMULATIVE, LAGS, WINDOWS, Groups, Resampled, Windowed
 from tapewalk.runner.lookahead.proof.stand_in import (
+    IN_PLACE,
     NO_PRICES,
     Length,
     Opaque,
@@ -376,10 +377,10 @@ def _operator(name: str) -> Any:
         stays_boolean = operate(self, other)._is_mask()
         return self._write(other)._as_mask(stays_boolean)
 
-    return in_place if name.startswith("i") and name != "invert" else operate
+    return in_place if name in IN_PLACE else operate
 
 
-for _name in (*OPERATORS, "iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "iand", "ior", "ixor"):
+for _name in (*OPERATORS, *IN_PLACE):
     if "matmul" not in _name:
         setattr(Values, f"__{_name}__", _operator(_name))
 
