@@ -23,6 +23,7 @@ from tapewalk.engine.core.exits import apply_exits, drop_exits, raise_peak
 from tapewalk.engine.core.native_helpers import refuse
 from tapewalk.engine.core.order_book import add_reducer, drop_finished, fate_of
 from tapewalk.engine.core.state import Asset, Exits, Order, State
+from tapewalk.engine.core.tolerances import same
 from tapewalk.errors import OrderError, StrategyError
 from tapewalk.jit.functions import routine
 from tapewalk.jit.intrinsics import rarely
@@ -163,6 +164,30 @@ def _take_turn(state: State, order: Order) -> None:
 
 
 @routine
+def _is_pending(state: State, order: Order) -> bool:
+    return order.status == OPEN and order.candle == state.now
+
+
+@routine
+def _closing_turn(state: State, asset: Asset) -> int:
+    """When in this candle a target or a market order was placed that will leave the asset flat; else NEVER."""
+    target, order = state.orders[asset.number], state.orders[asset.closing_order]
+    if asset.closing_order != NO_ORDER and _is_pending(state, order):
+        return order.placed
+    return target.placed if _is_pending(state, target) and target.asked == 0 else NEVER
+
+
+@routine(inline=False)
+def _is_reopening(state: State, asset: Asset) -> bool:
+    """Whether the position is to be closed and entered again, so that orders against it are meant for the new one."""
+    target, closing = state.orders[asset.number], _closing_turn(state, asset)
+    if _is_pending(state, target) and target.asked * asset.position > 0 and target.placed > closing:
+        return True
+    order = state.orders[asset.adding_order]
+    return asset.adding_order != NO_ORDER and _is_pending(state, order) and order.placed > closing
+
+
+@routine
 def _join_lists(state: State, asset: Asset, order_id: int) -> None:
     order, target = state.orders[order_id], state.orders[asset.number]
     order.older, asset.newest_order = asset.newest_order, order_id
@@ -171,9 +196,14 @@ def _join_lists(state: State, asset: Asset, order_id: int) -> None:
     if target.status == OPEN and target.candle == state.now and target.follower == NO_ORDER:
         target.follower = order_id
     asset.last_order = order_id
-    # A market order comes before any exit, unless volume or a liquidation holds it up.
-    if order.side * asset.position < 0 and (order.kind != MARKET or asset.has_terms or state.rules.is_isolated):
-        add_reducer(state, asset, order_id)
+    if order.side * asset.position > 0:
+        asset.adding_order = order_id
+    elif asset.position != 0 and not (asset.unsettled and _is_reopening(state, asset)):
+        if order.kind == MARKET and same(order.units, abs(asset.position)):
+            asset.closing_order = order_id
+        # A market order comes before any exit, unless volume or a liquidation holds it up.
+        if order.kind != MARKET or asset.has_terms or state.rules.is_isolated:
+            add_reducer(state, asset, order_id)
 
 
 @deferred
@@ -198,7 +228,7 @@ def _link_to(state: State, order_id: int, other: int) -> None:
 def _make_reduce_only(state: State, asset: Asset, order_id: int) -> None:
     order = state.orders[order_id]
     order.reduce_only = True
-    if order.side * asset.position >= 0:
+    if order.side * asset.position >= 0 or _is_reopening(state, asset):
         order.is_dormant = True
         asset.dormant_orders += 1
     elif order.may_reduce:
@@ -293,15 +323,17 @@ def set_exits(state: State, asset: Asset, values: ExitValues, tag: int) -> None:
 
 @routine
 def _pass_exits_on(state: State, asset: Asset, order: Order, values: ExitValues, tag: int) -> None:
-    """To any order when flat; else to one that may reverse the position at once, without the prices of the old side."""
+    """To any order when flat. Else to one that may reverse or follows a closing, with the prices of its own side."""
     side = order.side if order.kind < TARGET else order.asked
     if order.status != OPEN or order.reduce_only:
         return
+    reverses = side * asset.position < 0 and (order.kind == MARKET or order.kind >= TARGET)
     if asset.position == 0:
         _give_exits(state, order, values[0], values[1], values[2], values[3], values[4], tag)
-    elif side * asset.position < 0 and (order.kind == MARKET or order.kind >= TARGET):
-        stop_loss = values[0] if side * (asset.price - values[0]) > 0 else math.nan
-        take_profit = values[2] if side * (values[2] - asset.price) > 0 else math.nan
+    elif reverses or order.placed > _closing_turn(state, asset):
+        entry = order.limit if order.kind == LIMIT else order.stop if order.kind == STOP else asset.price
+        stop_loss = values[0] if side * (entry - values[0]) > 0 else math.nan
+        take_profit = values[2] if side * (values[2] - entry) > 0 else math.nan
         _give_exits(state, order, stop_loss, values[1], take_profit, values[3], values[4], tag)
 
 

@@ -193,6 +193,8 @@ class Asset:
     lot: Fixed[float]
     newest_order: int  # of those that may be open
     last_order: int
+    closing_order: int  # the latest market order that was for just the whole position
+    adding_order: int  # the latest on the position's side
     dormant_orders: int  # no fewer than are open
     volume: Pointer[float]  # as hooks see it
     name: Pointer[int]  # 32-bit code points

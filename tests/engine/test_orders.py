@@ -256,3 +256,28 @@ def test_only_the_trade_that_met_an_ambiguous_candle_says_so():
     bracket = lambda m: m.buy(1, stop_loss=95, take_profit=105)  # noqa: E731
     result = play([100, "100/106/99/100", BOTH_WAYS, 100], bracket, bracket, bracket)
     assert result.trades.ambiguous.tolist() == [False, True, False]
+
+
+REENTRIES = {
+    "target, then order": lambda m: (m.target(0), m.buy(6)),
+    "order, then target": lambda m: (m.sell(4), m.target(6)),
+    "two orders": lambda m: (m.sell(4), m.buy(6)),
+    "a limit": lambda m: (m.target_weight(0), m.buy(6, limit=101)),
+}
+
+
+@both_sides
+@pytest.mark.parametrize("again", REENTRIES.values(), ids=list(REENTRIES))
+@pytest.mark.parametrize(
+    ("guard", "candle", "expected"),
+    [
+        (lambda m: m.set_exits(stop_loss_pct=0.05), BOTH_WAYS, [(-6, 95, "stop_loss")]),
+        (lambda m: m.set_exits(stop_loss=96), BOTH_WAYS, [(-6, 96, "stop_loss")]),
+        (lambda m: m.sell(2, limit=105, reduce_only=True), BOTH_WAYS, [(-2, 105, "limit")]),
+        (lambda m: (m.set_exits(stop_loss=96), m.sell(2, limit=105)), BOTH_WAYS, [(-6, 96, "stop_loss")]),
+    ],
+    ids=["a share", "a price", "a ladder", "a plain limit"],
+)
+def test_a_position_that_is_closed_and_entered_again_is_guarded_as_from_flat(side, again, guard, candle, expected):
+    result = play([100, 100, 100, candle], lambda m: m.buy(4), lambda m: (again(m), guard(m)), side=side)
+    assert fills(result, side)[3:] == expected
