@@ -15,7 +15,8 @@ def sides(candles: pd.DataFrame) -> tuple[Floats, Floats] | None:
     """The bid's and the ask's prices by (open, high, low, close), asset and time; None without such columns.
 
     A plain `bid` and `ask` are those at the close, and earlier in the candle they lie half their spread from the
-    price. Where a quote is missing or crossed, both sides are the candle's own prices.
+    price. Beside the four prices of one side, the candles are the other. Where a quote is missing or crossed, the last
+    close's spread holds; before the first, there is none.
     """
     labels = candles.columns
     names = _quote_columns(tuple((labels.unique(0) if isinstance(labels, pd.MultiIndex) else labels).tolist()))
@@ -32,7 +33,11 @@ def sides(candles: pd.DataFrame) -> tuple[Floats, Floats] | None:
         bid, ask = np.concatenate([prices[:3] - half, bid]), np.concatenate([prices[:3] + half, ask])
     for side in (bid, ask):
         side[1], side[2] = side.max(axis=0), side.min(axis=0)
-    return frozen(np.where(is_firm, bid, prices)), frozen(np.where(is_firm, ask, prices))
+    if is_firm.all():
+        return frozen(bid), frozen(ask)
+    gaps = (pd.DataFrame(np.where(is_firm, side[3] - prices[3], np.nan).T).ffill().fillna(0.0) for side in (bid, ask))
+    bid, ask = (np.where(is_firm, side, prices + gap.to_numpy().T) for side, gap in zip((bid, ask), gaps, strict=True))
+    return frozen(bid), frozen(ask)
 
 
 @functools.lru_cache(maxsize=256)
@@ -41,4 +46,7 @@ def _quote_columns(names: tuple[Hashable, ...]) -> tuple[tuple[Hashable, ...], .
     for wanted in (QUOTES.values(), [("bid",), ("ask",)], [("bid_close",), ("ask_close",)]):
         if all(role in found for roles in wanted for role in roles):
             return tuple(tuple(found[role] for role in roles) for roles in wanted)
+    own = [tuple(map(found.get, roles)) for roles in QUOTES.values()]
+    if any(None not in side for side in own):
+        return tuple(PRICES if None in side else side for side in own)
     return ()

@@ -101,9 +101,8 @@ class Feed:
         if detail is None or self.extras.details:
             return self
         candles = {name: prices[:VOLUMES] for name, prices in zip(self.names, self.prices, strict=True)}
-        details = details_of(
-            detail, self.times, self.interval, candles, (self.extras.adjustments or _UNADJUSTED).real_shares
-        )
+        real_shares = (self.extras.adjustments or _UNADJUSTED).real_shares
+        details = details_of(detail, self.times, self.interval, candles, real_shares, self.quotes)
         feed = self._with(self.frame, self.extras._replace(details=details))
         feed.interval = self.interval
         return feed

@@ -49,8 +49,12 @@ def details_of(
     interval: pd.Timedelta,
     candles: Mapping[str, Columns],
     real_shares: Floats | None,
+    quotes: tuple[Floats, Floats] | None,
 ) -> dict[str, Detail]:
-    """By asset name. `given` is one asset's detail, or a dict of them. `real_shares` is that of adjusted candles."""
+    """By asset name. `given` is one asset's detail, or a dict of them.
+
+    `real_shares` is that of adjusted candles, and `quotes` are the candles' own.
+    """
     names = list(candles)
     if not isinstance(given, Mapping):
         if len(names) > 1:
@@ -60,16 +64,24 @@ def details_of(
     found = {}
     for name, source in given.items():
         try:
-            shares = None if real_shares is None else real_shares[names.index(name)]
-            found[name] = _detail(data.read_detail(source), times, interval, candles[name], shares)
+            place = names.index(name)
+            shares = None if real_shares is None else real_shares[place]
+            spreads = quotes and [side[:, place] - candles[name] for side in quotes]
+            found[name] = _detail(data.read_detail(source), times, interval, candles[name], shares, spreads)
         except DataError as error:
             raise DataError(f"the detail{f' of {name}' if len(names) > 1 else ''}: {error}") from None
     return found
 
 
 def _detail(
-    frame: pd.DataFrame, times: pd.DatetimeIndex, interval: pd.Timedelta, candles: Columns, shares: Floats | None
+    frame: pd.DataFrame,
+    times: pd.DatetimeIndex,
+    interval: pd.Timedelta,
+    candles: Columns,
+    shares: Floats | None,
+    spreads: Sequence[Floats] | None,
 ) -> Detail:
+    """`spreads` are the candles' bids and asks, less their prices."""
     stamps = pd.DatetimeIndex(written_times(frame))
     stamps = first_instants(stamps, times.tz) if stamps.tz is None else stamps
     if per_second(stamps) < per_second(times):
@@ -97,6 +109,8 @@ def _detail(
     if volume is not None and np.isnan(volume[0]) and np.isnan(volume).all():
         volume = None
     ends = np.where(is_whole, ends, starts)
+    if quotes is None and spreads is not None:
+        quotes = _shifted(prices, spreads[0], starts, ends), _shifted(prices, spreads[1], starts, ends)
     reach = None
     if quotes is not None:
         reach = _each(np.minimum, quotes[0][2], starts, ends), _each(np.maximum, quotes[1][1], starts, ends)
@@ -114,6 +128,16 @@ def _adjusted_alike(
         return frame
     factors = np.repeat(shares, np.diff(starts[1:], prepend=0, append=len(frame)))
     return frame.assign(**{str(name): column(frame, name) * factors for name in names})
+
+
+def _shifted(prices: Columns, gaps: Floats, starts: Integers, ends: Integers) -> list[Floats]:
+    """Detail moved to a side: as far as its candle's open lies from that side, and at the end as far as its close."""
+    gaps, has_rows = np.nan_to_num(gaps), starts < ends
+    moved = np.array(prices) + np.repeat(gaps[0], np.diff(starts[1:], prepend=0, append=len(prices[0])))
+    lasts = ends[has_rows] - 1
+    moved[3, lasts] = prices[3][lasts] + gaps[3, has_rows]
+    moved[1], moved[2] = moved.max(axis=0), moved.min(axis=0)
+    return list(moved)
 
 
 def _rows_within(

@@ -79,8 +79,8 @@ def test_a_closing_bid_and_ask_give_the_spread_of_the_whole_candle():
         [[10, 12, 9, 11, 1, 10.9, 11.3], [10, 12, 9, 11, 1, 11.3, 10.9]], columns=[*FIELDS, "Bid", "Ask"]
     )
     bid, ask = sides(as_candles(candles.set_axis(pd.date_range("2024", periods=2))))
-    np.testing.assert_allclose(bid[:, 0].T, [[9.8, 11.8, 8.8, 10.9], [10, 12, 9, 11]])  # the second is crossed
-    np.testing.assert_allclose(ask[:, 0].T, [[10.2, 12.2, 9.2, 11.3], [10, 12, 9, 11]])
+    np.testing.assert_allclose(bid[:, 0].T, [[9.8, 11.8, 8.8, 10.9], [9.9, 11.9, 8.9, 10.9]])  # the second is crossed
+    np.testing.assert_allclose(ask[:, 0].T, [[10.2, 12.2, 9.2, 11.3], [10.3, 12.3, 9.3, 11.3]])
 
 
 @pytest.mark.parametrize("prices", ["101000000000,102000000000,100500000000,101500000000", "101.0,102.0,100.5,101.5"])

@@ -156,3 +156,28 @@ def test_an_hourly_bracket_on_bitcoin_by_its_minutes():
     rough, fine = backtest(Brackets(), hours), backtest(Brackets(), hours, detail=minutes)
     assert (round(rough.equity.iloc[-1] - 100_000), rough.ambiguous_candles) == (-2582, 648)
     assert (round(fine.equity.iloc[-1] - 100_000), fine.ambiguous_candles) == (880, 8)
+
+
+@pytest.mark.parametrize(("fill", "prices"), [("next_open", [101, 101]), ("close", [102, 100])])
+def test_detail_without_quotes_keeps_the_spread_of_its_candles(fill, prices):
+    hours = candle_table(100, 100, "100/103/100/102", 102, 102, 102, interval="1h")
+    candles = resample(hours, "2h")
+    for side, sign in (("bid", -1), ("ask", 1)):
+        for name in ("open", "high", "low", "close"):
+            candles[f"{side}_{name}"] = candles[name] + sign * (1 if name == "open" else 2)
+    result = play(candles, lambda m: m.buy(1), lambda m: m.sell(1), detail=hours, fill=fill)
+    assert result.fills.price.tolist() == prices
+
+
+@pytest.mark.parametrize(
+    ("columns", "prices"),
+    [
+        ({"bid": [99, np.nan, 103], "ask": [101, np.nan, 102]}, [101, 99]),
+        ({f"ask_{name}": 102.0 for name in ("open", "high", "low", "close")}, [102, 100]),
+        ({f"bid_{name}": 98.0 for name in ("open", "high", "low", "close")}, [100, 98]),
+    ],
+    ids=["missing or crossed", "only asks", "only bids"],
+)
+def test_incomplete_quotes_still_cost_their_spread(columns, prices):
+    result = play(candle_table(100, 100, 100).assign(**columns), lambda m: m.buy(1), lambda m: m.sell(1))
+    assert result.fills.price.tolist() == prices
