@@ -1,5 +1,6 @@
 """One series for a futures market, from its single contracts."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ def back_adjust(contracts: Any, held: "pd.Series[Any] | None" = None) -> pd.Data
     panel = _panel(contracts)
     times, names = pd.DatetimeIndex(panel.index), assets_of(panel)
     close, volume = panel["close"].to_numpy().T, panel["volume"].to_numpy().T
-    first, sequence, deadlines = _by_volume(close, volume) if held is None else _as_told(held, times, names)
+    first, sequence, deadlines = _by_volume(close, volume, names) if held is None else _as_told(held, times, names)
     first += int(np.isnan(close[sequence[0], first:]).argmin())
     rolls: list[int] = []
     for old, new, deadline in zip(sequence, sequence[1:], deadlines, strict=False):
@@ -62,11 +63,33 @@ def _panel(contracts: Any) -> pd.DataFrame:
     return portfolio_with_findings(contracts, None, ReadOptions(columns=columns, signed=True))[0]
 
 
-def _by_volume(close: Floats, volume: Floats) -> tuple[int, list[int], list[int]]:
-    """The first row, the contracts in the order of their last candles, and the row of each roll at the latest."""
+def _in_order(close: Floats, volume: Floats, names: list[str]) -> tuple[list[int], Integers]:
+    """The contracts that may be held, by their last candles; and each one's last row.
+
+    Those that still trade when the data ends are told apart by when they were the busiest, or else by their first rows.
+    """
     is_listed = ~np.isnan(close)
     ends, starts = close.shape[1] - 1 - is_listed[:, ::-1].argmax(axis=1), is_listed.argmax(axis=1)
-    order = [own for own in np.lexsort((starts, ends)).tolist() if is_listed[own].any()]
+    listed, traded = np.flatnonzero(is_listed.any(axis=1)).tolist(), np.nan_to_num(volume)
+    if not np.isnan(volume[listed]).all(axis=1).any() and np.ptp(volume[~np.isnan(volume)]) > 0:
+        is_busiest = (traded == traded.max(axis=0)) & (traded > 0)
+        heydays = {own: np.median(np.flatnonzero(is_busiest[own])) for own in listed if is_busiest[own].any()}
+        return sorted(heydays, key=lambda own: (ends[own], heydays[own], starts[own])), ends
+    order = sorted(listed, key=lambda own: (ends[own], starts[own], names[own]))
+    for one, other in itertools.pairwise(order):
+        if (ends[one], starts[one]) == (ends[other], starts[other]) and not (names[one] + names[other]).isdigit():
+            raise DataError(
+                f"contracts {names[one]} and {names[other]} have the same dates, and no volumes tell which comes "
+                "first; pass `held`, or leave the later one out"
+            )
+        if ends[one] == close.shape[1] - 1:
+            break
+    return order, ends
+
+
+def _by_volume(close: Floats, volume: Floats, names: list[str]) -> tuple[int, list[int], list[int]]:
+    """The first row, the contracts that are held in turn, and the row of each roll at the latest."""
+    order, ends = _in_order(close, volume, names)
     sequence, deadlines = order[:1], list[int]()
     for new in order[1:]:
         old, earliest = sequence[-1], deadlines[-1] + 1 if deadlines else 0

@@ -53,7 +53,7 @@ def _held(record: "Record", columns: Sequence[int]) -> tuple[Floats, float]:
     for column in columns:
         asset = record.unit_values(column)
         holding, (row, end) = holding_of(asset), _holding_span(record, column, asset)
-        is_plain = not asset.is_contract or (asset.offsets is None and asset.rate is None and asset.low.min() > 0)
+        is_plain = asset.offsets is None and (not asset.is_contract or (asset.rate is None and asset.low.min() > 0))
         count += row < end or not np.isnan(asset.close[first:]).all()
         if row == end:
             continue

@@ -47,17 +47,29 @@ def _walk(record: "Record", asset: "UnitValues", fills: NDArray[Any], moves: Flo
     if asset.splits is not None:
         scales = np.cumprod(asset.splits)
         prices = (asset.open * scales, asset.high * scales, asset.low * scales, asset.close * scales)
-    traded = frozen(asset.open), frozen(asset.close)
-    return _walk_trades(tuple(map(frozen, prices)), traded, scales, fills, record.broker.fill == "close", moves)
+    traded, offsets = (
+        (frozen(asset.open), frozen(asset.close)),
+        None if asset.offsets is None else frozen(asset.offsets),
+    )
+    return _walk_trades(
+        tuple(map(frozen, prices)), traded, scales, offsets, fills, record.broker.fill == "close", moves
+    )
 
 
 @kernel
 def _walk_trades(
-    prices: Any, traded: Any, scales: Floats | None, fills: Any, fills_at_close: bool, moves: Floats
+    prices: Any,
+    traded: Any,
+    scales: Floats | None,
+    offsets: Floats | None,
+    fills: Any,
+    fills_at_close: bool,
+    moves: Floats,
 ) -> tuple[int, float, float]:
     """The count of one asset's trades, and their worst and best moves. Fills in as many rows as `moves` has.
 
-    `scales` take its fills, and the `traded` opens and closes, to the terms of `prices`.
+    `scales` take its fills, and the `traded` opens and closes, to the terms of `prices`. `offsets` are those of
+    a back-adjusted future.
     """
     opens, highs, lows, closes = prices
     traded_opens, traded_closes = traded
@@ -82,7 +94,8 @@ def _walk_trades(
         )
         for row in range(np.uint64(first + (not at_open)), np.uint64(last + (at_close or not is_closed))):
             low, high = lows[row] if lows[row] < low else low, highs[row] if highs[row] > high else high
-        size = abs(paid) if paid != 0 else np.nan  # a contract's price may be negative
+        real = paid + (0.0 if offsets is None else offsets[first])
+        size = abs(real) if real != 0 else np.nan  # a contract's price may be negative
         is_long = entry["position"] > 0
         against, towards = (
             (low - paid if is_long else paid - high) / size,

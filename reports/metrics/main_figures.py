@@ -157,7 +157,7 @@ def _one_pass(
         centre = equity[1] / capital - 1.0 if returns is None else returns[0]
         shortfalls = (centre - hurdle) * (centre - hurdle) if centre < hurdle else 0.0
     peak, trough = capital, 1.0
-    # Positive floats are in the order of their bits, and only of integers will LLVM find the extremes several at a time.
+    # Positive floats are in the order of their bits, and LLVM finds extremes several at a time only of integers.
     bits, extremes = equity.view(np.int64), np.empty(2)
     extreme_bits = extremes.view(np.int64)
     begin, end = 0, 2 if size > 1 else size

@@ -92,7 +92,7 @@ def test_a_rolled_future_s_benchmark_goes_by_its_real_price():
     future = back_adjust({"near": near, "far": far})
     result = backtest(BuyAndHold(units=1), future, cash=1000, multiplier=1, fee_per_unit=0.1)
     assert len(result.fills) == 3
-    assert (result.stats["benchmark_return"], result.stats["best_excursion"]) == approx((20 / 100, 20 / 150))
+    assert (result.stats["benchmark_return"], result.stats["best_excursion"]) == approx((20 / 100, 20 / 100))
     assert result.stats.edge.is_holding or result.stats.edge.t < 0
 
 
