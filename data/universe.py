@@ -1,6 +1,7 @@
 """Which assets may be held when."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def members(universe: Any, times: pd.DatetimeIndex, names: Sequence[str], first_
         if isinstance(universe, Mapping):
             universe = _as_spells(universe)
         table = read_table(universe, options)
-        if (spells := _spell_columns(table)) is not None:
+        if (spells := _spell_columns(table := _with_open_ends(table))) is not None:
             listed, mask = _by_spells(table, spells, times, names)
         else:
             listed, mask = _by_mask(read_facts(universe, options), times, names, first_rows)
@@ -87,13 +88,22 @@ def _as_spells(spells: Mapping[Any, Any]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["symbol", "start", "end"])
 
 
+def _named(table: RawTable, known: set[str]) -> int | None:
+    return next((at for at, name in enumerate(table.names) if known.intersection(words(name))), None)
+
+
+def _with_open_ends(table: RawTable) -> RawTable:
+    """A table that says of each ticker only when it joined, with an empty column of ends."""
+    symbol, start = symbol_column(table), _named(table, _STARTS)
+    if symbol is None or start is None or _named(table, _ENDS) is not None or table.cells[symbol].duplicated().any():
+        return table
+    cells = table.cells.reindex(columns=range(len(table.names) + 1))
+    return replace(table, cells=cells, names=(*table.names, "end"))
+
+
 def _spell_columns(table: RawTable) -> tuple[int, int, int] | None:
     """The columns of the ticker, the start and the end."""
-
-    def named(known: set[str]) -> int | None:
-        return next((at for at, name in enumerate(table.names) if known.intersection(words(name))), None)
-
-    symbol, start, end = symbol_column(table), named(_STARTS), named(_ENDS)
+    symbol, start, end = symbol_column(table), _named(table, _STARTS), _named(table, _ENDS)
     if start is None or end is None or start == end or (symbol is None and len(table.names) > 3):
         return None
     if symbol is None and len(table.names) < 3:

@@ -13,7 +13,7 @@ from tapewalk.common.times import ticks
 from tapewalk.common.validation import suggest
 from tapewalk.data.intervals import format_interval
 from tapewalk.data.readers.known_times import with_last_days
-from tapewalk.engine.alignment import first_rows, times_of
+from tapewalk.engine.alignment import as_times, first_rows, times_of
 from tapewalk.engine.period_prices import period_foreseen
 from tapewalk.errors import DataError, LookAheadError, SettingError
 
@@ -94,9 +94,11 @@ def _frame(table: Any) -> pd.DataFrame:
     if table is None:
         raise DataError("give a table with a row for each time and a column for each asset")
     if isinstance(table, Mapping):
-        are_series = any(isinstance(own, pd.Series) for own in table.values())
+        are_series = any(isinstance(own, pd.Series | Mapping) for own in table.values())
         table = {name: without_frequency(with_last_days(own)) for name, own in table.items()}
         table = pd.DataFrame(table) if are_series else pd.Series(table)
+        if are_series and times_of(table) is None and as_times(table.columns) is not None:  # a row for each key
+            table = with_last_days(table.T.infer_objects())
     if isinstance(table, pd.Series) and table.index.nlevels == 1:
         is_by_asset = len(table) and times_of(table) is None and table.index.dtype.kind == "O"
         return table.to_frame().T if is_by_asset else _frame(table.to_frame())

@@ -50,7 +50,7 @@ def apply_actions(
     if adjusted is not None:
         is_adjusted = np.allclose(adjusted, close, rtol=1e-9, atol=0)
     else:
-        is_adjusted = is_yfinance or (applied != 1).any()
+        is_adjusted = (is_yfinance and (pending == 1).all()) or (applied != 1).any()
         if is_adjusted and not is_yfinance and dividends is not None and dividends.any():
             warn("the prices do not move at the splits, so they are taken as adjusted already, for dividends too")
     owed = np.zeros(len(close)) if dividends is None or is_adjusted else dividends

@@ -15,11 +15,14 @@ from tapewalk.data.timezones import written_times
 PERIOD = "period"  # a key of the `attrs` of values whose file names months or the like, and which show their first days
 
 _MONTH = re.compile(r"\d{4}-\d\d")
-_PUBLISHED = r"(?:sec|first)?(?:fil+(?:ing|ed)|publi(?:c|sh)|ann|release|accept|availab|report|earnings)"
+_PUBLISHED = (
+    r"(?:sec|first)?(?:fil+(?:ing|ed)|pub(?:lic|lish)?|ann|release|accept|availab|report|earnings"
+    r"|disclos(?:ure)?|submi(?:tted|ssion)|receiv|post|notice|know(?:n|ledge)|vintage)"
+)
 _ENDING = r"(?:d|e|ed|ation|ounced?|ouncement|ance|le|ility)?"
 _PUBLICATION = re.compile(
     rf"(?:date|time)(?:of)?{_PUBLISHED}{_ENDING}|{_PUBLISHED}{_ENDING}(?:date|dt|day|time|datetime|timestamp|at|on)"
-    r"|filed|published|announced|released|accepted|rdq|datekey|anndats"
+    r"|filed|published|announced|released|accepted|disclosed|submitted|rdq|datekey|anndats|realtimestart"
 )
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tapewalk.common.frames import TEXT
+from tapewalk.data.checks import LEVELS
 from tapewalk.data.column_names import TIMES, role_of
 from tapewalk.errors import DataError, warn
 
@@ -190,6 +191,8 @@ def _names_times(cell: str) -> bool:
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
     rows = [[*map(str.strip, row)] for row in rows]
+    if [name for row in rows[:2] for name in row[:1]] == LEVELS:  # our own portfolio, saved as yfinance's frames are
+        rows = [rows[0], ["Ticker", *rows[1][1:]], *rows[2:]]
     # A header of tickers such as 7203 or 600519 would pass for a row of numbers.
     values = [0 if row and _names_times(row[0]) else count_values(row) for row in rows]
     fewest = 2 if max(values, default=0) > 1 else 1  # the first rows may have only their times

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
+from tapewalk.data.adjustments import RESERVED
 from tapewalk.data.checks import FIELDS, PRICES
 from tapewalk.data.column_names import TIMES, key, role_of
 from tapewalk.data.readers.parse_numbers import Numbers
@@ -77,7 +78,9 @@ def _by_field_and_asset(columns: Mapping[int, str]) -> dict[str, dict[str, int]]
         cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[ _.]+", name)]
         readings = [*cuts, *((last, first) for first, last in cuts)]
         readings = [(field, asset) for field, asset in readings if len(field) > 2 and role_of(field) in _FIELDS]
-        if readings:  # of `LOW Close`, the ticker is the part in capitals
+        if (own := name.partition(" "))[0] in (*RESERVED, "roll") and own[2]:  # of a portfolio that was saved
+            fields.setdefault(own[0], {})[own[2]] = position
+        elif readings:  # of `LOW Close`, the ticker is the part in capitals
             field, asset = max(readings, key=lambda pair: (not pair[0].isupper(), len(pair[0])))
             if key(asset) not in _NO_TICKERS:
                 label = field if role_of(field) in ("dividend", "split") else str(role_of(field))

@@ -174,3 +174,16 @@ def test_a_back_adjusted_series_moves_as_the_contract_held(contracts, held, clos
 def test_contracts_without_a_common_close_are_refused():
     with pytest.raises(DataError, match="H and M have no close in common"):
         back_adjust({"H": MARCH[:2], "M": JUNE[3:]})
+
+
+def test_raw_prices_under_yfinance_s_names_keep_their_dividends():
+    raw = daily([100, 98, 49], **{"Dividends": [0, 2, 0], "Stock Splits": [0, 0, 2]})
+    assert as_candles(raw).close.tolist() == pytest.approx([49, 49, 49])
+
+
+@pytest.mark.parametrize("adjust", [True, False])
+def test_a_portfolio_that_is_saved_with_to_csv_reads_back_whole(tmp_path, adjust):
+    raw = daily([100, 98, 49], dividend=[0, 2, 0], split=[1, 1, 2])
+    saved = as_panel({"A": raw, "B": raw.assign(dividend=0.0)}, adjust=adjust)
+    saved.to_csv(tmp_path / "saved.csv")
+    pd.testing.assert_frame_equal(read_portfolio(tmp_path / "saved.csv"), saved, check_freq=False)

@@ -133,3 +133,9 @@ def test_a_series_without_times_that_is_read_from_its_end_by_position_is_refused
 
     with pytest.raises(LookAheadError, match="has 100 rows for 182 candles"):
         backtest(Reads(pd.Series(np.random.default_rng(0).normal(size=100))), DAYS, compiled=False)
+
+
+@pytest.mark.parametrize("name", ["disclosure_date", "realtime_start", "submitted", "pub_date", "knowledge_date"])
+def test_other_names_for_the_day_of_publication(name):
+    figure = join_extra(PANEL, REPORTS.assign(**{name: FILED}), lag="1d")["figure"]["AAA"]
+    assert day(figure.first_valid_index()) == "2024-02-06"

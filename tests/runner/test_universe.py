@@ -100,3 +100,11 @@ def test_a_spec_takes_a_wide_table_a_universe_and_detail_by_asset(tmp_path):
     assert set(traded["asset"]) <= {"OLD", "NEW", "SLOW"} and traded.query("asset == 'OLD'")[
         "time"
     ].dt.hour.tolist() == [12, 12]
+
+
+@pytest.mark.parametrize("names", [["ticker", "start"], ["Symbol", "Date added"]], ids=str)
+def test_tickers_that_only_have_a_start_stay_members(names):
+    universe = SPELLS[["ticker", "start"]].set_axis(names, axis=1)
+    weights = pd.DataFrame(0.2, DAYS, CLOSES.columns)
+    held = backtest(FromWeights(weights), CLOSES, universe=universe).weights > 0
+    assert held.sum().to_dict() == {"OUT": 0, "NEW": 5, "OLD": 9, "SLOW": 9}

@@ -140,3 +140,19 @@ def test_signals_must_be_true_or_false():
     candles = candle_table(100, 100, 100)
     with pytest.raises(Exception, match="true or false, not -1"):
         backtest(FromSignals(-1.0 * flags(candles, 1)), candles)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        WEIGHTS.to_dict(),
+        WEIGHTS.to_dict("index"),
+        {f"{day:%Y-%m-%d}": row.dropna().to_dict() for day, row in WEIGHTS.iterrows()},
+        dict(WEIGHTS.iterrows()),
+    ],
+    ids=["by asset", "by date", "by text", "series by date"],
+)
+def test_weights_in_nested_dicts_are_the_same_table(table):
+    expected = by_pandas(pd.DataFrame({name: own.close for name, own in ASSETS.items()}), WEIGHTS.iloc[:2])[:60]
+    result = backtest(FromWeights(table), ASSETS, fill="close", cash=1)
+    assert result.equity.tolist()[:60] == pytest.approx(list(expected))
