@@ -7,11 +7,15 @@ import pandas as pd
 
 from tapewalk.common.times import first_instants
 from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
-from tapewalk.errors import SettingError
+from tapewalk.errors import DataError, SettingError
 
 Moment = str | datetime.date
 
 _FRIDAY = 4
+
+
+class OutsideSpan(DataError):
+    """No candle lies between `from` and `to`."""
 
 
 def span_of(

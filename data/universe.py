@@ -15,6 +15,7 @@ from tapewalk.data.column_names import words
 from tapewalk.data.portfolio import with_fields
 from tapewalk.data.readers.facts import read_facts, read_table, read_times
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
+from tapewalk.data.readers.parse_times import looks_like_times
 from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions
 from tapewalk.errors import DataError
 
@@ -23,6 +24,7 @@ FirstRows = Callable[[Any, pd.DatetimeIndex], Integers]
 
 _STARTS = {"start", "from", "added", "begin", "joined", "entry", "since", "in", "startdate", "first"}
 _ENDS = {"end", "ending", "to", "thru", "until", "removed", "left", "exit", "out", "enddate", "last"}
+_ENDS |= {"removal", "deleted", "deletion", "delisted", "delisting", "dropped"}
 
 
 def members(universe: Any, times: pd.DatetimeIndex, names: Sequence[str], first_rows: FirstRows) -> Mask:
@@ -97,8 +99,11 @@ def _with_open_ends(table: RawTable) -> RawTable:
     symbol, start = symbol_column(table), _named(table, _STARTS)
     if symbol is None or start is None or _named(table, _ENDS) is not None or table.cells[symbol].duplicated().any():
         return table
-    cells = table.cells.reindex(columns=range(len(table.names) + 1))
-    return replace(table, cells=cells, names=(*table.names, "end"))
+    for position, cells in table.cells.items():
+        if position not in (symbol, start) and looks_like_times(cells):
+            name = table.label(position)  # type: ignore[arg-type]
+            raise DataError(f"{name!r} holds dates too; name it `end` if they end the spells, or else leave it out")
+    return replace(table, cells=table.cells.reindex(columns=range(len(table.names) + 1)), names=(*table.names, "end"))
 
 
 def _spell_columns(table: RawTable) -> tuple[int, int, int] | None:

@@ -307,6 +307,7 @@ class Record:
             adjustments and adjustments.note,
             self.cut_count and f"{notes.cuts_note(self.cuts)}.",
             delisted and notes.delistings_note(delisted),
+            notes.funding_note(self._setup),
             notes.levels_note(self._log.levels, self._setup),
             notes.universe_note(self._setup),
             lacking and f"{notes.counted(lacking, 'candle')} matched without detail, as it is missing or incomplete.",

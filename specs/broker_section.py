@@ -8,7 +8,7 @@ from pydantic import ValidationInfo, create_model, field_validator
 
 from tapewalk.data.readers.raw_table import SeveralAssets
 from tapewalk.engine import broker
-from tapewalk.specs.data_section import SeriesFile
+from tapewalk.specs.data_section import AssetSpec, SeriesFile
 from tapewalk.specs.validation import SpecSection
 
 
@@ -51,21 +51,23 @@ BrokerSpec = create_model(
 )
 
 
-def broker_settings(given: Mapping[str, Any], folder: Path, data_zone: str | None, candles_zone: str) -> dict[str, Any]:
+def broker_settings(given: Mapping[str, Any], folder: Path, source: AssetSpec, candles_zone: str) -> dict[str, Any]:
     """Keywords of `backtest`. Times that name no zone are in the candles'; those of funding, in the data's if given."""
+
+    def read(file: SeriesFile, name: str) -> Any:
+        zone, is_for_all = (source.timezone if name == "funding" else None) or candles_zone, file is given[name]
+        if is_for_all and name == "fx":
+            return file.read_by_name(folder, zone)
+        try:
+            return file.read(folder, zone)
+        except SeveralAssets:
+            if is_for_all and name == "funding":
+                return file.read_by_name(folder, zone)
+            raise
 
     def plain(value: Any, name: str) -> Any:
         if isinstance(value, SeriesFile):
-            zone = (data_zone if name == "funding" else None) or candles_zone
-            is_for_all = value is given[name]
-            if is_for_all and name == "fx":
-                return value.read_by_name(folder, zone)
-            try:
-                return value.read(folder, zone)
-            except SeveralAssets:
-                if is_for_all and name == "funding":
-                    return value.read_by_name(folder, zone)
-                raise
+            return source.cut_short(read(value, name), candles_zone) if name in ("funding", "fx") else read(value, name)
         if isinstance(value, dict | SpecSection):
             return {key: plain(item, name) for key, item in dict(value).items()}
         return value

@@ -80,7 +80,7 @@ def _checked(spec: Spec, strategy: Strategy, name: str, setting: str | None, val
         checked = getattr(validated(BrokerSpec, {setting: value}, spec.document, place), setting)
         if not isinstance(value, dict):  # only a mapping can name a file, whose times need the candles' zone
             return checked
-        return broker_settings({setting: checked}, spec.folder, spec.source.timezone, str(spec.feed.zone))[setting]
+        return broker_settings({setting: checked}, spec.folder, spec.source, str(spec.feed.zone))[setting]
     head, *keys = name.split(".")
     checked = checked_parameter(type(strategy), head, with_key(None, keys, value), spec.document, place)
     for key in keys:

@@ -3,28 +3,33 @@
 import datetime
 import glob
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from tapewalk.common.validation import suggest
 from tapewalk.data import as_panel, download_candles, join_extra, parse_interval, read_candles, read_detail, read_series
-from tapewalk.data.date_ranges import span_of
+from tapewalk.data.column_names import key
+from tapewalk.data.date_ranges import OutsideSpan, span_of
 from tapewalk.data.extra_columns import join_facts
 from tapewalk.data.readers.facts import WIDE, read_facts, read_table
 from tapewalk.data.readers.formats.files import find_files, naming, stem
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
 from tapewalk.data.readers.portfolios import are_pieces, holds_several, portfolio_with_findings, read_either
-from tapewalk.data.readers.raw_table import ReadOptions
+from tapewalk.data.readers.raw_table import ReadOptions, sample
 from tapewalk.data.readers.read import checked, read_values, until
 from tapewalk.data.timezones import zone_named
 from tapewalk.engine.inputs.dated import read_by_name
 from tapewalk.errors import DataError
 from tapewalk.specs.yaml_document import path_within
+
+_PERCENT = re.compile(r"(?i)%|\bper ?cent|\bpct\b")
+Table = TypeVar("Table", "pd.Series[float]", pd.DataFrame)
 
 
 def _interval(text: str) -> str:
@@ -108,12 +113,24 @@ class SeriesFile(_Reading):
 
     def read(self, folder: Path, zone: str | None) -> "pd.Series[float]":
         values = read_series(path_within(folder, self.path), self.column, **self._options(zone))
-        return values / 100 if self.percent else values
+        is_unsaid = "percent" not in self.model_fields_set and _PERCENT.search(str(values.name))
+        if is_unsaid and not self._has_signs(folder):
+            raise DataError(f"{self.path}: its column is {values.name!r}; say `percent: true` if its 4 means 4%")
+        return self._as_fractions(values, folder)
 
     def read_by_name(self, folder: Path, zone: str | None) -> pd.DataFrame:
         """A column for each asset or currency, from a wide table or a long one."""
         table = read_by_name(path_within(folder, self.path), checked(ReadOptions(**self._options(zone))), self.column)
-        return table / 100 if self.percent else table
+        return self._as_fractions(table, folder)
+
+    def _as_fractions(self, values: Table, folder: Path) -> Table:
+        return values / 100 if self.percent and not self._has_signs(folder) else values
+
+    def _has_signs(self, folder: Path) -> bool:
+        """Whether the file writes `4%`, which is read as a fraction already."""
+        table = read_table(path_within(folder, self.path), checked(ReadOptions(**self._options())))
+        own = [at for at, name in enumerate(table.names) if self.column is None or key(name) == key(self.column)]
+        return any(text.endswith("%") for at in own for text in sample(table.cells[at]))
 
     def read_prices(self, folder: Path, source: "AssetSpec") -> "pd.Series[float]":
         """Its one series; or of a file of candles, the closes, as `source` would read them."""
@@ -174,7 +191,7 @@ class DetailSpec(_Reading):
 
     def read(self, path: Path, source: "AssetSpec") -> pd.DataFrame:
         options = self._options(source.timezone) | {"stamped": self.stamped, "adjust": source.adjust is not False}
-        return read_detail(path, **options)
+        return source.cut_short(read_detail(path, **options), source.timezone)  # type: ignore[no-any-return]
 
 
 class AssetSpec(_Reading):
@@ -216,10 +233,19 @@ class AssetSpec(_Reading):
             first = span_of(self.start, self.end, times.tz)[0]
             candles = candles.iloc[first and times.searchsorted(first) :]
             if candles.empty:
-                raise DataError(f"{path} has no candles between `from` and `to`: the last is that of {times[-1]}")
+                raise OutsideSpan(f"{path} has no candles between `from` and `to`: the last is that of {times[-1]}")
         for extra in self.extra:
             candles = extra.join(candles, folder)
         return candles
+
+    def cut_short(self, values: Any, zone: str | None) -> Any:
+        """Finer data without what follows `to`, which a last candle that `interval` makes would otherwise take in."""
+        times = values.index
+        if self.end is None or self.interval is None or not isinstance(times, pd.DatetimeIndex):
+            return values
+        stop: Any = span_of(None, self.end, times.tz if zone is None else zone_named(zone))[1]
+        count = times.searchsorted(stop if times.tz else stop.tz_localize(None))
+        return values.iloc[:count] if count else values
 
     def _reading(self) -> ReadOptions:
         own = ReadOptions(**self._options(), adjust=self.adjust is not False, stamped=self.stamped)
@@ -276,7 +302,14 @@ class DataSpec(AssetSpec):
                 raise DataError(f"two files that match {self.assets} have one name; map names to files under `assets`")
         by_asset = [extra for extra in self.extra if extra.is_by_asset(folder, assets)]
         defaults = self.model_copy(update={"extra": [extra for extra in self.extra if extra not in by_asset]})
-        frames = {name: defaults._with_defaults(own)._candles(folder) for name, own in assets.items()}
+        frames, absent = {}, []
+        for name, own in assets.items():
+            try:
+                frames[name] = defaults._with_defaults(own)._candles(folder)
+            except OutsideSpan as error:
+                absent.append(error)
+        if absent and not (frames and isinstance(self.assets, str)):  # a glob may match what was not listed then
+            raise absent[0]
         if not by_asset:
             return frames
         panel = as_panel(frames, signed=True)
@@ -307,11 +340,10 @@ class DataSpec(AssetSpec):
         """The same reading of another file, or of other assets' files. `path` is relative to the working folder."""
         kept = self.model_dump(exclude_unset=True, exclude={"path", "assets", "exchange", "symbol", "detail"})
         if self.exchange is not None:  # there they say what to fetch, not what to keep
-            kept = {key: value for key, value in kept.items() if key not in ("from", "to")}
+            kept = {name: value for name, value in kept.items() if name not in ("from", "to")}
         is_glob = glob.has_magic(os.fspath(path)) and not Path(path).exists()
         is_several = is_glob and (self.assets is not None or not are_pieces(find_files(path)))
-        key = "assets" if is_several else "path"
-        return self.model_validate({**kept, key: _absolute(Path.cwd(), os.fspath(path))})
+        return self.model_validate({**kept, "assets" if is_several else "path": _absolute(Path.cwd(), os.fspath(path))})
 
     def absolute(self, folder: Path) -> Self:
         own = super().absolute(folder)

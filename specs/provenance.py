@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,18 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from tapewalk.common.files import file_digest
 from tapewalk.common.version import __version__
 from tapewalk.data import fingerprint
+from tapewalk.data.readers.formats.files import find_files
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import parameters
 from tapewalk.research.parallel.code_hash import CodeHash, digest_of
+from tapewalk.specs.data_section import SeriesFile
 from tapewalk.specs.load_strategy import source_file
 from tapewalk.specs.spec import Provenance, Spec
+from tapewalk.specs.validation import SpecSection
 from tapewalk.specs.yaml_document import as_yaml, path_within
 
 _LIBRARIES = ("numpy", "pandas", "numba", "tensorflow")
+_WITH_RATES = ("broker", "benchmark", "risk_free")
 
 
 def provenance_of(spec: Spec) -> Provenance:
@@ -28,7 +33,20 @@ def provenance_of(spec: Spec) -> Provenance:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[library] = importlib.metadata.version(library)
     code = {title: file_digest(path) for name in spec.strategies for title, path in _files_of(spec, name).items()}
-    return Provenance(data=_data_hash(spec.feed), code=code, versions=versions)
+    files = {name: file_digest(path) for name, path in _files_of_rates(spec).items()}
+    return Provenance(data=_data_hash(spec.feed), code=code, files=files, versions=versions)
+
+
+def _files_of_rates(spec: Spec) -> dict[str, Path]:
+    """Those of the broker, the benchmark and the risk-free rate, by their keys."""
+
+    def found(key: str, value: Any) -> Iterator[tuple[str, Path]]:
+        if isinstance(value, SeriesFile):
+            yield from ((f"{key} ({file.name})", file) for file in find_files(path_within(spec.folder, value.path)))
+        elif isinstance(value, dict | SpecSection):
+            yield from (pair for name, item in dict(value).items() for pair in found(f"{key}.{name}", item))
+
+    return dict(pair for key in _WITH_RATES for pair in found(key, getattr(spec.model, key)))
 
 
 def _data_hash(feed: Feed) -> str:
@@ -70,7 +88,7 @@ def _resolved(spec: Spec) -> dict[str, Any]:
         if section in values:
             values[section] = spec.document.values[section]
     values["data"] = spec.source.absolute(spec.folder).model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    for section in ("broker", "benchmark", "risk_free"):
+    for section in _WITH_RATES:
         _make_paths_absolute(values.get(section), spec.folder)
     for name, entry in values["strategies"].items():
         if path := source_file(entry["use"], spec.folder):
@@ -111,6 +129,8 @@ def changes_since_saved(spec: Spec) -> list[str]:
         for name, code in saved.code.items()
         if now.code.get(name, code) != code
     ]
+    changed = [name for name, digest in saved.files.items() if now.files.get(name, digest) != digest]
+    lines += [f"The file of {name} has changed since this spec was saved." for name in changed]
     if versions := [f"{name} {old}" for name, old in saved.versions.items() if now.versions.get(name, old) != old]:
         lines.append(f"This spec was saved with other versions ({', '.join(versions)}), so results may differ.")
     return lines

@@ -40,6 +40,7 @@ class Provenance(SpecSection):
 
     data: str = ""
     code: dict[str, str] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
 
 
@@ -76,8 +77,6 @@ class Spec:
         version = document.values.get("version", VERSION)
         if isinstance(version, int) and version > VERSION:
             raise document.error(("version",), f"this Tapewalk reads specs up to version {VERSION}; upgrade it")
-        if isinstance(document.values.get("data"), str):
-            document.values["data"] = {"path": document.values["data"]}
         self.model = validated(SpecModel, document.values, document, ())
         self.replaces_data = data is not None
         self.source = self._source(data)
@@ -136,7 +135,7 @@ class Spec:
         with self.document.blaming("split"):
             start = self._row("split", model.split, self.feed.before(max(end, 1)), 0)
         return {
-            **broker_settings(self._broker, self.folder, self.source.timezone, str(self.feed.zone)),
+            **broker_settings(self._broker, self.folder, self.source, str(self.feed.zone)),
             **model.model_dump(include={"returns", "periods_per_year", "compiled", "check"}),
             "risk_free": rate.read(self.folder, str(self.feed.zone)) if isinstance(rate, SeriesFile) else rate,
             "start": start,

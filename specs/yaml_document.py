@@ -78,7 +78,14 @@ class Document:
         if not isinstance(self.values, dict):
             raise SpecError(f"{path}: a spec is a YAML mapping with the keys version, data and strategies")
         for override in overrides:
+            self._expand_data()
             self._override(override)
+        self._expand_data()
+
+    def _expand_data(self) -> None:
+        """`data: FILE` is short for `data: {path: FILE}`."""
+        if isinstance(self.values.get("data"), str):
+            self.values["data"] = {"path": self.values["data"]}
 
     def error(self, place: Sequence[str | int], problem: str) -> SpecError:
         """An error at a key, which names the file and the line."""

@@ -106,7 +106,8 @@ def _frame(table: Any) -> pd.DataFrame:
         is_dated = table.empty or times_of(table) is not None
         if is_dated and all(kind.kind in "fiub" for kind in set(table.dtypes)):
             return table
-    from tapewalk.data.readers.facts import read_facts
+    from tapewalk.data.readers.facts import read_facts, read_table
+    from tapewalk.data.readers.parse_numbers import Numbers, refuse_signs_in_words
     from tapewalk.data.readers.raw_table import ReadOptions
 
     fields = read_facts(table, ReadOptions())
@@ -114,6 +115,10 @@ def _frame(table: Any) -> pd.DataFrame:
     likely = [name for name in numeric if len(numeric) == 1 or name.lower() in ("weight", "weights", "signal")]
     if len(likely) != 1:
         raise DataError(f"a long table needs one column of numbers, or one named weight; it has {', '.join(fields)}")
+    if len(numeric) < len(fields) and likely[0] in (raw := read_table(table, ReadOptions())).names:
+        position = raw.names.index(likely[0])
+        if (values := Numbers(raw, ReadOptions(), [position]).optional(position)) is not None:
+            refuse_signs_in_words(raw, values, {"short"})
     return numeric[likely[0]]
 
 

@@ -54,5 +54,5 @@ def unclear(date: str) -> str:
     mark, year = re.findall(r"\D+", date)[0], "%Y" if re.search(r"\d{4}", date) else "%y"
     return (
         f"{date!r} may be day first or month first, and no date in the file tells which; "
-        f"set `date_format` to '%d{mark}%m{mark}{year}' or '%m{mark}%d{mark}{year}'"
+        f"write the year first, or set `date_format` to '%d{mark}%m{mark}{year}' or '%m{mark}%d{mark}{year}'"
     )

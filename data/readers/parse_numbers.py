@@ -89,6 +89,8 @@ class Numbers:
             if cells.dtype.kind not in "fiub":
                 raise DataError(f"{self._table.label(position)!r} holds {cells.dtype}, not numbers")
             return cells.to_numpy(np.float64, na_value=np.nan), ()
+        if "';'" in self._table.kind and self._mark is None:
+            self._refuse_unclear_dots(cells, position)
         if self._mark != "," and (plain := cast(cells, pa.float64())) is not None:
             return plain.to_numpy(zero_copy_only=False), ()
         if (values := self._tidy(pc.utf8_trim(as_arrow(cells), " $"))) is not None:
@@ -103,6 +105,17 @@ class Numbers:
         values = _floats(pc.if_else(is_number, bare, None), mark)
         assert values is not None
         return values, np.flatnonzero(~np.asarray(is_number.fill_null(True))).tolist()
+
+    def _refuse_unclear_dots(self, cells: pd.Series, position: int) -> None:
+        """Between semicolons, `1.010` beside `995` or before a euro sign is as likely a whole number."""
+        dotted = np.flatnonzero(cells.str.fullmatch(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*€?\s*", na=False))
+        if dotted.size and cells.str.fullmatch(r"\s*[-+]?[1-9]\d{0,2}\s*|.*€\s*", na=False).any():
+            self._mark = self._evident_mark(len(cells))
+            if self._mark is None:
+                raise DataError(
+                    f"{self._table.where(dotted[0])}: the dot in {cells.iloc[dotted[0]]!r} "
+                    f"({self._table.label(position)!r}) may mark decimals or thousands; set `decimal` to '.' or ','"
+                )
 
     def _tidy(self, text: pa.Array) -> Floats | None:
         """The numbers, if every cell is one as it stands and leaves no doubt of the decimal mark."""
@@ -138,6 +151,17 @@ class Numbers:
             if self._table.noun == "line" and not all(map(is_text, columns)):  # they were read as plain numbers
                 return "."
         return None
+
+
+def refuse_signs_in_words(table: RawTable, values: Floats, negatives: set[str]) -> None:
+    """Refuse a number above 0 in a row where another cell, such as `short`, says that it is below."""
+    for position, cells in table.cells.items():
+        if is_text(cells) and (bad := cells.str.strip().str.lower().isin(negatives).to_numpy() & (values > 0)).any():
+            row = int(bad.argmax())
+            raise DataError(
+                f"{table.where(row)}: {table.label(position)!r} is {cells.iloc[row]!r}, but its number is above 0; "  # type: ignore[arg-type]
+                "give such rows a minus sign"
+            )
 
 
 def _is_number(text: pa.Array, mark: str) -> pa.Array:

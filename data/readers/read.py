@@ -16,7 +16,7 @@ import pandas as pd
 from tapewalk.common.validation import check_choice
 from tapewalk.data.candles import without_ticker
 from tapewalk.data.column_names import key, words
-from tapewalk.data.date_ranges import closed_by, span_of
+from tapewalk.data.date_ranges import OutsideSpan, closed_by, span_of
 from tapewalk.data.intervals import Interval, format_interval, parse_interval
 from tapewalk.data.readers.cleaning import candles_of, in_order, refuse_several_symbols
 from tapewalk.data.readers.column_detection import Layout, candle_layout, series_layout
@@ -25,7 +25,7 @@ from tapewalk.data.readers.formats.files import find_files, read_file, stem, who
 from tapewalk.data.readers.frames import finished
 from tapewalk.data.readers.known_times import PERIOD, known_column, period_of
 from tapewalk.data.readers.long_tables import refuse_long_table, symbol_column
-from tapewalk.data.readers.parse_numbers import Numbers
+from tapewalk.data.readers.parse_numbers import Numbers, refuse_signs_in_words
 from tapewalk.data.readers.parse_times import Times, UnclearDates
 from tapewalk.data.readers.raw_table import (
     Columns,
@@ -141,7 +141,7 @@ def until(candles: pd.DataFrame, options: ReadOptions, title: str) -> pd.DataFra
     if (stop := span_of(None, options.until, times.tz)[1]) is None:
         return candles
     if not (count := closed_by(times, stop)):
-        raise DataError(f"{title} has no candles between `from` and `to`: it runs from {times[0]} to {times[-1]}")
+        raise OutsideSpan(f"{title} has no candles between `from` and `to`: it runs from {times[0]} to {times[-1]}")
     return candles.iloc[:count]
 
 
@@ -206,6 +206,8 @@ def read_values(
             raise DataError(
                 f"{table.where(repeats[0])} repeats the time {frame.index[repeats[0]]}; keep one row for it"
             )
+        if not allow_repeats:
+            refuse_signs_in_words(table, frame.iloc[:, 0].to_numpy(), {"withdrawal", "withdraw", "withdrawn"})
         return in_order(frame, table.where, findings, "values")
 
     values = _joined(read_each(path, options, read, findings), findings, "values")

@@ -45,10 +45,9 @@ def deposit_amounts(deposits: Any, feed: Feed, first: int) -> Floats:
         raise SettingError("regular deposits take a finite `amount` and `every`, and nothing else")
     if every not in PERIODS:
         raise SettingError(f"deposits cannot come every {every!r}; {suggest(every, PERIODS)}")
-    periods = feed.times.tz_localize(None).to_period(PERIODS[every])
-    amounts = np.zeros(feed.length)
-    amounts[first + 1 :][periods[first + 1 :] != periods[first:-1]] = amount
-    return amounts
+    passed = np.diff(feed.times[first:].tz_localize(None).to_period(PERIODS[every]).asi8).clip(0)
+    is_coarser = passed.size and np.median(passed) > 1  # else a day on which the market is closed brings none
+    return np.append(np.zeros(first + 1), amount * (passed if is_coarser else passed > 0))
 
 
 def _funding_by_asset(funding: Any, feed: Feed) -> dict[str, "pd.Series[float]"]:
@@ -56,6 +55,8 @@ def _funding_by_asset(funding: Any, feed: Feed) -> dict[str, "pd.Series[float]"]
         by_asset: dict[str, Any] = TableColumn(
             {str(name): rates.dropna() for name, rates in by_name("funding", funding).items()}
         )
+        if not feed.is_portfolio and (own := feed.frame.attrs.get("name")) in by_asset:  # as its file is named
+            by_asset = {feed.names[0]: by_asset[own]}
     elif isinstance(funding, Mapping) and any(not is_number(rates) for rates in funding.values()):
         by_asset = dict(funding)
     else:

@@ -13,6 +13,7 @@ from tapewalk.engine.inputs.run_setup import RunSetup
 _ENDINGS = {SESSION_ENDS: "session", WEEK_ENDS: "week", MONTH_ENDS: "month"}
 _MOST_NAMED = 3
 _FAR_BELOW = 10  # times
+_FEW_PAYMENTS, _LONG_WITHOUT_FUNDING = 3, pd.Timedelta(days=10)
 
 
 def counted(count: int, noun: str) -> str:
@@ -51,6 +52,18 @@ def universe_note(setup: RunSetup) -> str:
     return (
         f"{counted(len(names), 'asset')} never in the universe, and so never held ({_listed(names)})." if names else ""
     )
+
+
+def funding_note(setup: RunSetup) -> str:
+    """The assets whose regular funding rates begin long after their traded candles do, or stop long before."""
+    feed, names = setup.feed, []
+    for name, (nanoseconds, _) in setup.funding.items():
+        rows = setup.first + np.flatnonzero(~np.isnan(feed.prices[feed.names.index(name)][CLOSES][setup.first :]))
+        if len(paid := nanoseconds[:-1]) > _FEW_PAYMENTS and len(rows):
+            gap = max(paid[0] - feed.times[rows[0]].value, feed.times[rows[-1]].value - paid[-1])
+            names += [name] * bool(gap > max(_LONG_WITHOUT_FUNDING.value, 2 * np.median(np.diff(paid))))
+    whose = f" of {_listed(names)}" if feed.is_portfolio else ""
+    return f"The funding rates{whose} cover only part of the run, and none is charged in the rest." if names else ""
 
 
 def delistings_note(names: Sequence[str]) -> str:

@@ -26,6 +26,7 @@ _LEAST_SHARE = 1 << 17  # bytes that are worth a thread
 _MOST_THREADS = 8
 _MISSING = frozenset(MISSING)
 _SEPARATORS = ",;|\t"
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+")
 _PLAIN_NUMBERS = re.compile(r"(?:-?\d++(?:\.\d++)?+(?:e[-+]\d++)?+\n)++")  # one on each line
 
 
@@ -122,7 +123,8 @@ def _parsed(
 
     def on_ragged(row: Any) -> str:
         line = first_line + row.number - 1
-        if count_values(_split(row.text, separator)) < 2 or row.text.startswith("#"):  # such as a vendor's footer
+        is_data = count_values(_split(row.text, separator)) > 1 or _DATE.fullmatch(row.text.strip())
+        if not is_data or row.text.startswith("#"):  # such as a vendor's footer
             remarks.append(line)
             return "skip"
         ragged.append(f"line {line} has {row.actual_columns} fields, not {len(types)}: {row.text[:80]!r}")
