@@ -1,7 +1,9 @@
 """Joining a second file's values to candles, each only from the time it was known."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,19 @@ from tapewalk.data.readers.known_times import known_column, with_last_days
 from tapewalk.data.readers.raw_table import ReadOptions, table_of
 from tapewalk.data.timezones import offsets_of, written_times
 from tapewalk.errors import DataError, SettingError
+
+_lags: ContextVar[list[pd.Timedelta] | None] = ContextVar("lags", default=None)
+
+
+@contextlib.contextmanager
+def lags_used() -> Iterator[list[pd.Timedelta]]:
+    """Gathers the `lag` of each join within the block."""
+    found: list[pd.Timedelta] = []
+    token = _lags.set(found)
+    try:
+        yield found
+    finally:
+        _lags.reset(token)
 
 
 def join_extra(candles: Candles, values: Any, *, lag: Interval | None = None, name: str | None = None) -> pd.DataFrame:
@@ -114,6 +129,8 @@ def _latest_rows(times: pd.DatetimeIndex, opens: pd.DatetimeIndex, lag: Interval
         # In the zone whose clocks lag, a value is never known too soon.
         times = last_instants(times, opens.tz if offsets_of(opens[:1])[0] < 0 else "UTC")
     length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
+    if (lags := _lags.get()) is not None:
+        lags.append(length)
     delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
     known = (times.tz_convert("UTC") + length) if length % MONTH or not length else _months_later(times, delay)
     latest = known.as_unit("us").searchsorted(opens.tz_convert("UTC").as_unit("us"), side="right") - 1

@@ -90,7 +90,7 @@ def _microseconds(length: pd.Timedelta) -> int:
     return length // pd.Timedelta(1, "us")
 
 
-def _closes(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex:
+def closing_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex:
     """When each candle has ended. Days and months go by the clock on the wall.
 
     One whose time may be its end, as after `resample("ME")`, is taken to end then, which lets nothing later in.
@@ -98,7 +98,7 @@ def _closes(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex
     if interval < DAY:
         return (times + interval).as_unit("us")
     wall = times.tz_localize(None)
-    if _are_opening_times(times, interval):
+    if are_opening_times(times, interval):
         length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
         return first_instants(pd.DatetimeIndex(wall + length), times.tz).as_unit("us")
     days = wall.normalize()
@@ -110,7 +110,7 @@ def _closes(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.DatetimeIndex
     return first_instants(pd.DatetimeIndex(ends), times.tz).as_unit("us")
 
 
-def _are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
+def are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
     """Whether candles of a day or more are stamped where their periods begin, in their own zone or in UTC."""
     sample = times[:_SAMPLE]
     if interval == DAY:  # a market that trades on Sundays opens its day at any hour; another's ends with its date
@@ -119,12 +119,13 @@ def _are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
     if interval % WEEK and interval % MONTH:  # and not every so many trading days
         return bool(np.mean(np.diff(wall_ticks(sample)) % _microseconds(interval) == 0) > _MOST)
     clocks = (sample, sample.tz_convert("UTC")) if sample.tz and not (ticks(sample) % _DAY).any() else (sample,)
-    firsts = (own.day_of_week == 0 if interval % MONTH else own.day <= 1 + _LONG_WEEKEND for own in clocks)
+    weekdays = (0,) if sample.freqstr == "W-SAT" else (0, _FRIDAY + 1)  # a week that ends on Friday opens on Saturday
+    firsts = (own.day_of_week.isin(weekdays) if interval % MONTH else own.day <= 1 + _LONG_WEEKEND for own in clocks)
     return any(is_first.mean() > _MOST for is_first in firsts)
 
 
 def _first_closes(instants: Integers, times: pd.DatetimeIndex, interval: pd.Timedelta) -> Integers:
-    closes = ticks(_closes(times, interval))
+    closes = ticks(closing_times(times, interval))
     return np.minimum(closes, np.append(ticks(times)[1:], closes[-1])).searchsorted(instants)
 
 
@@ -132,7 +133,7 @@ def _rows_of_days(dates: pd.DatetimeIndex, times: pd.DatetimeIndex, interval: pd
     days, own_days = wall_ticks(dates) // _DAY, np.maximum.accumulate(wall_ticks(times) // _DAY)
     last = own_days.searchsorted(days, "right") - 1  # the last candle to open by the end of each day
     if interval >= DAY:
-        is_known = days < np.maximum(wall_ticks(_closes(times, interval)) // _DAY, own_days + 1)[last]
+        is_known = days < np.maximum(wall_ticks(closing_times(times, interval)) // _DAY, own_days + 1)[last]
     else:
         is_known = (own_days[last] == days) & _ends_its_day(times, interval)[last]
     rows: Integers = last + 1 - (is_known & (last >= 0))

@@ -9,6 +9,7 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data.column_names import role_of, words
 from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
+from tapewalk.engine.alignment import first_rows
 from tapewalk.engine.feed import Feed
 
 _PERIOD_FIELDS = {"close", "high", "low", "volume"}
@@ -42,11 +43,17 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
     fields = [_fields(name, feed) for name in frame.columns]
     is_close = np.array(["close" in each for each in fields], bool)
     numbers = (frame.loc[:, is_close] if is_close.any() else frame).select_dtypes("number")
-    is_known, is_later = _matches(numbers.to_numpy(float, na_value=np.nan), dates, own, feed)
-    if len(is_known) and is_known.all():
+    last, closes, is_clear = _last_candles(dates, own, feed.times), feed.frame["close"], not numbers.empty
+    for name, column in numbers.iloc[:, :: numbers.shape[1] // _SAMPLE + 1].items():
+        asset = next((part for part in _parts(name) if feed.is_portfolio and part in feed.names), None)
+        own_closes = (closes if asset is None else closes[asset]).to_numpy()
+        is_known, is_later = _matches(column.to_numpy(float, na_value=np.nan)[:, None], last, own_closes)
+        if np.count_nonzero(is_later & ~is_known) > max(1, np.count_nonzero(~is_known) / 2):
+            return own
+        is_clear &= bool(is_known.all()) and (len(is_known) > 0 or bool(column.isna().all()))
+    if is_clear:
         return None
-    is_shown = np.count_nonzero(is_later & ~is_known) > max(1, np.count_nonzero(~is_known) / 2)
-    if is_shown or (any(fields) and not _end_their_periods(dates, own)):
+    if any(fields) and not _end_their_periods(dates, own):
         return own
     if _moves_with_its_period(frame.select_dtypes("number"), dates, own, feed):
         return own
@@ -83,11 +90,20 @@ def period_foreseen(values: Floats, stamps: pd.Index, closes: pd.Series | pd.Dat
 
 
 def _period(stamps: pd.Index, times: pd.DatetimeIndex) -> pd.Timedelta | None:
-    """The step between rows, if it is regular, and longer than both a day and a candle."""
-    if not isinstance(stamps, pd.DatetimeIndex) or stamps.max() - stamps.min() < DAY * len(stamps):
+    """The step between rows, if it is regular and longer than a day, and a row could show before its period is over."""
+    if not isinstance(stamps, pd.DatetimeIndex) or len(times) < 2:
         return None
-    own = regular_interval(stamps)
-    return None if own is None or own <= DAY or len(times) < 2 or own <= interval_of(times) else own
+    if stamps.is_unique and stamps.max() - stamps.min() < DAY * len(stamps):  # spares long series the rest
+        return None
+    if (own := regular_interval(stamps)) is None or own <= DAY:
+        return None
+    if own > interval_of(times):
+        return own
+    if stamps.hasnans or _end_their_periods(stamps, own):
+        return None
+    shown, over = first_rows(stamps, times), first_rows(days_after(stamps, own) - DAY, times)
+    is_stamped_alike = own == interval_of(times) and stamps.tz_localize(None).isin(times.tz_localize(None)).any()
+    return own if (over > shown).any() and not is_stamped_alike else None
 
 
 def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeIndex:
@@ -96,10 +112,13 @@ def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeInde
     return pd.DatetimeIndex(dates.tz_localize(None).normalize() + step)
 
 
+def _parts(column: Any) -> tuple[Any, ...]:
+    return column if isinstance(column, tuple) else (column,)
+
+
 def _fields(column: Any, feed: Feed) -> set[str]:
     """Those of a candle's fields that a column's name has in it. A ticker, or a single letter, names none."""
-    parts = column if isinstance(column, tuple) else (column,)
-    names = [name for name in parts if isinstance(name, str) and len(name) > 1 and name not in feed.names]
+    names = [name for name in _parts(column) if isinstance(name, str) and len(name) > 1 and name not in feed.names]
     found = {word for name in names for word in words(name)} & _PERIOD_FIELDS
     return found | {"close" for name in names if role_of(name) in ("close", "adj_close")}
 
@@ -137,13 +156,11 @@ def _agreement(one: pd.Series, other: pd.Series) -> float:
     return float(np.corrcoef(ranks.to_numpy().T)[0, 1]) if is_telling else 0.0
 
 
-def _matches(values: np.ndarray, dates: pd.DatetimeIndex, own: pd.Timedelta, feed: Feed) -> tuple[Any, Any]:
+def _matches(values: np.ndarray, last: Integers, closes: np.ndarray) -> tuple[Any, Any]:
     """For some rows, whether each holds a close of its day or the day before; and one of its period's end, or
     the mean, the highest or the lowest of that period's closes."""
-    last = _last_candles(dates, own, feed.times)
-    rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < feed.length - 1) & ~np.isnan(values).all(axis=1))
+    rows = np.flatnonzero((last[:, 0] >= 0) & (last[:, 1] < len(closes) - 1) & ~np.isnan(values).all(axis=1))
     rows = rows[:: len(rows) // _SAMPLE + 1]
-    closes = feed.frame["close"].to_numpy()
     is_known, is_later = (
         np.array([np.isin(values[row], closes[last[row, part]]).any() for row in rows], bool)
         for part in (slice(2), slice(2, 4))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from tapewalk.data.extra_columns import lags_used
 from tapewalk.engine.attributes import CONTEXT, MISSING, Path, Restrictions, label, put, replaced, value_at
 from tapewalk.engine.copying import HOOKS, mentioned_in
 from tapewalk.engine.feed import Feed
@@ -142,24 +143,26 @@ def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: 
     _refuse_misplaced(given)
     _refuse_uncut(given, "prepare")
     trace = trace_prepare(given)
-    if trace is not None:
-        _prepare(strategy, feed.head(feed.length))
-        stored = Survey(strategy, feed, before)
-        if (outcome := from_proof(trace, stored)) is not None and check is True:
-            return stored, outcome
-        dice, seconds = Dice(), 0.0
-    else:
-        dice, began, outcome = Dice(), time.process_time(), None
-        with dice.thrown():
+    with lags_used() as lags:
+        if trace is not None:
             _prepare(strategy, feed.head(feed.length))
-        seconds, stored = time.process_time() - began, Survey(strategy, feed, before)
+            stored = Survey(strategy, feed, before)
+            if (outcome := from_proof(trace, stored)) is not None and check is True:
+                return stored, outcome
+            dice, seconds = Dice(), 0.0
+        else:
+            dice, began, outcome = Dice(), time.process_time(), None
+            with dice.thrown():
+                _prepare(strategy, feed.head(feed.length))
+            seconds, stored = time.process_time() - began, Survey(strategy, feed, before)
     for path, problem in stored.refused.items():
         if stored.is_made(path) and path not in stored.closed:
             raise LookAheadError(f"{stored.name(path)} {problem}.")
     # Whatever is known at the first decision is no secret to any.
     first = int(feed.ticks.searchsorted(vars(strategy).get(CONTEXT, {}).get("tick", feed.ticks[0])))
     floor = max(first, _warmup(strategy))
-    found = from_reruns(Reruns(given, stored, feed.frame, _prepare, dice), floor, check == "thorough", seconds)
+    reruns = Reruns(given, stored, feed.frame, _prepare, dice, Inputs(given, min(lags, default=None)))
+    found = from_reruns(reruns, floor, check == "thorough", seconds)
     if outcome is not None:
         for path, columns in outcome.columns.items():
             found.columns[path] = found.columns.get(path, {}) | columns

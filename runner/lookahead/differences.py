@@ -11,6 +11,7 @@ from tapewalk.runner.compare import differing, numbers_or_objects, relative_gaps
 
 WHOLE: Any = ...  # stands for a column where a value has none, or differs in which it has
 _TINY, _TINY_SINGLE = 1e-12, 1e-5  # of a column's largest value; the second for values of float32
+_LAST_BITS = 2e-15
 _FEW_VALUES = 32
 
 
@@ -81,7 +82,8 @@ def _difference(one: np.ndarray, other: np.ndarray) -> Difference:
     values = np.count_nonzero(one == one) / one.shape[1]
     if values < _FEW_VALUES:
         return Difference(row, True, len(rises) > values / 4, False)
-    return Difference(row, True, len(rises) >= 8 and np.mean(rises[1:] != rises[:-1]) > 0.2)
+    turns = 0.05 if size < _LAST_BITS else 0.2  # a long sum's last bits may lean one way
+    return Difference(row, True, len(rises) >= 8 and np.mean(rises[1:] != rises[:-1]) > turns)
 
 
 def state_differences(path: Path, one: Any, other: Any, strategies: tuple[Any, Any]) -> dict[Place, Difference]:

@@ -10,7 +10,6 @@ from tapewalk.arrays import Integers
 from tapewalk.data.intervals import DAY, interval_of
 from tapewalk.engine.alignment import as_times, first_rows
 from tapewalk.engine.attributes import SEQUENCES, Path, value_at
-from tapewalk.engine.copying import mentioned_in
 from tapewalk.engine.period_prices import days_after
 from tapewalk.errors import LookAheadError
 from tapewalk.runner.lookahead.containers import chosen_rows, table_of
@@ -23,7 +22,8 @@ from tapewalk.runner.lookahead.written_times import is_meant_for_times, time_nam
 class Inputs:
     """For each series or dated table among a strategy's leaves, the candle from which each of its rows is known."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, lag: pd.Timedelta | None = None) -> None:
+        """`lag` is the shortest after which `prepare` has told `join_extra` that values are known."""
         self._survey = survey
         self.rows: dict[Path, Integers] = {}
         for path in survey.bare(survey.series):
@@ -32,14 +32,17 @@ class Inputs:
         for path, stamps in survey.stamps.items():
             with contextlib.suppress(LookAheadError):  # some rows have no time
                 self.rows[path] = self._known_from(stamps, survey.periods.get(path))
+                if lag is not None and path not in survey.periods and isinstance(stamps, pd.DatetimeIndex):
+                    self.rows[path] = np.minimum(self.rows[path], self._joined_from(stamps, lag))
+
+    def _joined_from(self, stamps: pd.DatetimeIndex, lag: pd.Timedelta) -> Integers:
+        """`join_extra` shows a value from the first candle that opens once it is known."""
+        return self._survey.feed.rows(stamps + lag)
 
     def _known_from(self, labels: pd.Index, period: pd.Timedelta | None) -> Integers:
         feed, stamps = self._survey.feed, as_times(labels)
         if stamps is None or follows_the_candles(stamps, feed, feed.length):
             return np.arange(len(labels))
-        named = mentioned_in(self._survey.strategy, self._survey.values, ("fit", "prepare"))
-        if "join_extra" in named.words and isinstance(stamps, pd.DatetimeIndex):  # its `lag` says when each is known
-            return np.asarray(feed.rows(stamps) - 1)
         if period is not None and isinstance(stamps, pd.DatetimeIndex):
             return first_rows(days_after(stamps, period) - DAY, feed.times)
         try:

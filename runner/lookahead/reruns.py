@@ -38,8 +38,10 @@ Prepare = Callable[[Strategy, pd.DataFrame], None]
 class Reruns:
     """`given` surveys the strategy before `prepare`, and `stored` after it saw all of `frame`."""
 
-    def __init__(self, given: Survey, stored: Survey, frame: pd.DataFrame, prepare: Prepare, dice: Dice) -> None:
-        self.given, self.stored, self.frame, self.inputs = given, stored, frame, Inputs(given)
+    def __init__(
+        self, given: Survey, stored: Survey, frame: pd.DataFrame, prepare: Prepare, dice: Dice, inputs: Inputs
+    ) -> None:
+        self.given, self.stored, self.frame, self.inputs = given, stored, frame, inputs
         self._prepare, self._dice, self._feed = prepare, dice, stored.feed
         self.whole = Rerun(stored.strategy, stored.values, len(frame))
         self.enough = 1  # the fewest candles that `prepare` may work on
@@ -76,7 +78,7 @@ class Reruns:
                 self._prepare(twin, lazy_copy(frame))
         except Exception:
             return None
-        return Reruns(self.given, Survey(twin, self._feed, before), frame, self._prepare, self._dice)
+        return Reruns(self.given, Survey(twin, self._feed, before), frame, self._prepare, self._dice, self.inputs)
 
     def run(self, length: int, probe: Probe | None = None) -> Rerun | None:
         """`prepare` on the first candles, of which those after a probe's cut are replaced. None if it fails."""

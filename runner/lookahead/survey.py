@@ -176,8 +176,11 @@ class Survey:
 
     def _sort_dict(self, path: Path, value: dict[Any, Any]) -> None:
         stamps = self.stamps[path] = read_times(pd.Index(list(value)))
-        if isinstance(next(iter(value.values())), float):
-            self._refuse_period_prices(path, pd.Series(list(value.values())))
+        rows = list(value.values())
+        if isinstance(rows[0], float):
+            self._refuse_period_prices(path, pd.Series(rows))
+        elif regular_interval(stamps) is not None and all(isinstance(row, dict | pd.Series) for row in rows):
+            self._refuse_period_prices(path, pd.DataFrame(list(map(dict, rows))))
         self.dicts[path] = first_rows(stamps, self.feed.times, sparse=regular_interval(stamps) is None)
 
     def _refuse_period_prices(self, path: Path, table: Any) -> None:

@@ -199,3 +199,25 @@ def test_a_frame_that_is_changed_in_place_changes_under_all_its_names(name, rows
 
     assert leads(make) in ([{}, None] if rows > 0 else [{WHOLE: 1}, None])
     assert leads(make) is not None or rows < 0 or not copies_on_write()
+
+
+def overwritten_in_a_copy(candles):
+    df = candles.assign(next=candles.close.shift(-1))
+    df.loc[:, :]["next"] = 0
+    return df["next"]
+
+
+def through_a_view(candles):
+    values = np.zeros(len(candles))
+    column = values.reshape(-1, 1)
+    values += np.where(candles.close > 0, candles.close, 0)
+    return pd.Series(column.ravel(), index=candles.index).shift(-1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [overwritten_in_a_copy, through_a_view, lambda c: c.close.shift(10).rolling(21, center=True).corr(c.close)],
+)
+def test_no_alias_or_second_series_gets_past_the_proof(make):
+    assert leads(make) != {}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tapewalk import LookAheadError, Strategy, backtest
-from tapewalk.data import resample, synthetic_candles
+from tapewalk.data import join_extra, resample, synthetic_candles
 
 DAYS = synthetic_candles(1100, interval="1d", price=100, seed=3)  # 2024 to 2026
 RELATED = (DAYS.close * synthetic_candles(1100, interval="1d", price=3, seed=4).close).to_frame("close")
@@ -66,3 +66,56 @@ def test_a_series_by_year_is_aligned_to_the_ends_of_its_years():
 @pytest.mark.parametrize("sizes", [{2000: 1.0, 2010: 2.0, 2020: 3.0}, {2000: 1.0}, {2000: 1.0, 2001: 1.0}])
 def test_price_levels_and_a_calendar_of_years_are_settings(sizes):
     assert set(seen(sizes, lambda data, market: sum(data.values()))) == {sum(sizes.values())}
+
+
+OWN_WEEKS = resample(DAYS, "1w")
+
+
+@pytest.mark.parametrize(
+    ("data", "candles"),
+    [
+        (OWN_WEEKS.assign(prev_close=OWN_WEEKS.close.shift()), DAYS),
+        (OWN_WEEKS.to_dict("index"), DAYS),
+        (pd.DataFrame({"A": OWN_WEEKS.close, "CASH": 1.0}), pd.DataFrame({"A": DAYS.close, "CASH": 1.0})),
+        (OWN_WEEKS.close.shift(-1, freq="D"), OWN_WEEKS),
+        (OWN_WEEKS.close, resample(DAYS, "1mo")),
+    ],
+    ids=["beside last week's", "as records", "beside a constant", "by Sundays on weeks", "on months"],
+)
+def test_a_week_s_close_that_is_dated_by_its_start_is_refused_in_any_company(data, candles):
+    with pytest.raises(LookAheadError, match=r"self\.data has prices for every 1w"):
+        seen(data, candles=candles)
+
+
+class Joins(Strategy):
+    data: object
+    lag: str
+
+    def prepare(self, candles):
+        self.joined = join_extra(candles, self.data.rename("extra"), lag=self.lag)["extra"].to_numpy()[0:]
+
+    def on_candle(self, market):
+        market.record("seen", self.joined[-1])
+
+
+def test_a_lag_must_cover_the_period_of_such_prices():
+    with pytest.raises(LookAheadError, match=r"self\.joined looks ahead"):
+        backtest(Joins(OWN_WEEKS.close, "1d"), DAYS)
+    values = backtest(Joins(OWN_WEEKS.close, "1w"), DAYS).recorded["seen"]
+    assert values["2025-03-03"] == DAYS.close["2025-03-02"]
+
+
+def test_a_lag_says_when_its_own_values_are_known_and_excuses_no_others():
+    class AlsoFills(Joins):
+        closes: object
+
+        def prepare(self, candles):
+            super().prepare(candles)
+            self.today = self.closes.reindex(candles.index, method="ffill")
+
+    hours = synthetic_candles(500, interval="1h")
+    closes = hours.close.resample("D").last()
+    mood = pd.Series(np.arange(len(closes)), closes.index)
+    assert backtest(Joins(mood, "4h"), hours).recorded["seen"].iloc[[27, 28]].tolist() == [0, 1]
+    with pytest.raises(LookAheadError, match=r"self\.today looks ahead"):
+        backtest(AlsoFills(mood, "1d", closes), hours)

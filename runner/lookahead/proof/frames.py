@@ -231,7 +231,7 @@ class Labels(Opaque):
     def __getitem__(self, key: Any) -> Any:
         rows, names = key if type(key) is tuple else (key, slice(None))
         self._require(is_everything(rows) or type(rows) is Values)
-        part = self._of if is_everything(names) else self._of[names]
+        part = self._of._do_copy() if is_everything(names) else self._of[names]
         return part if is_everything(rows) else part[rows]
 
     def __setitem__(self, key: Any, value: Any) -> None:

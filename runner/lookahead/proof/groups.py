@@ -28,7 +28,7 @@ class Windowed(Opaque):
         if named.get("center"):
             series._require(type(named["window"]) is int and "closed" not in named and series._rows.counts_leads)
             ahead = (named["window"] - 1) // 2
-        super().__init__(series._rows, _of=series._but(lead=series._lead_after(ahead)))
+        super().__init__(series._rows, _of=series._but(lead=series._lead_after(ahead)), _ahead=ahead)
 
     def __getattr__(self, name: str) -> Any:
         def summary(*values: Any, **named: Any) -> Any:
@@ -37,7 +37,7 @@ class Windowed(Opaque):
                 self._require(is_pure(arguments.pop(0)))
             elif name in ("corr", "cov"):
                 self._require(arguments and type(other := arguments.pop(0)) is type(result) and "pairwise" not in named)
-                self._require(other._lead <= 0 and result._lead <= 0)
+                self._require(other._lead <= 0 and result._lead <= 0 and not self._ahead)
                 result = result._with(other, by_rows=True)
             self._require(all(is_constant(each) if name == "apply" else is_plain(type(each)) for each in arguments))
             return result

@@ -165,6 +165,7 @@ class Values(Opaque, StandIn):
             self._require(key._rows.all is self._rows.all)
             return self._but(rows=key._rows if key._kind == "times" else key._selected(), kind=self._kind)
         if type(key) is tuple and len(key) == 2 and is_everything(key[0]) and self._kind != "pandas":
+            self._rows.proof.has_views = True
             if key[1] is None and self._ndim == 1:
                 return self._but(ndim=2)
             self._require(type(key[1]) is int and self._lead <= 0)
@@ -265,6 +266,7 @@ class Values(Opaque, StandIn):
         """One column as a series, or the reverse. With more columns the length would be wrong, which shows later."""
         shape = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
         self._require(self._kind != "pandas" and is_constant(shape) and shape in ((), (-1,), (-1, 1)))
+        self._rows.proof.has_views = True
         return self._but(ndim=max(len(shape), 1))
 
     def _do_astype(self, dtype: Any, copy: bool = True) -> "Values":
