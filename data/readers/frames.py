@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.common.times import first_instants, ticks
-from tapewalk.data.intervals import DAY, MONTH, interval_of
+from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
 from tapewalk.data.periods import instants_like
 from tapewalk.data.readers.cleaning import candles_of
 from tapewalk.data.readers.column_detection import candle_layout
@@ -30,6 +30,11 @@ def finished(candles: pd.DataFrame, options: ReadOptions, findings: ReadNotes) -
     return with_actions(candles, options.adjust, findings)
 
 
+def _are_last_days(days: pd.DatetimeIndex) -> bool:
+    length = interval_of(days)
+    return bool((days.day_of_week > 2).all() if not length % WEEK else length >= MONTH and (days.day > 24).all())
+
+
 def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadNotes) -> pd.DatetimeIndex:
     """The times themselves, unless they are those of closes."""
     if options.stamped == "open" or not (options.stamped or findings.is_stamped_at_close):
@@ -40,7 +45,8 @@ def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadN
     # 09:59:59.999 and 09:59:59 stand for 10:00.
     wall, times = times.tz_localize(None), times.as_unit("us")
     # A date stands for the end of its day, as does a midnight in data that has Mondays and no Saturdays.
-    if findings.are_dates or (wall.is_normalized and set(wall.day_of_week) == set(range(5))):
+    # So does that of a week's Friday or Sunday, or of a month's last days.
+    if findings.are_dates or (wall.is_normalized and (set(wall.day_of_week) == set(range(5)) or _are_last_days(wall))):
         times = first_instants(wall + DAY, times.tz).as_unit("us")
     last = "min" if (wall.second == 59).all() else "s" if (wall.microsecond >= 999_000).all() else "us"
     closes = times.tz_convert("UTC").ceil(last).tz_convert(times.tz)

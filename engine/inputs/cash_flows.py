@@ -9,6 +9,8 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import is_finite, is_number, suggest
+from tapewalk.data.intervals import DAY
+from tapewalk.engine.alignment import are_opening_times, closing_times
 from tapewalk.engine.broker import Broker, TableColumn, check_names
 from tapewalk.engine.core.codes import NEVER
 from tapewalk.engine.feed import CLOSES, Feed
@@ -66,7 +68,22 @@ def _funding_by_asset(funding: Any, feed: Feed) -> dict[str, "pd.Series[float]"]
     return {name: dated_numbers(f"funding of {name!r}", by_asset[name], feed.zone) for name in named}
 
 
+def _as_if_opening(rates: "pd.Series[float]", feed: Feed) -> "pd.Series[float]":
+    """For candles dated by their ends: each payment as far after its candle's time as it lies into that candle."""
+    closes, opens = (ticks(own.as_unit("us")) for own in (closing_times(feed.times, feed.interval), feed.times))
+    length = feed.interval // pd.Timedelta(1, "us")
+    edges, instants = np.append(closes[0] - length, closes), ticks(pd.DatetimeIndex(rates.index).as_unit("us"))
+    is_inside = (edges[0] <= instants) & (instants < edges[-1])
+    rows = edges.searchsorted(instants[is_inside], "right") - 1
+    share = (instants[is_inside] - edges[rows]) / np.diff(edges)[rows]
+    room = np.minimum(np.diff(opens, append=opens[-1] + length), length)
+    moved = pd.to_datetime(opens[rows] + (share * room[rows]).astype(np.int64), unit="us", utc=True)
+    return pd.Series(rates.to_numpy(float)[is_inside], moved)
+
+
 def _funding_inside(rates: "pd.Series[float]", feed: Feed, first: int) -> "pd.Series[float]":
+    if feed.interval > DAY and not are_opening_times(feed.times, feed.interval):
+        rates = _as_if_opening(rates, feed)
     return rates[(rates.index >= feed.times[first]) & (rates.index < feed.times[-1] + feed.interval)]
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tapewalk import Strategy, backtest
+from tapewalk import Strategy, backtest, read_candles
 from tapewalk.strategies import BuyAndHold, FromWeights
 
 DAYS = pd.date_range("2023-01-02", "2024-06-30")
@@ -64,3 +64,18 @@ def test_weights_of_a_month_s_last_day_act_on_its_last_working_day():
 def test_a_purchase_at_a_month_s_end_converts_at_that_day_s_rate():
     settings = {"currency": "EUR", "fx": {"EUR": numbered(DAYS)}, "cash": 1e10, "fill": "close"}
     assert backtest(BuyAndHold(units=1), flat(ENDS["ME"]), **settings).fills.value.tolist() == [2023013100]
+
+
+@pytest.mark.parametrize("rule", ["ME", "BME", "MS"])
+@pytest.mark.parametrize(("day", "paid"), [("2023-03-10", 0.01), ("2023-04-10", 0), ("2023-02-10", 0)])
+def test_funding_falls_on_the_month_in_which_it_is_due(rule, day, paid):
+    times = pd.date_range("2023-01-01", periods=6, freq=rule)
+    held_in_march = FromWeights(pd.Series([1.0, 0.0], times[1:3]))
+    result = backtest(held_in_march, flat(times), cash=1, funding=pd.Series(0.01, pd.to_datetime([day])))
+    assert result.financing == pytest.approx(paid)
+
+
+@pytest.mark.parametrize("rule", ["W-FRI", "W", "ME"])
+def test_saying_that_they_are_stamped_at_their_closes_changes_nothing_that_is_seen(rule):
+    times = read_candles(flat(ENDS[rule]), stamped="close").index
+    assert seen(WORKING_DAYS, times) == seen(WORKING_DAYS, ENDS[rule])
