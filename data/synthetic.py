@@ -10,6 +10,7 @@ from tapewalk.arrays import Floats
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.intervals import MONTH, Interval, parse_interval
 from tapewalk.errors import SettingError
+from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
 
 _PERSISTENCE = 0.99  # of the logarithm of volatility, from one candle to the next
@@ -51,6 +52,13 @@ def synthetic_candles(
     return pd.DataFrame(values.T, index=times, columns=list(FIELDS), copy=False)
 
 
+@routine
+def _wick(step: float, size: float, draw: float) -> float:
+    """How far a Brownian bridge goes beyond its ends, in logs. Any other wicks would give limit orders an edge."""
+    chance = math.erfc(abs(draw) / math.sqrt(2))
+    return (math.sqrt(step * step - 2 * size * size * math.log(chance)) - abs(step)) / 2
+
+
 @kernel
 def _walk(values: Floats, start: float, deviation: float, autocorrelation: float) -> None:
     """Replace five rows of standard normal draws with open, high, low, close and volume."""
@@ -62,10 +70,11 @@ def _walk(values: Floats, start: float, deviation: float, autocorrelation: float
         size = deviation * math.exp(mood - _SPREAD**2)
         move = autocorrelation * move + math.sqrt(1 - autocorrelation**2) * size * shock
         beyond = level - min(max(level, -_FREE_RANGE), _FREE_RANGE)
-        level += move - (_PULL + deviation) * min(deviation, 0.5) * beyond
+        step = move - (_PULL + deviation) * min(deviation, 0.5) * beyond
+        level += step
         open_, close = close, start * math.exp(level)
         values[0, i] = open_
-        values[1, i] = max(open_, close) * (1 + 0.5 * size * abs(up))
-        values[2, i] = min(open_, close) / (1 + 0.5 * size * abs(down))
+        values[1, i] = max(open_, close) * math.exp(_wick(step, size, up))
+        values[2, i] = min(open_, close) / math.exp(_wick(step, size, down))
         values[3, i] = close
         values[4, i] = 100 * (0.5 + abs(shock)) * math.exp(mood + 0.4 * volume_shock)

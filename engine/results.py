@@ -12,7 +12,7 @@ from tapewalk.common.times import per_day, ticks
 from tapewalk.data.quality import notice_of
 from tapewalk.engine.attributes import Path
 from tapewalk.engine.columns import as_array
-from tapewalk.engine.core.codes import DELISTED, FATES, NEVER, NO_ORDER, REASONS, STATUSES
+from tapewalk.engine.core.codes import DELISTED, FATES, MARKET, NEVER, NO_ORDER, REASONS, STATUSES, TARGET, WEIGHT
 from tapewalk.engine.feed import CLOSES, VOLUMES
 from tapewalk.engine.inputs.halts import halts_of
 from tapewalk.engine.run import Run
@@ -40,6 +40,10 @@ class UnitValues(NamedTuple):
     dividends: np.ndarray | None  # paid in cash
     splits: np.ndarray | None  # that change positions
     offsets: np.ndarray | None = None  # a back-adjusted future's real price, less its own
+
+
+def _shares(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    return np.divide(parts, wholes, out=np.zeros_like(parts, float), where=wholes > 0)  # type: ignore[no-any-return]
 
 
 def _texts(texts: Sequence[str], numbers: np.ndarray) -> Any:
@@ -145,10 +149,32 @@ class Record:
 
     @cached_property
     def return_values(self) -> np.ndarray:
+        if self.basis == "equity":
+            return self.account_returns
+        rates = self._setup.rates_of(0)
+        closes = self._feed.prices[0][CLOSES] if rates is None else self._feed.prices[0][CLOSES] * rates
+        # Interest on cash is the whole account's, and no unit's.
+        profit = np.diff(self._holdings.profits()[0, 1:], prepend=0.0) if self.cash_interest else self._profits()[0]
+        return _shares(profit, closes[self._first : -1])
+
+    def _profits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each candle after the first, and the equity before it."""
         before = np.concatenate(([self.capital + self._paid_in[0]], self.equity_values[1:]))[:-1]
-        profit = self.equity_values[1:] - self._paid_in[1:] - before
-        base = before if self.basis == "equity" else self._feed.prices[0][CLOSES][self._first : -1]
-        return np.divide(profit, base, out=np.zeros_like(profit), where=base > 0)  # type: ignore[no-any-return]
+        return self.equity_values[1:] - self._paid_in[1:] - before, before
+
+    @cached_property
+    def account_returns(self) -> np.ndarray:
+        """`return_values` on equity, whatever the run's basis."""
+        profit, before = self._profits()
+        if self.broker.fill != "close" or "deposits" not in self._setup.tables:
+            return _shares(profit, before)
+        # What fills at a decision cost is paid after that close's deposit, and so by the larger account.
+        fills = self._log.fills
+        costs = fills["fee"] + fills["units"] * (fills["price"] - fills["quote"]) * self._log.extra("scale")
+        is_late = np.isin(fills["reason"], (MARKET, TARGET, WEIGHT)) & (self._paid_in[fills["candle"]] > 0)
+        late = np.bincount(fills["candle"], costs * is_late, len(self.times))[1:]
+        early = _shares(profit + late, before)
+        return np.asarray(early - (1 + early) * _shares(late, self.equity_values[1:] + late))
 
     @cached_property
     def returns(self) -> "pd.Series[float]":

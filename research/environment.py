@@ -112,6 +112,8 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         held = rules.first_held(options, self.np_random)
         self._step, self._last = first, min(first + self._length, len(self._rows) - 1)
         self._run = Run(self._feed, self._broker, self._rows[first])
+        closes, rates = self._feed.prices[0][CLOSES], self._run.setup.rates_of(0)
+        self._unit_values = closes if rates is None else closes * rates
         self._run.decide()
         return self._observe(self._run.market, held, self._run.market.equity)
 
@@ -119,7 +121,7 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         if (run := self._run) is None:
             raise gymnasium.error.ResetNeeded("call reset first, and after each episode")
         market, row = run.market, self._rows[self._step]
-        before = market.equity
+        before, interest = market.equity, run.state.account.cash_interest
         asked = self._rules.order(market, self._step, self._held, action)
         self._step += 1
         for _ in range(row, self._rows[self._step]):
@@ -128,8 +130,9 @@ class TradingEnv(gymnasium.Env[Singles, Any]):
         after, booked = market.equity, run.equity[row - run.first]
         if self._per_unit:
             # What a fill at the close cost is in that candle's return, which has the close before as its base.
-            close = self._feed.prices[0][CLOSES]
-            reward = (booked - before) / close[max(row - 1, run.first)] + (after - booked) / close[row]
+            close = self._unit_values
+            earned = after - booked - (run.state.account.cash_interest - interest)
+            reward = (booked - before) / close[max(row - 1, run.first)] + earned / close[row]
         else:
             reward = (after - before) / self._broker.cash
         if run.rejection_count and not self._warned:

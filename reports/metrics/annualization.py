@@ -106,13 +106,15 @@ def _from_a_few_days(stamps: Integers, day: int, counts: Integers, gaps: Integer
 def _slow_candles_a_year(gaps: Integers) -> float | None:
     """For candles longer than a day, from the sorted days between them."""
     gap = int(gaps[(len(gaps) - 1) // 2])
-    if 5 <= gap <= 9:
+    if gap == 7:
         return 52.0
-    if 26 <= gap <= 35:
+    if 28 <= gap <= 31 and (gaps[-1] > 28 or len(gaps) == 1):
         return 12.0
     if 9 < gap < 400:
         return float(round(DAYS_A_YEAR / gap))
-    return 365 / gap if gap >= 400 or (gaps[0] == gaps[-1] > 1 and len(gaps) > 1) else None
+    if gap == 1 or (gap < 5 and (len(gaps) == 1 or (len(gaps) < 4 and gaps[0] != gaps[-1]))):
+        return None  # days, around a weekend
+    return 365 / float(gaps[gaps <= gap + max(gap // 2, 4)].mean())  # without holes
 
 
 def _unbroken(stamps: Integers) -> bool:

@@ -38,12 +38,9 @@ _MERGERS: dict[str, np.ufunc] = {"best": np.maximum, "worst": np.minimum}
 
 def account_return(record: "Record", candles: int | None = None) -> float:
     """The growth of equity over the run or its first `candles`, whatever the return basis. Deposits are no gain."""
-    equity, growth, since = record.equity_values[:candles], 1.0, record.capital
-    if record.broker.deposits is not None:
-        deposits = record.deposits[: record.times[len(equity) - 1]]
-        for row, amount in zip(record.times.get_indexer(deposits.index), deposits, strict=True):
-            growth, since = (growth * (equity[row] - amount) / since, equity[row]) if row else (1.0, since + amount)
-    return float(growth * equity[-1] / since - 1)
+    if record.broker.deposits is None:
+        return float(record.equity_values[:candles][-1] / record.capital - 1)
+    return float(np.prod(1 + record.account_returns[: len(record.times[:candles]) - 1]) - 1)
 
 
 class TradeTotals:
