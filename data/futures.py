@@ -72,9 +72,11 @@ def _in_order(close: Floats, volume: Floats, names: list[str]) -> tuple[list[int
     ends, starts = close.shape[1] - 1 - is_listed[:, ::-1].argmax(axis=1), is_listed.argmax(axis=1)
     listed, traded = np.flatnonzero(is_listed.any(axis=1)).tolist(), np.nan_to_num(volume)
     if not np.isnan(volume[listed]).all(axis=1).any() and np.ptp(volume[~np.isnan(volume)]) > 0:
-        is_busiest = (traded == traded.max(axis=0)) & (traded > 0)
+        is_busiest = (traded == traded.max(axis=0)) & (traded > 0) & (is_listed.sum(axis=0) > 1)
         heydays = {own: np.median(np.flatnonzero(is_busiest[own])) for own in listed if is_busiest[own].any()}
-        return sorted(heydays, key=lambda own: (ends[own], heydays[own], starts[own])), ends
+        is_uncovered = ~is_listed[list(heydays)].any(axis=0)
+        needed = [own for own in listed if own in heydays or (is_listed[own] & is_uncovered).any()]
+        return sorted(needed, key=lambda own: (ends[own], heydays.get(own, np.inf), starts[own])), ends
     order = sorted(listed, key=lambda own: (ends[own], starts[own], names[own]))
     for one, other in itertools.pairwise(order):
         if (ends[one], starts[one]) == (ends[other], starts[other]) and not (names[one] + names[other]).isdigit():

@@ -24,7 +24,7 @@ FirstRows = Callable[[Any, pd.DatetimeIndex], Integers]
 
 _STARTS = {"start", "from", "added", "begin", "joined", "entry", "since", "in", "startdate", "first"}
 _ENDS = {"end", "ending", "to", "thru", "until", "removed", "left", "exit", "out", "enddate", "last"}
-_ENDS |= {"removal", "deleted", "deletion", "delisted", "delisting", "dropped"}
+_OTHER_ENDS = {"removal", "deleted", "deletion", "delisted", "delisting", "dropped"}
 
 
 def members(universe: Any, times: pd.DatetimeIndex, names: Sequence[str], first_rows: FirstRows) -> Mask:
@@ -94,10 +94,19 @@ def _named(table: RawTable, known: set[str]) -> int | None:
     return next((at for at, name in enumerate(table.names) if known.intersection(words(name))), None)
 
 
+def _end_column(table: RawTable) -> int | None:
+    if (end := _named(table, _ENDS)) is not None:
+        return end
+    named = (at for at, name in enumerate(table.names) if _OTHER_ENDS.intersection(words(name)))
+    return next((at for at in named if looks_like_times(table.cells[at])), None)
+
+
 def _with_open_ends(table: RawTable) -> RawTable:
     """A table that says of each ticker only when it joined, with an empty column of ends."""
     symbol, start = symbol_column(table), _named(table, _STARTS)
-    if symbol is None or start is None or _named(table, _ENDS) is not None or table.cells[symbol].duplicated().any():
+    if symbol is None or start is None or _end_column(table) is not None:
+        return table
+    if table.cells[symbol].duplicated().any() or not looks_like_times(table.cells[start]):
         return table
     for position, cells in table.cells.items():
         if position not in (symbol, start) and looks_like_times(cells):
@@ -108,7 +117,7 @@ def _with_open_ends(table: RawTable) -> RawTable:
 
 def _spell_columns(table: RawTable) -> tuple[int, int, int] | None:
     """The columns of the ticker, the start and the end."""
-    symbol, start, end = symbol_column(table), _named(table, _STARTS), _named(table, _ENDS)
+    symbol, start, end = symbol_column(table), _named(table, _STARTS), _end_column(table)
     if start is None or end is None or start == end or (symbol is None and len(table.names) > 3):
         return None
     if symbol is None and len(table.names) < 3:

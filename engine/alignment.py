@@ -20,6 +20,7 @@ _DAY, _MINUTE = 86_400_000_000, 60_000_000  # microseconds, the unit of all time
 _FRIDAY, _SUNDAY = 4, 6
 _LONG_WEEKEND = 3  # days
 _EARLIEST_CLOSE = 15  # an hour of the day; New York opens before it even in UTC
+_LAST_HOUR = 23
 _SAMPLE, _MOST = 256, 0.6  # candles, and a share of them
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
@@ -100,7 +101,8 @@ def closing_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.Datetim
     wall = times.tz_localize(None)
     if are_opening_times(times, interval):
         length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
-        return first_instants(pd.DatetimeIndex(wall + length), times.tz).as_unit("us")
+        ahead = DAY * int(wall[0].is_month_end)  # a month may open on the last evening of the one before
+        return first_instants(pd.DatetimeIndex(wall + ahead + length - ahead), times.tz).as_unit("us")
     days = wall.normalize()
     left = days.days_in_month - days.day
     if np.mean(left <= _LONG_WEEKEND) > _MOST and days.day_of_week.max() <= _FRIDAY and interval >= MONTH:
@@ -119,6 +121,10 @@ def are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
     if interval % WEEK and interval % MONTH:  # and not every so many trading days
         return bool(np.mean(np.diff(wall_ticks(sample)) % _microseconds(interval) == 0) > _MOST)
     clocks = (sample, sample.tz_convert("UTC")) if sample.tz and not (ticks(sample) % _DAY).any() else (sample,)
+    if 0 < sample.hour.min() < _LAST_HOUR:  # the evening before, as midnight is in a zone further east
+        morrows = sample.tz_localize(None) + DAY
+        if (morrows.day_of_week == 0 if interval % MONTH else morrows.day == 1).all():
+            return True
     weekdays = (0,) if sample.freqstr == "W-SAT" else (0, _FRIDAY + 1)  # a week that ends on Friday opens on Saturday
     firsts = (own.day_of_week.isin(weekdays) if interval % MONTH else own.day <= 1 + _LONG_WEEKEND for own in clocks)
     return any(is_first.mean() > _MOST for is_first in firsts)

@@ -31,11 +31,13 @@ def regular_interval(stamps: pd.Index) -> pd.Timedelta | None:
     return own if np.mean(abs(steps - 1) < 0.15) > 0.5 else None
 
 
-def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Feed) -> pd.Timedelta | None:
+def period_of_prices(
+    table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Feed, by_name: bool = True
+) -> pd.Timedelta | None:
     """How long the periods are, if the rows are prices of several days that may be dated by the first of them.
 
-    The candles settle it where the table repeats their closes, or moves as they go on to. Otherwise the names and the
-    dates must.
+    The candles settle it where the table repeats their closes, or moves as they go on to. Otherwise, with `by_name`,
+    the names and the dates must.
     """
     if (own := _period(stamps, feed.times)) is None:
         return None
@@ -53,11 +55,12 @@ def period_of_prices(table: pd.Series | pd.DataFrame, stamps: pd.Index, feed: Fe
         is_clear &= bool(is_known.all()) and (len(is_known) > 0 or bool(column.isna().all()))
     if is_clear:
         return None
-    if any(fields) and not _end_their_periods(dates, own):
+    if by_name and any(fields) and not _end_their_periods(dates, own):
         return own
     if _moves_with_its_period(frame.select_dtypes("number"), dates, own, feed):
         return own
-    by_asset = frame.select_dtypes(["number", "bool"]).filter(feed.names)
+    by_asset = frame.select_dtypes(["number", "bool"])
+    by_asset = by_asset.loc[:, [name in feed.names for name in by_asset.columns]]
     if by_asset.empty or not feed.is_portfolio:
         return None
     return period_foreseen(by_asset.to_numpy(float, na_value=np.nan), stamps, feed.frame["close"][by_asset.columns])

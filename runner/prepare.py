@@ -161,7 +161,7 @@ def _prepare_and_check(fitted: Strategy, strategy: Strategy, feed: Feed, check: 
     # Whatever is known at the first decision is no secret to any.
     first = int(feed.ticks.searchsorted(vars(strategy).get(CONTEXT, {}).get("tick", feed.ticks[0])))
     floor = max(first, _warmup(strategy))
-    reruns = Reruns(given, stored, feed.frame, _prepare, dice, Inputs(given, min(lags, default=None)))
+    reruns = Reruns(given, stored, feed.frame, _prepare, dice, Inputs(given, lags))
     found = from_reruns(reruns, floor, check == "thorough", seconds)
     if outcome is not None:
         for path, columns in outcome.columns.items():

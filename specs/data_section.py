@@ -28,7 +28,7 @@ from tapewalk.engine.inputs.dated import read_by_name
 from tapewalk.errors import DataError
 from tapewalk.specs.yaml_document import path_within
 
-_PERCENT = re.compile(r"(?i)%|\bper ?cent|\bpct\b")
+_PERCENT = re.compile(r"(?i)%|per ?cent|(?<![a-z])pct(?![a-z])")
 Table = TypeVar("Table", "pd.Series[float]", pd.DataFrame)
 
 
@@ -114,7 +114,7 @@ class SeriesFile(_Reading):
     def read(self, folder: Path, zone: str | None) -> "pd.Series[float]":
         values = read_series(path_within(folder, self.path), self.column, **self._options(zone))
         is_unsaid = "percent" not in self.model_fields_set and _PERCENT.search(str(values.name))
-        if is_unsaid and not self._has_signs(folder):
+        if is_unsaid and not self._has_signs(values, folder):
             raise DataError(f"{self.path}: its column is {values.name!r}; say `percent: true` if its 4 means 4%")
         return self._as_fractions(values, folder)
 
@@ -124,13 +124,16 @@ class SeriesFile(_Reading):
         return self._as_fractions(table, folder)
 
     def _as_fractions(self, values: Table, folder: Path) -> Table:
-        return values / 100 if self.percent and not self._has_signs(folder) else values
+        return values / 100 if self.percent and not self._has_signs(values, folder) else values
 
-    def _has_signs(self, folder: Path) -> bool:
-        """Whether the file writes `4%`, which is read as a fraction already."""
+    def _has_signs(self, values: Table, folder: Path) -> bool:
+        """Whether the file writes these values as `4%`, which is read as a fraction already."""
         table = read_table(path_within(folder, self.path), checked(ReadOptions(**self._options())))
-        own = [at for at, name in enumerate(table.names) if self.column is None or key(name) == key(self.column)]
-        return any(text.endswith("%") for at in own for text in sample(table.cells[at]))
+        names = {key(str(name)) for name in (self.column, *pd.DataFrame(values).columns) if name}
+        own = [at for at, name in enumerate(table.names) if name.strip() == getattr(values, "name", None)]
+        own = own or [at for at, name in enumerate(table.names) if key(name) in names]
+        own = own or [at for at, name in enumerate(table.names) if key(name).endswith("rate")]  # of a long table
+        return any(text.endswith("%") for at in own or range(len(table.names)) for text in sample(table.cells[at]))
 
     def read_prices(self, folder: Path, source: "AssetSpec") -> "pd.Series[float]":
         """Its one series; or of a file of candles, the closes, as `source` would read them."""

@@ -97,7 +97,7 @@ def _frame(table: Any) -> pd.DataFrame:
         are_series = any(isinstance(own, pd.Series | Mapping) for own in table.values())
         table = {name: without_frequency(with_last_days(own)) for name, own in table.items()}
         table = pd.DataFrame(table) if are_series else pd.Series(table)
-        if are_series and times_of(table) is None and as_times(table.columns) is not None:  # a row for each key
+        if are_series and times_of(table) is None and _are_dates(table.columns):  # a row for each key
             table = with_last_days(table.T.infer_objects())
     if isinstance(table, pd.Series) and table.index.nlevels == 1:
         is_by_asset = len(table) and times_of(table) is None and table.index.dtype.kind == "O"
@@ -120,6 +120,10 @@ def _frame(table: Any) -> pd.DataFrame:
         if (values := Numbers(raw, ReadOptions(), [position]).optional(position)) is not None:
             refuse_signs_in_words(raw, values, {"short"})
     return numeric[likely[0]]
+
+
+def _are_dates(labels: pd.Index) -> bool:
+    return as_times(labels) is not None or bool(labels.astype(str).str.fullmatch(r"\d{4}-\d\d").all())
 
 
 def _are_scattered(stamps: pd.Index) -> bool:

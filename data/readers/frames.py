@@ -32,7 +32,9 @@ def finished(candles: pd.DataFrame, options: ReadOptions, findings: ReadNotes) -
 
 def _are_last_days(days: pd.DatetimeIndex) -> bool:
     length = interval_of(days)
-    return bool((days.day_of_week > 2).all() if not length % WEEK else length >= MONTH and (days.day > 24).all())
+    return bool(
+        days.day_of_week.isin((4, 6)).mean() > 0.6 if not length % WEEK else length >= MONTH and (days.day > 24).all()
+    )
 
 
 def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadNotes) -> pd.DatetimeIndex:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapewalk.arrays import Floats
+from tapewalk.data.column_names import words
 from tapewalk.data.readers.raw_table import MISSING, RawTable, ReadOptions, is_text, sample
 from tapewalk.data.readers.text_columns import as_arrow, cast, marks_in
 from tapewalk.errors import DataError
@@ -18,6 +19,7 @@ _SIGNS = 'US\\$|R\\$|[$€£¥₹₩₿"]'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2", "k": "e3", "m": "e6", "b": "e9"}
 _SAMPLE = 100
+_SIDES = {"side", "direction", "type", "kind", "action", "position", "transaction", "description"}
 _RATIO = r"^\s*(\d+(?:\.\d+)?)\s*(?::|/|for)\s*(\d+(?:\.\d+)?)\s*$"
 _NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
 # Cells that show which mark is the decimal one. `1,234` and `1.234` show nothing.
@@ -154,12 +156,14 @@ class Numbers:
 
 
 def refuse_signs_in_words(table: RawTable, values: Floats, negatives: set[str]) -> None:
-    """Refuse a number above 0 in a row where another cell, such as `short`, says that it is below."""
-    for position, cells in table.cells.items():
-        if is_text(cells) and (bad := cells.str.strip().str.lower().isin(negatives).to_numpy() & (values > 0)).any():
+    """Refuse a number above 0 in a row whose side or type, such as `short`, says that it is below."""
+    for position, name in enumerate(table.names):
+        if _SIDES.isdisjoint(words(name)) or not is_text(cells := table.cells[position]):
+            continue
+        if (bad := cells.str.strip().str.lower().isin(negatives).to_numpy() & (values > 0)).any():
             row = int(bad.argmax())
             raise DataError(
-                f"{table.where(row)}: {table.label(position)!r} is {cells.iloc[row]!r}, but its number is above 0; "  # type: ignore[arg-type]
+                f"{table.where(row)}: {table.label(position)!r} is {cells.iloc[row]!r}, but its number is above 0; "
                 "give such rows a minus sign"
             )
 

@@ -206,7 +206,7 @@ def read_values(
             raise DataError(
                 f"{table.where(repeats[0])} repeats the time {frame.index[repeats[0]]}; keep one row for it"
             )
-        if not allow_repeats:
+        if not allow_repeats and "balance" not in words(frame.columns[0]):
             refuse_signs_in_words(table, frame.iloc[:, 0].to_numpy(), {"withdrawal", "withdraw", "withdrawn"})
         return in_order(frame, table.where, findings, "values")
 

@@ -169,11 +169,17 @@ def _is_pending(state: State, order: Order) -> bool:
 
 
 @routine
+def _closing_units(state: State, asset: Asset) -> float:
+    is_pending = asset.closing_order != NO_ORDER and _is_pending(state, state.orders[asset.closing_order])
+    return asset.closing_units if is_pending else 0.0
+
+
+@routine
 def _closing_turn(state: State, asset: Asset) -> int:
     """When in this candle a target or a market order was placed that will leave the asset flat; else NEVER."""
-    target, order = state.orders[asset.number], state.orders[asset.closing_order]
-    if asset.closing_order != NO_ORDER and _is_pending(state, order):
-        return order.placed
+    target = state.orders[asset.number]
+    if same(_closing_units(state, asset), abs(asset.position)):
+        return state.orders[asset.closing_order].placed
     return target.placed if _is_pending(state, target) and target.asked == 0 else NEVER
 
 
@@ -199,8 +205,8 @@ def _join_lists(state: State, asset: Asset, order_id: int) -> None:
     if order.side * asset.position > 0:
         asset.adding_order = order_id
     elif asset.position != 0 and not (asset.unsettled and _is_reopening(state, asset)):
-        if order.kind == MARKET and same(order.units, abs(asset.position)):
-            asset.closing_order = order_id
+        if order.kind == MARKET and order.status == OPEN:
+            asset.closing_order, asset.closing_units = order_id, _closing_units(state, asset) + order.units
         # A market order comes before any exit, unless volume or a liquidation holds it up.
         if order.kind != MARKET or asset.has_terms or state.rules.is_isolated:
             add_reducer(state, asset, order_id)

@@ -193,7 +193,8 @@ class Asset:
     lot: Fixed[float]
     newest_order: int  # of those that may be open
     last_order: int
-    closing_order: int  # the latest market order that was for just the whole position
+    closing_order: int  # the latest market order against the position
+    closing_units: float  # of that one, and of those before it in its candle
     adding_order: int  # the latest on the position's side
     dormant_orders: int  # no fewer than are open
     volume: Pointer[float]  # as hooks see it

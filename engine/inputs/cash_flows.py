@@ -9,7 +9,7 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import is_finite, is_number, suggest
-from tapewalk.data.intervals import DAY
+from tapewalk.data.intervals import DAY, parse_interval
 from tapewalk.engine.alignment import are_opening_times, closing_times
 from tapewalk.engine.broker import Broker, TableColumn, check_names
 from tapewalk.engine.core.codes import NEVER
@@ -48,7 +48,7 @@ def deposit_amounts(deposits: Any, feed: Feed, first: int) -> Floats:
     if every not in PERIODS:
         raise SettingError(f"deposits cannot come every {every!r}; {suggest(every, PERIODS)}")
     passed = np.diff(feed.times[first:].tz_localize(None).to_period(PERIODS[every]).asi8).clip(0)
-    is_coarser = passed.size and np.median(passed) > 1  # else a day on which the market is closed brings none
+    is_coarser = feed.interval > parse_interval("3mo" if every == "quarter" else every)  # else closed days bring none
     return np.append(np.zeros(first + 1), amount * (passed if is_coarser else passed > 0))
 
 

@@ -1,13 +1,14 @@
 """Data that was passed to a strategy ends with the candles that `fit`, or a rerun of `prepare`, is given."""
 
 import contextlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Integers
-from tapewalk.data.intervals import DAY, interval_of
+from tapewalk.data.intervals import DAY, MONTH, interval_of
 from tapewalk.engine.alignment import as_times, first_rows
 from tapewalk.engine.attributes import SEQUENCES, Path, value_at
 from tapewalk.engine.period_prices import days_after
@@ -18,12 +19,14 @@ from tapewalk.runner.lookahead.shocks import Future, other_values
 from tapewalk.runner.lookahead.survey import Survey, follows_the_candles
 from tapewalk.runner.lookahead.written_times import is_meant_for_times, time_names
 
+_CLOSED = 2.5 * DAY  # a period's last price may come as long before its end
+
 
 class Inputs:
     """For each series or dated table among a strategy's leaves, the candle from which each of its rows is known."""
 
-    def __init__(self, survey: Survey, lag: pd.Timedelta | None = None) -> None:
-        """`lag` is the shortest after which `prepare` has told `join_extra` that values are known."""
+    def __init__(self, survey: Survey, lags: Collection[pd.Timedelta] = ()) -> None:
+        """`lags` are those after which `prepare` has told `join_extra` that values are known."""
         self._survey = survey
         self.rows: dict[Path, Integers] = {}
         for path in survey.bare(survey.series):
@@ -32,12 +35,10 @@ class Inputs:
         for path, stamps in survey.stamps.items():
             with contextlib.suppress(LookAheadError):  # some rows have no time
                 self.rows[path] = self._known_from(stamps, survey.periods.get(path))
-                if lag is not None and path not in survey.periods and isinstance(stamps, pd.DatetimeIndex):
-                    self.rows[path] = np.minimum(self.rows[path], self._joined_from(stamps, lag))
-
-    def _joined_from(self, stamps: pd.DatetimeIndex, lag: pd.Timedelta) -> Integers:
-        """`join_extra` shows a value from the first candle that opens once it is known."""
-        return self._survey.feed.rows(stamps + lag)
+                least = survey.periods[path] - _CLOSED if path in survey.foreseeing else pd.Timedelta(0)
+                if (credible := [lag for lag in lags if lag >= least]) and isinstance(stamps, pd.DatetimeIndex):
+                    lag = min(credible) - (_CLOSED if min(credible) >= MONTH else pd.Timedelta(0))  # February is short
+                    self.rows[path] = np.minimum(self.rows[path], survey.feed.rows(stamps + lag))
 
     def _known_from(self, labels: pd.Index, period: pd.Timedelta | None) -> Integers:
         feed, stamps = self._survey.feed, as_times(labels)

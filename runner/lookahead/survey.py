@@ -98,6 +98,7 @@ class Survey:
         self.stamps: dict[Path, pd.Index] = {}  # of all data with times, refused or not
         self.aligned: set[Path] = set()  # series whose times are not the candles'
         self.periods: dict[Path, pd.Timedelta] = {}  # of prices that may be dated by the first of their days
+        self.foreseeing: set[Path] = set()  # those of them that the candles show to be
         self.dicts: dict[Path, Integers] = {}  # by date; the candle from which each key shows
         self.refused: dict[Path, str] = {}  # with what is wrong, in words that follow its name
         self.closed: set[Path] = set()  # those of the refused that hold data where no view can replace it
@@ -180,14 +181,16 @@ class Survey:
         if isinstance(rows[0], float):
             self._refuse_period_prices(path, pd.Series(rows))
         elif regular_interval(stamps) is not None and all(isinstance(row, dict | pd.Series) for row in rows):
-            self._refuse_period_prices(path, pd.DataFrame(list(map(dict, rows))))
+            self._refuse_period_prices(path, pd.DataFrame(list(map(dict, rows))), by_name=False)  # may be settings
         self.dicts[path] = first_rows(stamps, self.feed.times, sparse=regular_interval(stamps) is None)
 
-    def _refuse_period_prices(self, path: Path, table: Any) -> None:
+    def _refuse_period_prices(self, path: Path, table: Any, by_name: bool = True) -> None:
         if not self._is_passed(path) or getattr(self.strategy.prepare, "__func__", None) in CAUSAL_PREPARES:
             return
-        if (length := period_of_prices(table, self.stamps[path], self.feed)) is not None:
+        if (length := period_of_prices(table, self.stamps[path], self.feed, by_name)) is not None:
             self.periods[path] = length
+            if not by_name or period_of_prices(table, self.stamps[path], self.feed, False) is not None:
+                self.foreseeing.add(path)
             raise LookAheadError(
                 f"has prices for every {format_interval(length)}, or values that move with them, dated by a day on "
                 "which the period may only begin, so its close would show too early. In `prepare`, use "

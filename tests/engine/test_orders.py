@@ -262,6 +262,7 @@ REENTRIES = {
     "target, then order": lambda m: (m.target(0), m.buy(6)),
     "order, then target": lambda m: (m.sell(4), m.target(6)),
     "two orders": lambda m: (m.sell(4), m.buy(6)),
+    "in halves": lambda m: (m.sell(2), m.sell(2), m.buy(6)),
     "a limit": lambda m: (m.target_weight(0), m.buy(6, limit=101)),
 }
 
@@ -280,4 +281,4 @@ REENTRIES = {
 )
 def test_a_position_that_is_closed_and_entered_again_is_guarded_as_from_flat(side, again, guard, candle, expected):
     result = play([100, 100, 100, candle], lambda m: m.buy(4), lambda m: (again(m), guard(m)), side=side)
-    assert fills(result, side)[3:] == expected
+    assert fills(result, side)[-2][:2] == (6, 100) and fills(result, side)[-1:] == expected

@@ -48,3 +48,8 @@ def test_contracts_that_all_still_trade_are_held_as_each_becomes_the_busiest(ord
 def test_without_volumes_their_order_is_not_guessed():
     with pytest.raises(DataError, match=r"no volumes tell which comes first; pass `held`"):
         back_adjust({name: own.close for name, own in still_trading([1, 1, 1]).items()})
+
+
+def test_a_contract_without_volume_is_held_where_there_is_no_other():
+    contracts = {"H24": MARCH.to_frame("close").assign(volume=0.0), "M24": JUNE.to_frame("close").assign(volume=5.0)}
+    assert back_adjust(contracts).contract_close.tolist() == [100, 101, 113, 115, 116, 118]

@@ -79,3 +79,10 @@ def test_funding_falls_on_the_month_in_which_it_is_due(rule, day, paid):
 def test_saying_that_they_are_stamped_at_their_closes_changes_nothing_that_is_seen(rule):
     times = read_candles(flat(ENDS[rule]), stamped="close").index
     assert seen(WORKING_DAYS, times) == seen(WORKING_DAYS, ENDS[rule])
+
+
+@pytest.mark.parametrize("rule", ["W-MON", "MS"])
+def test_periods_that_open_at_midnight_further_east_are_not_taken_to_end_then(rule):
+    times = pd.date_range("2023-02-01", periods=8, freq=rule, tz="Asia/Hong_Kong").tz_convert("UTC")
+    hours = pd.date_range(DAYS[0], DAYS[-1], freq="h", tz="UTC")
+    assert seen(hours, times)[:-1] == numbered(times[1:] - pd.Timedelta(hours=1)).tolist()

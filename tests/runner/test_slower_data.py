@@ -119,3 +119,27 @@ def test_a_lag_says_when_its_own_values_are_known_and_excuses_no_others():
     assert backtest(Joins(mood, "4h"), hours).recorded["seen"].iloc[[27, 28]].tolist() == [0, 1]
     with pytest.raises(LookAheadError, match=r"self\.today looks ahead"):
         backtest(AlsoFills(mood, "1d", closes), hours)
+
+
+@pytest.mark.parametrize(
+    ("closes", "lag", "zone"),
+    [
+        (RELATED.close.resample("MS").last().shift(), "0s", "UTC"),
+        (RELATED.close.resample("MS").first(), "1d", "UTC"),
+        (RELATED.close.resample("MS").last(), "1mo", "America/New_York"),
+    ],
+    ids=["shifted", "sampled", "a month later in another zone"],
+)
+def test_a_true_lag_is_believed_of_monthly_closes(closes, lag, zone):
+    class JoinsCloses(Joins):
+        def prepare(self, candles):
+            self.joined = join_extra(candles, self.data, lag=self.lag)["other_close"].to_numpy()[0:]
+
+    hours = synthetic_candles(5000, interval="4h", seed=3).tz_convert(zone)
+    values = backtest(JoinsCloses(closes.rename("other_close"), lag), hours).recorded["seen"]
+    assert set(values["2025-03-10"]) == {closes["2025-02-01" if lag == "1mo" else "2025-03-01"]}
+
+
+def test_monthly_settings_are_no_prices_whatever_their_names():
+    limits = {day: {"low": 30 + day.month, "high": 70} for day in DAYS.index[DAYS.index.day == 1]}
+    assert seen(limits, lambda data, market: len(data)).iloc[-1] == len(limits)

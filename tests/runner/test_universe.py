@@ -108,3 +108,10 @@ def test_tickers_that_only_have_a_start_stay_members(names):
     weights = pd.DataFrame(0.2, DAYS, CLOSES.columns)
     held = backtest(FromWeights(weights), CLOSES, universe=universe).weights > 0
     assert held.sum().to_dict() == {"OUT": 0, "NEW": 5, "OLD": 9, "SLOW": 9}
+
+
+@pytest.mark.parametrize("other", [{"delisting_date": "2024-01-09"}, {"delisted": False}], ids=str)
+def test_a_column_named_end_ends_the_spells_whatever_stands_before_it(other):
+    universe = SPELLS.assign(**other)[["ticker", "start", *other, "end"]]
+    held = backtest(FromWeights(pd.DataFrame(0.2, DAYS, CLOSES.columns)), CLOSES, universe=universe).weights > 0
+    assert held.sum().to_dict() == {"OUT": 0, "NEW": 5, "OLD": 4, "SLOW": 9}

@@ -55,6 +55,11 @@ def test_a_percent_sign_divides_once(spec, name, cell, option):
     assert own.settings["cash_rate"].tolist() == [0.04]
 
 
+def test_another_column_s_percent_sign_changes_nothing(spec):
+    own = spec(broker="{cash_rate: {path: rates.csv, percent: true}}", rates="Date,Rate,Change %\n2023-01-01,0.25,1%\n")
+    assert own.settings["cash_rate"].tolist() == [0.0025]
+
+
 def test_funding_that_stops_early_is_noted_and_one_asset_finds_its_rows_by_its_name(spec):
     rates = pd.concat({"flat": pd.Series(0.001, DAYS[:11]), "other": pd.Series(0.5, DAYS)}, names=["asset"])
     result = run(spec(broker="{funding: {path: rates.csv}}", rates=rates.rename("rate")))
@@ -69,7 +74,7 @@ DEPOSITS = {"broker": "{deposits: {path: file.csv}}"}
 @pytest.mark.parametrize(
     ("keys", "text", "message"),
     [
-        ({"broker": "{cash_rate: {path: file.csv}}"}, "date,percent\n2023-01-01,0.25\n", "say `percent: true`"),
+        ({"broker": "{cash_rate: {path: file.csv}}"}, "date,rate_pct\n2023-01-01,0.25\n", "say `percent: true`"),
         (DEPOSITS, "date,type,amount\n2023-02-15,Deposit,900\n2023-06-15,Withdrawal,200\n", "line 3.*minus sign"),
         (DEPOSITS, "Datum;Betrag\n15.02.2023;1.000 €\n", "the dot in '1.000 €'"),
         ({"data": "file.csv"}, "Datum;Schluss\n13.02.2023;1.010\n14.02.2023;995\n", "the dot in '1.010'"),

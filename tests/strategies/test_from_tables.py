@@ -148,9 +148,10 @@ def test_signals_must_be_true_or_false():
         WEIGHTS.to_dict(),
         WEIGHTS.to_dict("index"),
         {f"{day:%Y-%m-%d}": row.dropna().to_dict() for day, row in WEIGHTS.iterrows()},
+        {f"{day:%Y-%m}": row.dropna().to_dict() for day, row in WEIGHTS.iterrows()},
         dict(WEIGHTS.iterrows()),
     ],
-    ids=["by asset", "by date", "by text", "series by date"],
+    ids=["by asset", "by date", "by text", "by month", "series by date"],
 )
 def test_weights_in_nested_dicts_are_the_same_table(table):
     expected = by_pandas(pd.DataFrame({name: own.close for name, own in ASSETS.items()}), WEIGHTS.iloc[:2])[:60]

@@ -117,7 +117,7 @@ def _for_data(path: Path, value: Any, given: Survey, rows: RowSet) -> Opaque:
                 return Values(rows, 0, 2, columns=value.columns)
             if value.columns.is_unique and not isinstance(value.columns, pd.MultiIndex):
                 return _frame(value.columns.tolist(), rows)
-    return Opaque(rows) if path in given.periods else Passed(rows, _real=value)  # their lag may be too short
+    return Opaque(rows) if path in given.foreseeing else Passed(rows, _real=value)  # their lag may be too short
 
 
 def proven(trace: Trace, stored: Survey) -> Proven | None:
