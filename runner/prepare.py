@@ -57,8 +57,12 @@ def fit(strategy: Strategy, feed: Feed, rows: slice) -> None:
         _refuse_uncut(given, "fit")
         until = rows.indices(feed.length)[1]
         inputs = Inputs(given).until(strategy, until)
+        context, adjustments = vars(strategy).setdefault(CONTEXT, {}), feed.extras.adjustments
+        if adjustments is not None and adjustments.contract_offsets is not None:  # for the built-in learners' costs
+            context["offsets"] = adjustments.contract_offsets[:, rows]
         with replaced(strategy, inputs):
             _call(strategy, "fit", candles)
+            context.pop("offsets", None)
             for path, shorter in inputs.items():  # a mere copy gives way to the whole too
                 if alike(value_at(strategy, path), shorter, exactly=True):
                     put(strategy, path, shorter)

@@ -20,7 +20,7 @@ from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
 from tapewalk.strategies.ascent import ascend
 from tapewalk.strategies.rl.rewards import Payoffs, RewardCosts, find_holes, payoffs
-from tapewalk.strategies.rl.trader import one_asset
+from tapewalk.strategies.rl.trader import one_asset, refuse_shifted_prices
 
 if TYPE_CHECKING:
     from tapewalk.engine.market import Market
@@ -95,6 +95,7 @@ class SharpeAscent(Strategy):
 
     def fit(self, candles: pd.DataFrame) -> None:
         one_asset(candles, "SharpeAscent")
+        refuse_shifted_prices(self, candles, "SharpeAscent")
         self._check(len(candles))
         changes = returns(candles["close"].to_numpy())[1:]
         self.centre, self.spread = float(changes.mean()), float(changes.std()) or 1.0

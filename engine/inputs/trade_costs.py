@@ -7,6 +7,7 @@ import numpy as np
 from tapewalk.arrays import Floats, Integers
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.core.costs import fill_price, lone_fee, slippage_cost
+from tapewalk.engine.core.ledger import value_now
 from tapewalk.engine.core.prices import load_price
 from tapewalk.engine.core.state import State
 from tapewalk.engine.feed import Feed
@@ -32,6 +33,8 @@ def _charge(orders: TrialOrders, count: int) -> None:
     for order in range(count):
         asset, units = state.assets[state.numbers[order % state.assets.count]], orders.units[order]
         state.now = orders.rows[order]
+        if state.events.offsets.exists:
+            asset.offset = value_now(state, state.events.offsets, asset.column)
         load_price(state, asset, not state.rules.fill_at_close)
         for turn in range(2):
             side = 1.0 - 2 * turn

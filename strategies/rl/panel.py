@@ -17,6 +17,7 @@ from tapewalk.strategies.rl.features import recent_mean
 
 _LONGEST_ABSENCE = 10  # rows, and days: an asset that is away for longer comes back as a new one
 _CONTRACT_SHIFT = 1e6  # times its first change
+_LEAST_TICK = 5e-6  # of the price; a smaller change is rounding
 
 
 def step_length(candles: pd.DataFrame, every: pd.Timedelta) -> pd.Timedelta:
@@ -153,7 +154,7 @@ def contract_flags(broker: Broker, names: list[str]) -> tuple[bool, ...]:
 
 def _shift(close: Floats) -> float:
     prices = close[~np.isnan(close)]
-    changes = np.diff(prices)
-    if not changes.any():
+    changes = np.abs(np.diff(prices))
+    if not (changes := changes[changes > _LEAST_TICK * np.abs(prices[:-1])]).size:
         return 1 - float(prices[0]) if len(prices) else 0.0
-    return float(_CONTRACT_SHIFT * abs(changes[changes != 0][0]) - prices[0])
+    return float(_CONTRACT_SHIFT * changes[0] - prices[0])

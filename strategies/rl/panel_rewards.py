@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats, Integers
+from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import DAYS_A_YEAR, per_day, ticks
+from tapewalk.data.adjustments import Adjustments
 from tapewalk.engine.broker import Broker
-from tapewalk.engine.feed import Feed
+from tapewalk.engine.feed import Feed, FeedExtras
 from tapewalk.engine.inputs.cash_flows import funding_schedules
 from tapewalk.engine.inputs.trade_costs import trade_costs
 from tapewalk.jit.kernels import kernel
@@ -29,10 +30,20 @@ class WeightPayoffs(NamedTuple):
 
 
 def weight_payoffs(
-    candles: pd.DataFrame, rows: Integers, panel: Panel, sizes: Floats, broker: Broker, costs: RewardCosts
+    candles: pd.DataFrame,
+    rows: Integers,
+    panel: Panel,
+    sizes: Floats,
+    broker: Broker,
+    costs: RewardCosts,
+    offsets: Floats | None = None,
 ) -> WeightPayoffs:
-    """`panel` has a step for each of the `rows` of `candles`, and `sizes` are its whole positions."""
-    feed, names = Feed(candles), panel.names
+    """`panel` has a step for each of the `rows` of `candles`, and `sizes` are its whole positions.
+
+    `offsets` take back-adjusted prices to the real ones, on which costs are charged.
+    """
+    adjustments = None if offsets is None else Adjustments(contract_offsets=frozen(offsets))
+    feed, names = Feed(candles, extras=FeedExtras(adjustments)), panel.names
     fills, quotes = _fills(reinvested(candles), rows, panel, broker.fill == "close")
     holes = find_holes(panel.candles.index)
     holes = holes | np.append(holes[1:], False)  # an order from before a hole fills after it

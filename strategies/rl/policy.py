@@ -1,6 +1,7 @@
 """The reinforcement-learning strategy."""
 
 import copy
+import dataclasses
 import functools
 import runpy
 from collections.abc import Callable, Sequence
@@ -20,7 +21,14 @@ from tapewalk.strategies.rl.settings import Method, Train
 from tapewalk.strategies.rl.sharpe_gradient import signals
 from tapewalk.strategies.rl.sizing import Sizing
 from tapewalk.strategies.rl.storage import Trained
-from tapewalk.strategies.rl.trader import LadderTrader, PanelTrader, Preprocessing, one_asset
+from tapewalk.strategies.rl.trader import (
+    LadderTrader,
+    PanelTrader,
+    Preprocessing,
+    contract_offsets,
+    one_asset,
+    refuse_shifted_prices,
+)
 from tapewalk.strategies.rl.training_cache import learn
 
 if TYPE_CHECKING:
@@ -81,6 +89,9 @@ class Policy(LadderTrader, PanelTrader):
         if self.save is not None:
             storage.check_replaceable(Path(self.save).expanduser())
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
+        if self.load is not None and isinstance(self.trained.holdings, Ladder):
+            refuse_shifted_prices(self, candles, "A policy that holds units")
+        self.trained = dataclasses.replace(self.trained, tolerance=float(self.tolerance or self.trained.tolerance))
         self.curves = self.trained.curves
         self._field_read = features.universe_field(self._indicators)
         self.keep()
@@ -98,7 +109,7 @@ class Policy(LadderTrader, PanelTrader):
             one_asset(candles, "A policy that holds units")
             self.follow(candles, preprocessing, holdings, functools.partial(choices, network))
         else:
-            lowest, tolerance = holdings.lowest(self.broker, asset_names(candles)), self.tolerance
+            lowest, tolerance = holdings.lowest(self.broker, asset_names(candles)), trained.tolerance
             self.follow_model(
                 candles, preprocessing, holdings, lambda seen, _: signals(network, seen, lowest), tolerance
             )
@@ -158,8 +169,11 @@ class Policy(LadderTrader, PanelTrader):
         self._indicators = features.resolve(wanted, self._own_functions())
         if by_weights:
             sizing = Sizing.given(self.volatility, self.short, self.every)
-            problem = portfolio_problem(candles, self._indicators, sizing, self.broker, costs, training)
+            problem = portfolio_problem(
+                candles, self._indicators, sizing, self.broker, costs, training, contract_offsets(self)
+            )
         else:
+            refuse_shifted_prices(self, candles, "A policy that holds units")
             ladder = Ladder(float(self.min_units), float(self.max_units), float(self.step))
             ladder.check_lot(self.broker)
             problem = ladder_problem(candles, self._indicators, ladder, costs, training)

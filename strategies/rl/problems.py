@@ -63,6 +63,7 @@ def portfolio_problem(
     broker: Broker,
     costs: RewardCosts,
     settings: Training,
+    offsets: Floats | None,
 ) -> Problem:
     if broker.contracts and not sizing.volatility:
         raise SettingError("a policy cannot see a contract's own price, so it sizes by risk: set volatility above 0")
@@ -76,7 +77,7 @@ def portfolio_problem(
             "split), or set every to a shorter interval"
         )
     table, sizes = measure_panel(indicators, panel), sizing.sizes(panel, broker)
-    pay = WeightPayoffs(*(own[used] for own in weight_payoffs(candles, rows, panel, sizes, broker, costs)))
+    pay = WeightPayoffs(*(own[used] for own in weight_payoffs(candles, rows, panel, sizes, broker, costs, offsets)))
     scales = features.scaling(indicators, table[panel.active])
     inputs, sizes = features.as_inputs(table[:-1][used], scales), sizes[:-1][used]
     lowest = sizing.lowest(broker, panel.names)

@@ -36,6 +36,7 @@ class Trained:
     last: pd.Timestamp
     training: dict[str, Any]  # the settings and costs, for the record
     curves: dict[str, pd.Series]
+    tolerance: float = 0.0  # with which it was traded
 
     def to_bytes(self) -> bytes:
         header = {
@@ -44,6 +45,7 @@ class Trained:
             "indicators": self.indicators,
             "code": self.code,
             "holdings": asdict(self.holdings),
+            "tolerance": self.tolerance,
             "interval_seconds": self.interval.total_seconds(),
             "span": [self.first.isoformat(), self.last.isoformat()],
             "training": self.training,
@@ -107,9 +109,8 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Trained:
     curves = {name: pd.Series(y, pd.Index(x, name="episodes"), float) for name, (x, y) in header["curves"].items()}
     interval = pd.Timedelta(seconds=header["interval_seconds"])
     first, last = (pd.Timestamp(time).tz_convert("UTC") for time in header["span"])
-    return Trained(
-        network, names, dict(header["code"]), scales, holdings, interval, first, last, header["training"], curves
-    )
+    code, training, tolerance = dict(header["code"]), header["training"], float(header.get("tolerance", 0))
+    return Trained(network, names, code, scales, holdings, interval, first, last, training, curves, tolerance)
 
 
 def check_replaceable(path: Path) -> None:

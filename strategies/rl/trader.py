@@ -9,7 +9,7 @@ import pandas as pd
 from tapewalk.arrays import Floats
 from tapewalk.data import interval_of
 from tapewalk.data.intervals import format_interval
-from tapewalk.engine.strategy import Strategy
+from tapewalk.engine.strategy import CONTEXT, Strategy
 from tapewalk.errors import PolicyError
 from tapewalk.strategies.rl import features
 from tapewalk.strategies.rl.features import Indicator
@@ -26,6 +26,19 @@ if TYPE_CHECKING:
 def one_asset(candles: pd.DataFrame, who: str) -> None:
     if isinstance(candles.columns, pd.MultiIndex):
         raise PolicyError(f"{who} trades one asset: pass its candles, not a portfolio")
+
+
+def contract_offsets(strategy: Strategy) -> Floats | None:
+    """In `fit`, by asset and candle, the real prices of back-adjusted futures less their own."""
+    return vars(strategy).get(CONTEXT, {}).get("offsets")  # type: ignore[no-any-return]
+
+
+def refuse_shifted_prices(strategy: Strategy, candles: pd.DataFrame, who: str) -> None:
+    if contract_offsets(strategy) is not None or (candles["close"].to_numpy() <= 0).any():
+        raise PolicyError(
+            f"{who} learns from ratios of prices, which back-adjusted or negative prices do not keep: "
+            "use Policy(volatility=...), which holds weights and goes by their differences"
+        )
 
 
 class Preprocessing(NamedTuple):
