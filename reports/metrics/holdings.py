@@ -128,4 +128,7 @@ def _read_fills(fills: Any, multiplier: float, rates: Floats | None, fills_at_cl
 
 def return_bases(record: "Record") -> Floats:
     """At each close, the money by which the next candle's profit is divided to give its return."""
-    return record.equity_values if record.basis == "equity" else record.unit_values(0).close
+    if record.basis == "equity":
+        return record.equity_values
+    asset = record.unit_values(0)
+    return asset.close if asset.rate is None else asset.close * asset.rate

@@ -156,6 +156,16 @@ class _StressTest:
         costs = {name: getattr(broker, name) for name in (*COSTS, *_OTHER_COSTS)}
         changes = {name: _doubled(cost) for name, cost in costs.items() if _is_set(cost)}
         names = ", ".join(name.replace("_", " ") for name in changes)
+        feed = self._study.tester.feed
+        if feed.quotes is not None or any(own.quotes for own in feed.extras.details.values()):
+            # The spread is no setting. All that fills lost to it, to slippage and to impact is added as slippage.
+            fills = self._result.fills
+            shares = (
+                fills["slippage"].groupby(fills["asset"]).sum() / fills["value"].abs().groupby(fills["asset"]).sum()
+            )
+            added = shares.reindex(feed.names).clip(lower=0).fillna(0) + broker.by_asset("slippage", feed.names)
+            changes = changes | {"slippage": added, "impact": broker.impact}
+            names = ", ".join(filter(None, [names, "spread"]))
         attempts = {f"twice the {names}": lambda: self._backtest(changes)[0]} if changes else {}
         return self._worst(attempts, "no costs were set, though real trading has them")
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
+from tapewalk.engine.results import UnitValues
 from tapewalk.reports import main_figures
 from tapewalk.reports.metrics.edge import measure_edge
-from tapewalk.reports.metrics.holdings import Dealings, dealings_of, return_bases
+from tapewalk.reports.metrics.holdings import Dealings, dealings_of, fills_by_asset, reinvested_shares, return_bases
 from tapewalk.runner.result import Result
 
 _MOST_LEFT_OUT, _SHARE_LEFT_OUT = 5, 0.05
@@ -37,7 +38,8 @@ class Repricer:
 
     def __init__(self, result: Result) -> None:
         self._result, self._assets, self._bases = result, dealings_of(result), return_bases(result)
-        self._own = _profits(self._assets, len(self._bases))
+        self._growths = [_grown_by_dividends(asset) for asset, _ in fills_by_asset(result)]
+        self._own = _profits(self._assets, self._growths, len(self._bases))
 
     def late(self) -> Outcome:
         """A fill at an open moves to the next open, and any other to the next close."""
@@ -64,7 +66,7 @@ class Repricer:
 
     def _outcome(self, assets: list[Dealings]) -> Outcome:
         track, bases = self._result.stats.track, self._bases[:-1]
-        change = (_profits(assets, len(self._bases)) - self._own)[1:]
+        change = (_profits(assets, self._growths, len(self._bases)) - self._own)[1:]
         change = np.divide(change, bases, out=np.zeros(len(bases)), where=bases > 0)
         returns = track.returns + change[len(change) - len(track.returns) :]
         figures = main_figures(returns, 1.0, track.calendar, track.risk_free, returns)
@@ -78,11 +80,23 @@ def _delayed(asset: Dealings) -> Dealings:
     return asset._replace(rows=rows, quotes=np.where(asset.at_open, asset.opens[rows], asset.closes[rows]))
 
 
-def _profits(assets: list[Dealings], length: int) -> Floats:
-    """What was made in each candle, after the costs of its fills."""
+def _grown_by_dividends(asset: UnitValues) -> Floats | None:
+    return reinvested_shares(asset.close, None, asset.dividends)
+
+
+def _profits(assets: list[Dealings], growths: list[Floats | None], length: int) -> Floats:
+    """What was made in each candle, after the costs of its fills.
+
+    A held unit has its dividends reinvested, by `growths`. The account keeps them in cash, and so holds ever fewer.
+    """
     profits = np.zeros(length)
-    for asset in assets:
-        closes, traded = pd.Series(asset.closes).ffill().bfill().to_numpy(), np.diff(asset.positions, prepend=0.0)
-        profits[1:] += np.bincount(asset.rows, traded, length).cumsum()[:-1] * np.diff(closes)
-        profits += np.bincount(asset.rows, traded * (closes[asset.rows] - asset.quotes) - asset.costs, length)
+    for asset, growth in zip(assets, growths, strict=True):
+        closes, growth = (
+            pd.Series(asset.closes).ffill().bfill().to_numpy(),
+            np.ones(length) if growth is None else growth,
+        )
+        traded = np.diff(asset.positions * growth[asset.rows], prepend=0.0)
+        profits[1:] += (np.bincount(asset.rows, traded, length).cumsum() / growth)[:-1] * np.diff(closes)
+        gains = traded / growth[asset.rows] * (closes[asset.rows] - asset.quotes)
+        profits += np.bincount(asset.rows, gains - asset.costs, length)
     return profits

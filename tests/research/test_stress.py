@@ -211,3 +211,20 @@ def test_the_command(trending, tmp_path):
     assert "It survives every test." in " ".join(printed.split())
     assert "What it survives: trend" in (tmp_path / "out/report.html").read_text("utf-8")
     assert pd.read_csv(tmp_path / "out/stress.csv").query("strategy == 'trend'")["test"].tolist()[1:] == TESTS
+
+
+def test_doubled_costs_double_the_spread():
+    candles = from_returns(np.random.default_rng(0).normal(0.001, 0.01, 300))
+
+    def quoted(half):
+        return candles.assign(bid=candles.close * (1 - half), ask=candles.close * (1 + half))
+
+    row = stress(Momentum(period=5), quoted(0.001), shuffles=0).table.loc["doubled costs"]
+    twice = backtest(Momentum(period=5), quoted(0.002)).stats["total_return"]
+    assert (row.total_return, row.detail) == (approx(twice, abs=2e-4), "twice the spread")
+
+
+def test_without_its_only_trade_a_holder_of_raw_shares_makes_nothing():
+    candles = from_returns(np.full(60, 0.002)).assign(dividend=np.where(np.arange(60) % 20 == 10, 3.0, 0.0))
+    table = stress(BuyAndHold(), candles, adjust=False, shuffles=0).table
+    assert table.loc["without its best trades", "total_return"] == approx(0, abs=1e-12)
