@@ -89,6 +89,8 @@ class Broker:
             if name in PER_ASSET and isinstance(value, pd.Series):
                 value = TableColumn(zip(map(str, value.index), value.tolist(), strict=True))
                 self.given[name] = vars(self)[name] = value
+            elif name in PER_ASSET and type(value) is dict and not all(isinstance(asset, str) for asset in value):
+                self.given[name] = vars(self)[name] = value = {str(asset): own for asset, own in value.items()}
             check_setting(name, value)
         if self.maintenance_margin * self.leverage >= 1:
             raise SettingError(

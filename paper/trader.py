@@ -15,6 +15,7 @@ import pandas as pd
 from tapewalk import reports
 from tapewalk.arrays import Floats
 from tapewalk.common.files import FileInUse, file_digest
+from tapewalk.data.portfolio import assets_of
 from tapewalk.errors import DataError, SettingError
 from tapewalk.paper.account import PaperAccounts, check_same_spec
 from tapewalk.paper.decisions import Decision
@@ -210,6 +211,13 @@ class PaperTrader:
         """The source's rows, on the journal's scale. What it has changed is logged."""
         journal, form = self._journal, accounts.form
         rows = form.rows(arrivals.candles)
+        listed = assets_of(arrivals.candles) if form.is_portfolio else []
+        if new := sorted(set(listed) - {*form.assets, *(ignored := journal.fact("ignored", []))}):
+            journal.set_fact("ignored", [*ignored, *new])
+            self._note(
+                f"After the candle of {accounts.last_time}, the source gained {plain(', '.join(new))}. "
+                "A journal trades only the assets that it began with; start a new one to take in others."
+            )
         factors, before = rescale(rows, accounts.rows, form), journal.fact("factors", {})
         for asset, factor in factors.items():
             if not math.isclose(factor, before.get(asset, 1.0), rel_tol=1e-4):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from tapewalk.engine.copying import mentioned_in
 from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import CAUSAL_PREPARES, Strategy, overrides
 from tapewalk.errors import TapewalkError, warn
+from tapewalk.strategies.blend import Blend
 
 
 def feed_for_prepare(fitted: Strategy, feed: Feed, run: Callable[[Strategy, pd.DataFrame], None]) -> Feed:
@@ -28,7 +29,7 @@ def feed_for_prepare(fitted: Strategy, feed: Feed, run: Callable[[Strategy, pd.D
         return feed
     given = leaves(fitted)
     words = mentioned_in(fitted, given, ("prepare",)).words | {own for own in given.values() if isinstance(own, str)}
-    if "member" in words or getattr(fitted.prepare, "__func__", None) in CAUSAL_PREPARES:
+    if "member" in words or _is_built_in(fitted):
         return feed
     is_hidden = ~members & ~np.isnan(feed.frame["close"].to_numpy().T)
     is_hidden[[name in words for name in feed.names]] = False
@@ -58,6 +59,13 @@ def feed_for_prepare(fitted: Strategy, feed: Feed, run: Callable[[Strategy, pd.D
         "new member has no history. To keep that, leave others out yourself: scores.where(candles.member).rank(axis=1)"
     )
     return Feed(hiding, feed.uncut, feed.reordered, feed.extras)
+
+
+def _is_built_in(strategy: Strategy) -> bool:
+    """Whether all that it prepares is prepared by our own code, which heeds the universe."""
+    if (prepare := getattr(strategy.prepare, "__func__", None)) is Blend.prepare:
+        return all(map(_is_built_in, cast(Blend, strategy).strategies))
+    return prepare in CAUSAL_PREPARES or prepare is Strategy.prepare
 
 
 def _differs(first: Any, second: Any, is_intact: Any) -> bool:

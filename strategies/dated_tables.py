@@ -36,6 +36,8 @@ class Rows(NamedTuple):
 def rows_of(table: Any, name: str, candles: pd.DataFrame, sparse: bool) -> Rows:
     """`name` is the parameter's, for messages."""
     times = pd.DatetimeIndex(candles.index)
+    if candles.columns.nlevels > 1 and isinstance(table, Mapping | pd.Series) and _are_numbered_assets(table, candles):
+        table = {str(asset): own for asset, own in table.items()}
     try:
         frame = _frame(with_last_days(table))
     except DataError as error:
@@ -120,6 +122,12 @@ def _frame(table: Any) -> pd.DataFrame:
         if (values := Numbers(raw, ReadOptions(), [position]).optional(position)) is not None:
             refuse_signs_in_words(raw, values, {"short"})
     return numeric[likely[0]]
+
+
+def _are_numbered_assets(table: Any, candles: pd.DataFrame) -> bool:
+    """Whether its keys are names such as CRSP's permnos, which would pass for dates."""
+    first = next(iter(table.keys()), None)
+    return isinstance(first, int | np.integer) and str(first) in candles.columns.unique(1)
 
 
 def _are_dates(labels: pd.Index) -> bool:

@@ -23,7 +23,7 @@ from tapewalk.engine.core.ledger import unit_load
 from tapewalk.engine.core.order_book import fate_of
 from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
 from tapewalk.engine.core.sizing import size_weights
-from tapewalk.engine.core.state import State
+from tapewalk.engine.core.state import Asset, State
 from tapewalk.engine.run import Run
 from tapewalk.engine.tables.logs import FinishedLog, renumbered
 from tapewalk.jit.structs import append, as_records
@@ -122,14 +122,7 @@ def standing_rows(run: Run) -> np.ndarray:
     trades = _target_trades(state)
     for number in range(state.assets.count):
         asset = state.assets[number]
-        if trades.get(number):
-            rows.append((asset.column, trades[number], math.nan, math.nan, state.orders[number].tag))
-        for order_id in open_orders(state, asset)[::-1]:
-            order = state.orders[order_id]
-            units = remainder(asset, order)
-            if order.reduce_only and not order.is_dormant:
-                units = order.side * min(abs(units), abs(asset.position))
-            rows.append((asset.column, units, order.limit, order.stop if order.kind == STOP else math.nan, order.tag))
+        rows += _own_orders(state, asset, trades.get(number))
         exits, (stop, reason) = asset.exits, own_stop(asset)
         if exits.leaving or not math.isnan(stop):
             rows.append(
@@ -138,6 +131,25 @@ def standing_rows(run: Run) -> np.ndarray:
         if not math.isnan(exits.take_profit):
             rows.append((asset.column, -asset.position, exits.take_profit, math.nan, exits.profit_tag))
     return np.array(rows, _STANDING)
+
+
+def _own_orders(state: State, asset: Asset, trade: float | None) -> list[tuple[Any, ...]]:
+    """Each for what it would trade after the market orders before it. `trade` is the target's, were it alone."""
+    target, orders = state.orders[asset.number], [state.orders[own] for own in open_orders(state, asset)[::-1]]
+    listed, position, units = [target] * (trade is not None) + orders, asset.position, {}
+    for order in sorted(listed, key=lambda order: (order.kind != MARKET and order is not target, order.placed)):
+        wanted = asset.position - position + trade if order is target and trade is not None else remainder(asset, order)
+        if order.reduce_only and not order.is_dormant:
+            wanted = order.side * min(abs(wanted), abs(position) if position * asset.position > 0 else 0.0)
+        if order is target or order.kind == MARKET:
+            wanted = max(wanted, -position) if asset.long_only else wanted
+            position += wanted
+        units[id(order)] = wanted
+    return [
+        (asset.column, units[id(own)], own.limit, own.stop if own.kind == STOP else math.nan, own.tag)
+        for own in listed
+        if units[id(own)]
+    ]
 
 
 def _target_trades(state: State) -> dict[int, float]:

@@ -282,3 +282,19 @@ REENTRIES = {
 def test_a_position_that_is_closed_and_entered_again_is_guarded_as_from_flat(side, again, guard, candle, expected):
     result = play([100, 100, 100, candle], lambda m: m.buy(4), lambda m: (again(m), guard(m)), side=side)
     assert fills(result, side)[-2][:2] == (6, 100) and fills(result, side)[-1:] == expected
+
+
+@pytest.mark.parametrize(
+    ("held", "last", "settings", "units"),
+    [
+        (5, lambda m: (m.sell(5), m.target(0)), {}, [-5]),
+        (0, lambda m: (m.buy(2), m.target(5)), {}, [3, 2]),
+        (0, lambda m: (m.target(5), m.buy(2)), {}, [5, 2]),
+        (5, lambda m: (m.target(0), m.sell(5, reduce_only=True)), {}, [-5]),
+        (5, lambda m: (m.sell(3), m.sell(5, limit=120, reduce_only=True)), {}, [-3, -2]),
+        (5, lambda m: m.sell(8), {"allow_short": False}, [-5]),
+    ],
+)
+def test_next_orders_are_each_for_what_the_market_orders_before_them_leave(held, last, settings, units):
+    result = play([100] * 3, lambda m: m.target(held), None, last, **settings)
+    assert result.next_orders.units.tolist() == units

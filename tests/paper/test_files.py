@@ -150,3 +150,14 @@ def test_a_source_that_dies_is_one_message_and_is_caught_up_with(desk, monkeypat
     path.unlink()
     with pytest.raises(DataError, match="does not exist"):
         desk.once()
+
+
+def test_an_asset_that_appears_after_the_start_is_noted_once(desk):
+    table = pd.concat({"A": CANDLES[:60], "B": CANDLES[:60], "NEW": CANDLES[52:60]}, names=["ticker", "time"])
+    desk.specify({"use": "buy_and_hold"})
+    with desk.trader() as trader:
+        for count in (50, 55, 60):
+            table[table.index.get_level_values("time") < CANDLES.index[count]].to_csv(desk.folder / "candles.csv")
+            trader.step()
+        assert set(trader.results["own"].fills.asset) == {"A", "B"}
+    assert len([line for line in desk.notices if "the source gained NEW" in line]) == 1

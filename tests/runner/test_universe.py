@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from tapewalk import Strategy, TapewalkWarning, backtest
+from tapewalk.data import synthetic_candles
 from tapewalk.indicators import top
 from tapewalk.specs.spec import Spec
-from tapewalk.strategies import Blend, FromWeights
+from tapewalk.strategies import Blend, FromWeights, Trend
 from tapewalk.testing import assert_books_balance
 
 from support import both_ways
@@ -115,3 +116,10 @@ def test_a_column_named_end_ends_the_spells_whatever_stands_before_it(other):
     universe = SPELLS.assign(**other)[["ticker", "start", *other, "end"]]
     held = backtest(FromWeights(pd.DataFrame(0.2, DAYS, CLOSES.columns)), CLOSES, universe=universe).weights > 0
     assert held.sum().to_dict() == {"OUT": 0, "NEW": 5, "OLD": 4, "SLOW": 9}
+
+
+def test_a_blend_of_built_in_strategies_keeps_a_new_member_s_history():
+    assets = {name: synthetic_candles(300, seed=seed, interval="1d") for seed, name in enumerate("ABC")}
+    universe = {"A": ("2020", None), "B": ("2020", None), "C": ("2024-07-01", None)}
+    alone, blended = (backtest(own, assets, universe=universe).equity for own in (Trend(), Blend([Trend()])))
+    pd.testing.assert_series_equal(alone, blended)

@@ -157,3 +157,10 @@ def test_weights_in_nested_dicts_are_the_same_table(table):
     expected = by_pandas(pd.DataFrame({name: own.close for name, own in ASSETS.items()}), WEIGHTS.iloc[:2])[:60]
     result = backtest(FromWeights(table), ASSETS, fill="close", cash=1)
     assert result.equity.tolist()[:60] == pytest.approx(list(expected))
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_assets_may_be_named_by_numbers(kind):
+    closes = pd.DataFrame({10001: 100.0, 10002: 50.0}, DAYS[:3])
+    result = backtest(FromWeights(kind({10001: 0.5})), closes, cash=1005, fee={10001: 0.01})
+    assert result.fills[["asset", "units", "fee"]].values.tolist() == [["10001", pytest.approx(5), pytest.approx(5)]]
