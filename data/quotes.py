@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,13 @@ def sides(candles: pd.DataFrame) -> tuple[Floats, Floats] | None:
     gaps = (pd.DataFrame(np.where(is_firm, side[3] - prices[3], np.nan).T).ffill().fillna(0.0) for side in (bid, ask))
     bid, ask = (np.where(is_firm, side, prices + gap.to_numpy().T) for side, gap in zip((bid, ask), gaps, strict=True))
     return frozen(bid), frozen(ask)
+
+
+def twice_as_far(side: Any, prices: Any) -> Floats:
+    """Bids or asks, by open, high, low and close, at double their distance from the prices."""
+    moved = 2 * np.asarray(side) - prices
+    moved[1], moved[2] = moved.max(axis=0), moved.min(axis=0)
+    return frozen(moved)
 
 
 @functools.lru_cache(maxsize=256)

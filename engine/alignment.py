@@ -20,7 +20,7 @@ _DAY, _MINUTE = 86_400_000_000, 60_000_000  # microseconds, the unit of all time
 _FRIDAY, _SUNDAY = 4, 6
 _LONG_WEEKEND = 3  # days
 _EARLIEST_CLOSE = 15  # an hour of the day; New York opens before it even in UTC
-_LAST_HOUR = 23
+_EASTERN_MIDNIGHTS = range(11, 23)  # hours of UTC
 _SAMPLE, _MOST = 256, 0.6  # candles, and a share of them
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
@@ -121,7 +121,7 @@ def are_opening_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> bool:
     if interval % WEEK and interval % MONTH:  # and not every so many trading days
         return bool(np.mean(np.diff(wall_ticks(sample)) % _microseconds(interval) == 0) > _MOST)
     clocks = (sample, sample.tz_convert("UTC")) if sample.tz and not (ticks(sample) % _DAY).any() else (sample,)
-    if 0 < sample.hour.min() < _LAST_HOUR:  # the evening before, as midnight is in a zone further east
+    if sample.hour.min() in _EASTERN_MIDNIGHTS:  # the evening before, as midnight is in a zone further east
         morrows = sample.tz_localize(None) + DAY
         if (morrows.day_of_week == 0 if interval % MONTH else morrows.day == 1).all():
             return True

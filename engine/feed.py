@@ -22,7 +22,7 @@ from tapewalk.data.candles import column_at
 from tapewalk.data.date_ranges import closed_by
 from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import DAY, interval_of
-from tapewalk.data.quotes import sides
+from tapewalk.data.quotes import sides, twice_as_far
 from tapewalk.engine.alignment import first_rows, rows_were_moved
 from tapewalk.engine.inputs.detail import Detail, details_of
 from tapewalk.engine.sessions.schedules import SessionTables
@@ -127,6 +127,15 @@ class Feed:
                 side[HIGHS], side[LOWS] = side.max(axis=0), side.min(axis=0)
             feed.extras = feed.extras._replace(quotes=(frozen(bid), frozen(ask)))
         return feed
+
+    def with_doubled_spreads(self) -> "Feed":
+        """With the quotes of the candles and of their detail twice as far from the prices; itself if there are none."""
+        details = {name: own.with_doubled_spreads() for name, own in self.extras.details.items() if own.quotes}
+        if self.quotes is None and not details:
+            return self
+        prices = np.array(self.prices).transpose(1, 0, 2)[:VOLUMES]
+        quotes = self.quotes and (twice_as_far(self.quotes[0], prices), twice_as_far(self.quotes[1], prices))
+        return self._with(self.frame, self.extras._replace(quotes=quotes, details={**self.extras.details, **details}))
 
     def head(self, count: int) -> pd.DataFrame:
         """The first candles, as a frame that a strategy may do anything to."""

@@ -234,6 +234,8 @@ def _link_to(state: State, order_id: int, other: int) -> None:
 def _make_reduce_only(state: State, asset: Asset, order_id: int) -> None:
     order = state.orders[order_id]
     order.reduce_only = True
+    if order_id == asset.closing_order:
+        asset.closing_units = min(asset.closing_units, abs(asset.position))
     if order.side * asset.position >= 0 or _is_reopening(state, asset):
         order.is_dormant = True
         asset.dormant_orders += 1

@@ -14,7 +14,7 @@ from tapewalk.common.times import first_instants, per_second, ticks
 from tapewalk.data.candles import column
 from tapewalk.data.checks import PRICES, QUOTES
 from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
-from tapewalk.data.quotes import sides
+from tapewalk.data.quotes import sides, twice_as_far
 from tapewalk.data.timezones import written_times
 from tapewalk.engine.broker import check_names
 from tapewalk.engine.inputs.dated import span_of
@@ -41,6 +41,15 @@ class Detail(NamedTuple):
     starts: Integers  # by candle, its first row
     ends: Integers  # and the row after its last; equal where detail is missing
     reach: tuple[Floats, Floats] | None  # with quotes, each candle's lowest bid and highest ask
+
+    def with_doubled_spreads(self) -> "Detail":
+        assert self.quotes is not None
+        quotes = list(twice_as_far(self.quotes[0], self.prices)), list(twice_as_far(self.quotes[1], self.prices))
+        return self._replace(quotes=quotes, reach=_reach(quotes, self.starts, self.ends))
+
+
+def _reach(quotes: tuple[Columns, Columns], starts: Integers, ends: Integers) -> tuple[Floats, Floats]:
+    return _each(np.minimum, quotes[0][2], starts, ends), _each(np.maximum, quotes[1][1], starts, ends)
 
 
 def details_of(
@@ -111,9 +120,7 @@ def _detail(
     ends = np.where(is_whole, ends, starts)
     if quotes is None and spreads is not None:
         quotes = _shifted(prices, spreads[0], starts, ends), _shifted(prices, spreads[1], starts, ends)
-    reach = None
-    if quotes is not None:
-        reach = _each(np.minimum, quotes[0][2], starts, ends), _each(np.maximum, quotes[1][1], starts, ends)
+    reach = None if quotes is None else _reach(quotes, starts, ends)
     return Detail(ticks(stamps), 10**9 // per_second(stamps), prices, volume, quotes, starts, ends, reach)
 
 

@@ -23,7 +23,7 @@ from tapewalk.engine.core.ledger import unit_load
 from tapewalk.engine.core.order_book import fate_of
 from tapewalk.engine.core.order_entry import is_worth_logging, open_orders
 from tapewalk.engine.core.sizing import size_weights
-from tapewalk.engine.core.state import Asset, State
+from tapewalk.engine.core.state import Asset, Order, State
 from tapewalk.engine.run import Run
 from tapewalk.engine.tables.logs import FinishedLog, renumbered
 from tapewalk.jit.structs import append, as_records
@@ -136,14 +136,25 @@ def standing_rows(run: Run) -> np.ndarray:
 def _own_orders(state: State, asset: Asset, trade: float | None) -> list[tuple[Any, ...]]:
     """Each for what it would trade after the market orders before it. `trade` is the target's, were it alone."""
     target, orders = state.orders[asset.number], [state.orders[own] for own in open_orders(state, asset)[::-1]]
-    listed, position, units = [target] * (trade is not None) + orders, asset.position, {}
-    for order in sorted(listed, key=lambda order: (order.kind != MARKET and order is not target, order.placed)):
-        wanted = asset.position - position + trade if order is target and trade is not None else remainder(asset, order)
-        if order.reduce_only and not order.is_dormant:
-            wanted = order.side * min(abs(wanted), abs(position) if position * asset.position > 0 else 0.0)
-        if order is target or order.kind == MARKET:
+    listed, held, position, units = [target] * (trade is not None) + orders, asset.position, asset.position, {}
+    adding = [own.placed for own in orders if own.kind == MARKET and own.side * held >= 0]
+
+    def turn(order: Order) -> tuple[int, int]:
+        """As at an open: what reduces, then what adds; then the close, and last what waits for a price."""
+        if order is target:
+            return int((trade or 0) * held > 0 or min(adding, default=math.inf) < order.placed), order.placed
+        return {MARKET: int(order.side * held >= 0 or order.is_dormant), AT_CLOSE: 2}.get(order.kind, 3), order.placed
+
+    has_closed = False
+    for order in sorted(listed, key=turn):
+        wanted = held - position + trade if order is target and trade is not None else remainder(asset, order)
+        if order.reduce_only and (position != 0 or not order.is_dormant):
+            is_live = position * order.side < 0 and (order.is_dormant or not has_closed)
+            wanted = order.side * min(abs(wanted), abs(position)) * is_live
+        if order is target or order.kind in (MARKET, AT_CLOSE):
             wanted = max(wanted, -position) if asset.long_only else wanted
             position += wanted
+            has_closed |= position * held <= 0
         units[id(order)] = wanted
     return [
         (asset.column, units[id(own)], own.limit, own.stop if own.kind == STOP else math.nan, own.tag)

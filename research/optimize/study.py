@@ -137,9 +137,9 @@ class Study:
         self._journal: CheckpointStore | None = None
         self._trusted = False  # whether a trial from the journal has been seen to repeat
 
-    def with_settings(self, changes: Mapping[str, Any]) -> "Study":
+    def with_settings(self, changes: Mapping[str, Any], feed: Feed | None = None) -> "Study":
         keywords = {**vars(self.options), **self.runner.settings, **changes}
-        return Study(self.strategy, self.tester.feed, self.space, keywords, self.notify)
+        return Study(self.strategy, feed or self.tester.feed, self.space, keywords, self.notify)
 
     @contextlib.contextmanager
     def running(self, total: int, identity: Any = None) -> Iterator[None]:

@@ -12,6 +12,7 @@ from tapewalk.common.progress import Progress
 from tapewalk.common.validation import check_whole, is_finite, is_whole
 from tapewalk.data.portfolio import Candles
 from tapewalk.engine.broker import COSTS, TableColumn
+from tapewalk.engine.feed import Feed
 from tapewalk.engine.strategy import Strategy
 from tapewalk.errors import LookAheadError, SettingError, TapewalkError, warn
 from tapewalk.reports.formatting import counted, number, plain, time_writer
@@ -93,9 +94,9 @@ class _StressTest:
             vars(result)["late_sharpe"] = late.sharpe  # for views of the run
         return dataclasses.replace(found, shuffled_sharpes=sharpes, p_value=chance, probable_lookahead=peeks)
 
-    def _backtest(self, changes: Mapping[str, Any]) -> tuple[Result, Sweep | None]:
+    def _backtest(self, changes: Mapping[str, Any], feed: Feed | None = None) -> tuple[Result, Sweep | None]:
         """The run with some settings changed; with a grid, the sweep and its winner."""
-        study = self._study.with_settings(changes)
+        study = self._study.with_settings(changes, feed)
         if not self._is_search:
             return study.tester.run(study.runner.binder.strategy({})), None
         table = run_sweep(study)
@@ -157,16 +158,9 @@ class _StressTest:
         changes = {name: _doubled(cost) for name, cost in costs.items() if _is_set(cost)}
         names = ", ".join(name.replace("_", " ") for name in changes)
         feed = self._study.tester.feed
-        if feed.quotes is not None or any(own.quotes for own in feed.extras.details.values()):
-            # The spread is no setting. All that fills lost to it, to slippage and to impact is added as slippage.
-            fills = self._result.fills
-            shares = (
-                fills["slippage"].groupby(fills["asset"]).sum() / fills["value"].abs().groupby(fills["asset"]).sum()
-            )
-            added = shares.reindex(feed.names).clip(lower=0).fillna(0) + broker.by_asset("slippage", feed.names)
-            changes = changes | {"slippage": added, "impact": broker.impact}
+        if (wider := feed.with_doubled_spreads()) is not feed:
             names = ", ".join(filter(None, [names, "spread"]))
-        attempts = {f"twice the {names}": lambda: self._backtest(changes)[0]} if changes else {}
+        attempts = {f"twice the {names}": lambda: self._backtest(changes, wider)[0]} if names else {}
         return self._worst(attempts, "no costs were set, though real trading has them")
 
     def _neighbours(self) -> Finding:

@@ -63,7 +63,7 @@ class Policy(LadderTrader, PanelTrader):
     volatility: float | None = None  # these four are as in `Trend`
     short: bool = False
     every: str | None = None
-    tolerance: float = 0.0
+    tolerance: float | None = None  # by default 0, or a loaded policy's own
 
     def __init__(self, *values: Any, **named: Any) -> None:
         super().__init__(*values, **named)
@@ -91,7 +91,8 @@ class Policy(LadderTrader, PanelTrader):
         self.trained = self._learn(candles) if self.load is None else self._load(Path(self.load).expanduser())
         if self.load is not None and isinstance(self.trained.holdings, Ladder):
             refuse_shifted_prices(self, candles, "A policy that holds units")
-        self.trained = dataclasses.replace(self.trained, tolerance=float(self.tolerance or self.trained.tolerance))
+        if self.tolerance is not None:
+            self.trained = dataclasses.replace(self.trained, tolerance=float(self.tolerance))
         self.curves = self.trained.curves
         self._field_read = features.universe_field(self._indicators)
         self.keep()
@@ -140,7 +141,8 @@ class Policy(LadderTrader, PanelTrader):
         return f"the {self.method} method" if self.method in ("paper", "exact") else self._first_given(*_OF_UNITS)
 
     def _asks_for_weights(self) -> str:
-        return "the sharpe method" if self.method == "sharpe" else self._first_given(*_OF_WEIGHTS, "tolerance")
+        given = self._first_given(*_OF_WEIGHTS) or "tolerance" * bool(self.tolerance)
+        return "the sharpe method" if self.method == "sharpe" else given
 
     def _own_functions(self) -> dict[str, Any]:
         if self.indicator_file is None:

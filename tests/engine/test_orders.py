@@ -262,6 +262,7 @@ REENTRIES = {
     "target, then order": lambda m: (m.target(0), m.buy(6)),
     "order, then target": lambda m: (m.sell(4), m.target(6)),
     "two orders": lambda m: (m.sell(4), m.buy(6)),
+    "with too much": lambda m: (m.sell(1), m.sell(9, reduce_only=True), m.buy(6)),
     "in halves": lambda m: (m.sell(2), m.sell(2), m.buy(6)),
     "a limit": lambda m: (m.target_weight(0), m.buy(6, limit=101)),
 }
@@ -293,6 +294,10 @@ def test_a_position_that_is_closed_and_entered_again_is_guarded_as_from_flat(sid
         (5, lambda m: (m.target(0), m.sell(5, reduce_only=True)), {}, [-5]),
         (5, lambda m: (m.sell(3), m.sell(5, limit=120, reduce_only=True)), {}, [-3, -2]),
         (5, lambda m: m.sell(8), {"allow_short": False}, [-5]),
+        (5, lambda m: m.sell(8, at_close=True), {"allow_short": False}, [-5]),
+        (5, lambda m: (m.buy(2), m.sell(7, reduce_only=True)), {}, [2, -5]),
+        (5, lambda m: (m.buy(2), m.target(5), m.sell(5)), {}, [3, 2, -5]),
+        (0, lambda m: (m.buy(3), m.sell(5, reduce_only=True)), {}, [3, -3]),
     ],
 )
 def test_next_orders_are_each_for_what_the_market_orders_before_them_leave(held, last, settings, units):

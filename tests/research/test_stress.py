@@ -221,7 +221,7 @@ def test_doubled_costs_double_the_spread():
 
     row = stress(Momentum(period=5), quoted(0.001), shuffles=0).table.loc["doubled costs"]
     twice = backtest(Momentum(period=5), quoted(0.002)).stats["total_return"]
-    assert (row.total_return, row.detail) == (approx(twice, abs=2e-4), "twice the spread")
+    assert (row.total_return, row.detail) == (approx(twice, abs=1e-9), "twice the spread")
 
 
 def test_without_its_only_trade_a_holder_of_raw_shares_makes_nothing():

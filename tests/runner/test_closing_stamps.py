@@ -55,6 +55,14 @@ def test_a_session_shows_no_hour_of_the_next_day(hour, last):
     assert seen(pd.date_range(days[0], periods=700, freq="h"), days + pd.Timedelta(hours=hour)) == expected
 
 
+@pytest.mark.parametrize("rule", ["ME", "W"])
+def test_so_it_does_when_the_dates_of_new_york_are_written_in_utc(rule):
+    times, days = (own.tz_localize("America/New_York") for own in (ENDS[rule], WORKING_DAYS))
+    shown = pd.Series(seen(days, times.tz_convert("UTC")), ENDS[rule])
+    own = numbered(WORKING_DAYS).asof(ENDS[rule])  # whose day in New York goes on after that of UTC
+    assert shown.between(numbered(WORKING_DAYS).shift().asof(ENDS[rule]), own).all()
+
+
 def test_weights_of_a_month_s_last_day_act_on_its_last_working_day():
     weights = pd.Series([1.0, 0.0], pd.to_datetime(["2023-04-30", "2023-09-30"]))
     fills = backtest(FromWeights(weights), flat(ENDS["BME"]), fill="close").fills

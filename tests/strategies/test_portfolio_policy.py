@@ -227,5 +227,5 @@ def test_starting_tensorflow_reserves_no_gpu_memory(monkeypatch, is_imported):
 
 def test_a_saved_policy_keeps_its_tolerance(tmp_path):
     saved = backtest(learner(tolerance=0.05, save=tmp_path / "p.npz"), SMALL, start=300)
-    loaded, eager = (backtest(Policy(load=tmp_path / "p.npz", tolerance=own), SMALL, start=300) for own in (0, 1e-9))
+    loaded, eager = (backtest(Policy(load=tmp_path / "p.npz", tolerance=own), SMALL, start=300) for own in (None, 0))
     assert loaded.fills.equals(saved.fills) and len(eager.fills) > len(saved.fills)
