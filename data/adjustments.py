@@ -10,7 +10,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats, frozen
 from tapewalk.data.checks import panel_labels
-from tapewalk.data.column_names import role_of
+from tapewalk.data.column_names import key, role_of
 from tapewalk.errors import SettingError
 
 UNADJUSTED_CLOSE = "unadjusted_close"  # beside adjusted prices: the close as it was traded
@@ -21,6 +21,8 @@ OPENS_AT, CLOSES_AT = "opens_at", "closes_at"  # of daily candles that met by th
 RESERVED = frozenset({UNADJUSTED_CLOSE, UNADJUSTED_VOLUME, FACTOR, CONTRACT_CLOSE, OPENS_AT, CLOSES_AT})
 # Stands in for those beside dividends and splits, so that `prepare` cannot apply them again. 0 for raw prices, else 1.
 SETTLED = "actions_settled"
+# Vendors' running products of splits (Tushare's, CRSP's), each with the power that makes its step a split's ratio.
+CUMULATIVE = {"adjfactor": 1, "cfacpr": -1, "dlycumfacpr": -1}
 _RAW = frozenset({FACTOR, "dividend", "split"})
 
 
@@ -29,7 +31,8 @@ def awaits_adjusting(names: tuple[Hashable, ...]) -> bool:
     """Whether columns of these names hold a vendor's adjusted close, dividends or splits that no reader has seen to."""
     roles = {role_of(str(name)) for name in names}
     is_settled = UNADJUSTED_CLOSE in names or SETTLED in names or _RAW.issubset(names)
-    return "adj_close" in roles or (not is_settled and not roles.isdisjoint(("dividend", "split")))
+    has_events = not roles.isdisjoint(("dividend", "split")) or any(key(str(name)) in CUMULATIVE for name in names)
+    return "adj_close" in roles or (has_events and not is_settled)
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ _NAMES = {
     "snappedat createdat fundingtime calctime czas zeit uhrzeit hora heure 时间",
     "close_time": "closetime timeclose closetimestamp closingtime endtime timeend endtimestamp timeperiodend barend",
     "date": "date tradedate tradingdate tradingday day dtyyyymmdd dt observationdate data datum fecha 日期 日付",
-    "open": "open opening o pxopen first otwarcie eroffn eroffnung eroffnungskurs erster ouverture ouv apertura "
-    "abertura 开盘 开盘价 始値",
-    "high": "high highest h pxhigh max maximum najwyzszy hoch plushaut maximo maxima massimo 最高 最高价 高値",
-    "low": "low lowest l pxlow min minimum najnizszy tief plusbas minimo minima 最低 最低价 安値",
+    "open": "open opening o pxopen openprc first otwarcie eroffn eroffnung eroffnungskurs erster ouverture ouv "
+    "apertura abertura 开盘 开盘价 始値",
+    "high": "high highest h pxhigh max maximum najwyzszy hoch plushaut maximo maxima massimo 最高 最高价 高値 "
+    "askhi high1",
+    "low": "low lowest l pxlow min minimum najnizszy tief plusbas minimo minima 最低 最低价 安値 bidlo low1",
     "close": "close closing closelast c pxlast last zamkniecie schluss schlusskurs zuletzt cloture dernier cierre "
-    "fechamento chiusura ultimo 收盘 收盘价 終値 settle settlement",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjusted adjclosing",
+    "fechamento chiusura ultimo 收盘 收盘价 終値 settle settlement prc trdprc1",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjusted adjclosing adjustmentclose adjprice",
     "unadjusted_close": "unadjustedclose unadjclose closeunadj closeunadjusted",
     "dividend": "dividend divcash dividendamount exdividend cashdividend divamt dividends",
     "split": "split splitfactor splitcoefficient splitratio splits stocksplit stocksplits",
@@ -25,10 +26,10 @@ _NAMES = {
     "bid": "bid bestbid bidpx bidpx00",
     "ask": "ask offer bestask askpx askpx00",
     "volume": "volume basevolume vol v volumefrom totalvolume realvolume volumetraded tradedvolume totaltradedquantity "
-    "sharestraded pxvolume wolumen volumen stucke 成交量 出来高 tickvolume tickvol",
+    "sharestraded pxvolume wolumen volumen stucke 成交量 出来高 tickvolume tickvol acvoluns",
     "size": "size qty quantity amount basesize q sz",
     "id": "tradeid aggtradeid tid id",
-    "symbol": "symbol ticker asset pair productid instrument tic tscode 股票代码 permno instrumentid hdinstrumentid",
+    "symbol": "permno symbol ticker asset pair productid instrument tic tscode 股票代码 instrumentid hdinstrumentid",
 }
 _RANKED = {name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
 ROLES = tuple(_NAMES)

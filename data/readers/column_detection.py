@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from tapewalk.data.checks import PRICES, QUOTES
 from tapewalk.data.column_names import (
     ROLES,
@@ -16,7 +18,7 @@ from tapewalk.data.column_names import (
     words,
 )
 from tapewalk.data.readers.headerless import IN_ORDER, candle_names, time_names
-from tapewalk.data.readers.parse_times import is_rounded, looks_like_clock, looks_like_times
+from tapewalk.data.readers.parse_times import is_rounded, looks_like_clock, looks_like_times, refuse_side_by_side
 from tapewalk.data.readers.raw_table import Columns, RawTable, ReadOptions, SeveralAssets
 from tapewalk.data.readers.vendors import with_vendors_rules
 from tapewalk.data.readers.wide_tables import wide_layout
@@ -74,6 +76,8 @@ def candle_layout(table: RawTable, options: ReadOptions) -> Layout:
         roles = {"time": 0}  # the second name is a ticker, such as T or V
     if not {"open", "high", "low"} & set(roles) and "price" not in chosen:
         roles |= {role: at for role, at in _by_common_words(table, roles, sides).items() if role not in chosen}
+    if {"bid", "ask", "close"} <= set(roles) and "open" not in roles and _is_blank(table.cells[roles["close"]]):
+        del roles["close"]  # MetaTrader's `last`, in a market without trades
     if "price" in chosen:
         roles = {role: position for role, position in roles.items() if role not in PRICES}
     elif "close" not in roles and "open" in roles and "price" in roles:  # as Investing.com calls it
@@ -103,6 +107,10 @@ def candle_layout(table: RawTable, options: ReadOptions) -> Layout:
     return Layout(table, times | {role: roles[role] for role in kept if role in roles} | sides, volumes, is_inferred)
 
 
+def _is_blank(cells: pd.Series) -> bool:
+    return bool((cells.isna() | cells.isin([0, "0", "0.0"])).all())
+
+
 def _refuse_lone_letter(table: RawTable, close: int) -> None:
     """Without an O, an H and an L, and beside names that mean nothing to us, C may as well be a ticker."""
     if key(table.names[close]) == "c" and (unknown := [name for name in table.names if name and not role_of(name)]):
@@ -120,6 +128,7 @@ def series_layout(table: RawTable, options: ReadOptions) -> Layout:
     table, chosen = apply_columns(table, options.columns)
     if not any(table.names):
         table = replace(table, names=tuple(time_names(table)))
+    refuse_side_by_side(table)
     return Layout(table, _time_roles(table, _by_name(table, chosen, unique=False), chosen))
 
 

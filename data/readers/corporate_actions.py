@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.arrays import Floats
-from tapewalk.data.adjustments import FACTOR, UNADJUSTED_CLOSE, UNADJUSTED_VOLUME, awaits_adjusting
+from tapewalk.data.adjustments import CUMULATIVE, FACTOR, UNADJUSTED_CLOSE, UNADJUSTED_VOLUME, awaits_adjusting
 from tapewalk.data.checks import PRICES, QUOTES
 from tapewalk.data.column_names import key, role_of
 from tapewalk.data.readers.raw_table import ReadNotes
@@ -35,6 +35,10 @@ def apply_actions(
     close, adjusted = columns["close"], columns.get("adj_close")
     names = {role_of(str(name)): str(name) for name in reversed(list(columns))}
     dividends, splits = (_events(columns, names.get(role), none) for role, none in (("dividend", 0), ("split", 1)))
+    products = [name for name in columns if key(str(name)) in CUMULATIVE]
+    if products and splits is None and adjusted is None and (dividends is None or FACTOR not in products):
+        own = pd.Series(columns[products[0]]).where(lambda own: own > 0).ffill()
+        splits = (own / own.shift()).fillna(1.0).to_numpy() ** CUMULATIVE[key(str(products[0]))]
     if adjusted is not None and np.isnan(adjusted).any():
         if not np.isnan(adjusted).all():
             raise DataError(f"the candle of {times[np.isnan(adjusted)][0]} has no adjusted close, but others do")
@@ -56,10 +60,11 @@ def apply_actions(
     owed = np.zeros(len(close)) if dividends is None or is_adjusted else dividends
     factor = 1 / _later(pending * (1 + owed / close)) if adjusted is None else adjusted / close
 
-    changed, later_splits = {}, _later(applied)
+    changed = {name: np.full(len(close), np.nan) for name in products}  # or they would tell of later splits
+    later_splits = _later(applied)
     if (applied != 1).any():
         changed[UNADJUSTED_VOLUME] = columns["volume"] / later_splits
-    if adjust or changed or (factor == 1).all():
+    if adjust or UNADJUSTED_VOLUME in changed or (factor == 1).all():
         changed[UNADJUSTED_CLOSE] = columns.get(UNADJUSTED_CLOSE, close * later_splits)
     if (factor == 1).all():
         findings.notes["prices"] = "no dividend or split is left to adjust for"

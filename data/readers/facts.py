@@ -13,7 +13,7 @@ from tapewalk.data.readers.formats.files import whole
 from tapewalk.data.readers.known_times import known_column, last_days, period_of, with_last_days
 from tapewalk.data.readers.long_tables import coded_symbols, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers
-from tapewalk.data.readers.parse_times import Times, looks_like_times
+from tapewalk.data.readers.parse_times import Times, looks_like_times, refuse_side_by_side
 from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions
 from tapewalk.data.readers.read import read_each
 from tapewalk.data.readers.wide_tables import time_columns
@@ -59,6 +59,8 @@ def _facts(table: RawTable, options: ReadOptions) -> dict[str, pd.DataFrame]:
     symbol, when = symbol_column(table), time_columns(table)
     if when is None and symbol is None:
         raise DataError(f"no column of times among {table.listing()}")
+    if symbol is None:
+        refuse_side_by_side(table)
     others = [
         position
         for position, name in enumerate(table.names)

@@ -12,7 +12,9 @@ from tapewalk.data.readers.parse_times import Times, looks_like_times
 from tapewalk.data.readers.raw_table import RawTable, ReadNotes, ReadOptions, is_text, sample
 from tapewalk.data.timezones import written_times
 
-PERIOD = "period"  # a key of the `attrs` of values whose file names months or the like, and which show their first days
+# The names of an index whose file names months or the like, and which shows their first days. Unlike `attrs`, a name
+# outlasts windows and indicators.
+PERIOD_NAMES = {"W": "time (week)", "M": "time (month)", "Q": "time (quarter)", "Y": "time (year)"}
 
 _MONTH = re.compile(r"\d{4}-\d\d")
 _PUBLISHED = (
@@ -53,8 +55,9 @@ def with_last_days(values: Any) -> Any:
     index = getattr(values, "index", None)
     if isinstance(index, pd.PeriodIndex) and not index.hasnans:
         return values.set_axis(last_days(index.to_timestamp(), index.freqstr))
-    if isinstance(index, pd.DatetimeIndex) and PERIOD in values.attrs:
-        return values.set_axis(last_days(pd.DatetimeIndex(written_times(values)), values.attrs[PERIOD]))
+    for period, name in PERIOD_NAMES.items():
+        if isinstance(index, pd.DatetimeIndex) and index.name == name:
+            return values.set_axis(last_days(pd.DatetimeIndex(written_times(values)), period).rename("time"))
     return values
 
 

@@ -19,6 +19,7 @@ _SIGNS = 'US\\$|R\\$|[$€£¥₹₩₿"]'
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _POWERS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2", "k": "e3", "m": "e6", "b": "e9"}
 _SAMPLE = 100
+_LENGTHS = {"duration", "term", "maturity", "horizon", "tenor"}  # which are long and short too
 _SIDES = {"side", "direction", "type", "kind", "action", "position", "transaction", "description"}
 _RATIO = r"^\s*(\d+(?:\.\d+)?)\s*(?::|/|for)\s*(\d+(?:\.\d+)?)\s*$"
 _NUMERIC = re.compile(rf"[^\d]{{0,4}}\d[\d.,{_GROUPING}]*(?:[eE][-+]?\d+)?\s?\D?")
@@ -158,9 +159,12 @@ class Numbers:
 def refuse_signs_in_words(table: RawTable, values: Floats, negatives: set[str]) -> None:
     """Refuse a number above 0 in a row whose side or type, such as `short`, says that it is below."""
     for position, name in enumerate(table.names):
-        if _SIDES.isdisjoint(words(name)) or not is_text(cells := table.cells[position]):
+        if not is_text(cells := table.cells[position]):
             continue
-        if (bad := cells.str.strip().str.lower().isin(negatives).to_numpy() & (values > 0)).any():
+        texts = cells.str.strip().str.lower()
+        is_a_side = not _SIDES.isdisjoint(words(name)) or bool(texts.isin(["long", "deposit"]).any())
+        is_a_side &= _LENGTHS.isdisjoint(words(name))
+        if is_a_side and (bad := texts.isin(negatives).to_numpy() & (values > 0)).any():
             row = int(bad.argmax())
             raise DataError(
                 f"{table.where(row)}: {table.label(position)!r} is {cells.iloc[row]!r}, but its number is above 0; "

@@ -26,7 +26,10 @@ _STAMP = (
     r"(?P<date>\d{8}|(?:\d{1,4}|[a-z]{3,9})[-/., 年]+(?:\d{1,2}|[a-z]{3,9})[-/., 月]+\d{1,4}[.日]?|\d{4}-\d\d)"
     rf"(?:(?:[T _,;]+|\s-\s){_CLOCK})?\s*(?P<zone>[a-z][a-z_/]*|(?:GMT|UTC)?[-+]\d\d?(?::?\d\d)?)?$"
 )
-_ZONE_IN_NAME = re.compile(r"\((CET|EET|(?:America|Europe|Asia|Australia)/\w+)\)")
+_ZONE_IN_NAME = re.compile(
+    r"\((CET|EET|ET|CT|PT|JST|(?:America|Europe|Asia|Australia|US)/\w+|(?:UTC|GMT) ?[-+]\d[\d:]*)\)"
+)
+_ZONE_LETTERS = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles", "JST": "Asia/Tokyo"}
 _OFFSET = re.compile(r"(?:Z|GMT|UTC)?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?([eE]\+?[0-9]+)?")
 _GROUPED = re.compile("[0-9]{1,3}([., \u00a0\u202f][0-9]{3}){2,}")  # as a spreadsheet shows an epoch
@@ -58,6 +61,27 @@ def looks_like_times(cells: pd.Series, *, serials: bool = False) -> bool:
             return days.is_monotonic_increasing or days.is_monotonic_decreasing
         return is_date or number > 3e8
     return bool(first) and all(re.match(_STAMP, text) for text in first)
+
+
+def _zone_in_name(text: str) -> str:
+    if offset := _OFFSET.fullmatch(text.replace(" ", "")):
+        return f"{offset[1]}{int(offset[2]):02}:{offset[3] or '00'}"
+    return _ZONE_LETTERS.get(text, text)
+
+
+def refuse_side_by_side(table: RawTable) -> None:
+    """Refuse series that each have their own column of dates, as in Bloomberg's sheets: their rows are not one's."""
+    by_name: dict[str, list[int]] = {}
+    for position, name in enumerate(table.names[:-1]):
+        by_name.setdefault(re.sub(r"\.\d+$", "", name), []).append(position)  # pandas numbers repeated names
+    for first, *others in by_name.values():
+        for other in others if others and looks_like_times(table.cells[first]) else ():
+            is_dated = other > first + 1 and looks_like_times(table.cells[other])
+            if is_dated and not table.cells[other].equals(table.cells[first]):
+                raise DataError(
+                    f"columns {first + 1} and {other + 1} hold different dates, as if each series had its own; "
+                    "put the series on one column of dates, or each in a file"
+                )
 
 
 def is_rounded(cells: pd.Series) -> bool:
@@ -102,7 +126,7 @@ class Times:
             sources = {
                 "as the file states": self._table.zone,
                 "as `timezone` says": self._options.timezone,
-                "as the column's name says": named and named[1],
+                "as the column's name says": named and _zone_in_name(named[1]),
                 "its vendor's": self._table.usual_zone,
             }
             note, zone = next((pair for pair in sources.items() if pair[1]), ("assumed: the file names none", None))

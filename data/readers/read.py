@@ -23,7 +23,7 @@ from tapewalk.data.readers.column_detection import Layout, candle_layout, series
 from tapewalk.data.readers.formats.arrow import as_pandas
 from tapewalk.data.readers.formats.files import find_files, read_file, stem, whole
 from tapewalk.data.readers.frames import finished
-from tapewalk.data.readers.known_times import PERIOD, known_column, period_of
+from tapewalk.data.readers.known_times import PERIOD_NAMES, known_column, period_of
 from tapewalk.data.readers.long_tables import refuse_long_table, symbol_column
 from tapewalk.data.readers.parse_numbers import Numbers, refuse_signs_in_words
 from tapewalk.data.readers.parse_times import Times, UnclearDates
@@ -213,8 +213,8 @@ def read_values(
     values = _joined(read_each(path, options, read, findings), findings, "values")
     if findings.is_zone_assumed:
         values.attrs[ZONE_ASSUMED] = True
-    if findings.period is not None:
-        values.attrs[PERIOD] = findings.period
+    if findings.period is not None and (name := PERIOD_NAMES.get(findings.period[0])):
+        values.index = values.index.rename(name)
     return values
 
 

@@ -84,6 +84,8 @@ def ticks_of(layout: Layout, options: ReadOptions, findings: ReadNotes) -> pd.Da
     times = Times(table, options, findings).read(roles["time"], roles.get("clock")).as_unit("us")
     if "bid" in prices:
         findings.notes["columns"] = layout.describe()
+        if table.names[roles["bid"]] == "<BID>":  # MetaTrader leaves the side that has not changed blank
+            prices = {side: np.asarray(pd.Series(own).ffill(), np.float64) for side, own in prices.items()}
         bid, ask = prices["bid"], prices["ask"]
         # A missing side is written as nothing or as zero.
         is_firm = (bid <= ask) & ((bid != 0) | (bid < 0).any())

@@ -13,7 +13,7 @@ from tapewalk.data.adjustments import RESERVED
 from tapewalk.data.checks import FIELDS, PRICES
 from tapewalk.data.column_names import TIMES, key, role_of
 from tapewalk.data.readers.parse_numbers import Numbers
-from tapewalk.data.readers.parse_times import looks_like_clock, looks_like_times
+from tapewalk.data.readers.parse_times import looks_like_clock, looks_like_times, refuse_side_by_side
 from tapewalk.data.readers.raw_table import RawTable, ReadOptions, sample
 
 _FIELDS = (*FIELDS, "adj_close", "dividend", "split")
@@ -37,6 +37,7 @@ def wide_layout(table: RawTable, options: ReadOptions, time: int | None, fewest:
     if (when := time_columns(table, time)) is None:
         return None
     time, clock = when
+    refuse_side_by_side(table)
     columns = {at: name for at, name in enumerate(names) if name and at not in (time, clock)}
     if fields := _by_field_and_asset(columns):
         return WideLayout(time, clock, list(fields["close"]), fields)

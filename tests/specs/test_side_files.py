@@ -78,7 +78,7 @@ DEPOSITS = {"broker": "{deposits: {path: file.csv}}"}
         (DEPOSITS, "date,type,amount\n2023-02-15,Deposit,900\n2023-06-15,Withdrawal,200\n", "line 3.*minus sign"),
         (DEPOSITS, "Datum;Betrag\n15.02.2023;1.000 €\n", "the dot in '1.000 €'"),
         ({"data": "file.csv"}, "Datum;Schluss\n13.02.2023;1.010\n14.02.2023;995\n", "the dot in '1.010'"),
-        (WEIGHTS, "date,ticker,side,weight\n2023-01-31,AAA,long,0.6\n2023-01-31,BBB,short,0.4\n", "minus sign"),
+        (WEIGHTS, "date,ticker,leg,weight\n2023-01-31,AAA,long,0.6\n2023-01-31,BBB,short,0.4\n", "minus sign"),
         (WEIGHTS, "date,AAA,BBB\n2023-01-31,0.6,0.4\n2023-06-30\n", "line 3 has 1 fields"),
         (
             {"data": "{path: two.csv, universe: file.csv}"},
