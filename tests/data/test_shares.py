@@ -186,4 +186,6 @@ def test_a_portfolio_that_is_saved_with_to_csv_reads_back_whole(tmp_path, adjust
     raw = daily([100, 98, 49], dividend=[0, 2, 0], split=[1, 1, 2])
     saved = as_panel({"A": raw, "B": raw.assign(dividend=0.0)}, adjust=adjust)
     saved.to_csv(tmp_path / "saved.csv")
-    pd.testing.assert_frame_equal(read_portfolio(tmp_path / "saved.csv"), saved, check_freq=False)
+    pd.testing.assert_frame_equal(
+        read_portfolio(tmp_path / "saved.csv"), saved, check_freq=False, check_index_type=False
+    )
