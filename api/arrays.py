@@ -17,6 +17,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
+def shares_of(parts: NDArray[Any], wholes: NDArray[Any]) -> Floats:
+    """0 where the whole is 0 or less, as equity is after ruin."""
+    return np.divide(parts, wholes, out=np.zeros_like(parts, float), where=wholes > 0)  # type: ignore[no-any-return]
+
+
 def frozen(values: Any, dtype: type = np.float64) -> NDArray[Any]:
     """`read_only`, contiguous and of one type; a copy only if the values are not stored so."""
     return read_only(np.ascontiguousarray(values, dtype))

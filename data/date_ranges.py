@@ -6,7 +6,7 @@ import re
 import pandas as pd
 
 from tapewalk.common.times import first_instants
-from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
+from tapewalk.data.intervals import DAY, MONTH, WEEK, calendar_step, interval_of
 from tapewalk.errors import DataError, SettingError
 
 Moment = str | datetime.date
@@ -43,7 +43,7 @@ def closed_by(times: pd.DatetimeIndex, stop: pd.Timestamp) -> int:
     elif length % MONTH:  # a week that is stamped on its Friday, or a month at its end, has closed by then
         end = wall + (DAY if length == WEEK and wall.day_of_week == _FRIDAY else length)
     else:
-        end = wall + (DAY if wall.day > 24 else pd.DateOffset(months=length // MONTH))
+        end = wall + (DAY if wall.day > 24 else calendar_step(length))
     return count - (first_instants(end, times.tz) > stop)
 
 

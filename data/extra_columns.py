@@ -15,7 +15,7 @@ from tapewalk.data.adjustments import RESERVED
 from tapewalk.data.checks import FIELDS
 from tapewalk.data.column_names import role_of
 from tapewalk.data.inputs import checked_candles
-from tapewalk.data.intervals import MONTH, Interval, parse_interval
+from tapewalk.data.intervals import MONTH, Interval, calendar_step, parse_interval
 from tapewalk.data.portfolio import Candles, assets_of, with_fields
 from tapewalk.data.readers.facts import WIDE, read_facts, read_times
 from tapewalk.data.readers.known_times import known_column, with_last_days
@@ -131,7 +131,7 @@ def _latest_rows(times: pd.DatetimeIndex, opens: pd.DatetimeIndex, lag: Interval
     length = parse_interval("0s" if lag in (0, "0") else lag, allow_zero=True)
     if (lags := _lags.get()) is not None:
         lags.append(length)
-    delay: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
+    delay = calendar_step(length)
     known = (times.tz_convert("UTC") + length) if length % MONTH or not length else _months_later(times, delay)
     latest = known.as_unit("us").searchsorted(opens.tz_convert("UTC").as_unit("us"), side="right") - 1
     if latest[-1] < 0:

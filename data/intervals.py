@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,11 @@ def parse_interval(interval: Interval, *, allow_zero: bool = False) -> pd.Timede
 def format_interval(length: pd.Timedelta) -> str:
     """The text that `parse_interval` reads as `length`."""
     return next((f"{length // one}{names[0]}" for names, one in _UNITS.items() if not length % one), str(length))
+
+
+def calendar_step(length: pd.Timedelta) -> Any:
+    """What moves a time on by `length`: calendar months where it stands for them."""
+    return length if length % MONTH else pd.DateOffset(months=length // MONTH)
 
 
 def interval_of(index: pd.Index) -> pd.Timedelta:

@@ -32,8 +32,7 @@ def sides(candles: pd.DataFrame) -> tuple[Floats, Floats] | None:
     if len(bid) == 1:
         half = (ask - bid) / 2
         bid, ask = np.concatenate([prices[:3] - half, bid]), np.concatenate([prices[:3] + half, ask])
-    for side in (bid, ask):
-        side[1], side[2] = side.max(axis=0), side.min(axis=0)
+    bid, ask = enclosed(bid), enclosed(ask)
     if is_firm.all():
         return frozen(bid), frozen(ask)
     gaps = (pd.DataFrame(np.where(is_firm, side[3] - prices[3], np.nan).T).ffill().fillna(0.0) for side in (bid, ask))
@@ -41,11 +40,15 @@ def sides(candles: pd.DataFrame) -> tuple[Floats, Floats] | None:
     return frozen(bid), frozen(ask)
 
 
+def enclosed(prices: Floats) -> Floats:
+    """Widen, in place, the high and the low of (open, high, low, close) to take in all four."""
+    prices[1], prices[2] = prices.max(axis=0), prices.min(axis=0)
+    return prices
+
+
 def twice_as_far(side: Any, prices: Any) -> Floats:
     """Bids or asks, by open, high, low and close, at double their distance from the prices."""
-    moved = 2 * np.asarray(side) - prices
-    moved[1], moved[2] = moved.max(axis=0), moved.min(axis=0)
-    return frozen(moved)
+    return frozen(enclosed(2 * np.asarray(side) - prices))
 
 
 @functools.lru_cache(maxsize=256)

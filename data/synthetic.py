@@ -8,7 +8,7 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.data.checks import FIELDS
-from tapewalk.data.intervals import MONTH, Interval, parse_interval
+from tapewalk.data.intervals import MONTH, Interval, calendar_step, parse_interval
 from tapewalk.errors import SettingError
 from tapewalk.jit.functions import routine
 from tapewalk.jit.kernels import kernel
@@ -41,8 +41,7 @@ def synthetic_candles(
             "and an autocorrelation between -1 and 1"
         )
     length = parse_interval(interval)
-    step = length if length % MONTH else pd.DateOffset(months=length // MONTH)
-    times = pd.date_range(start, periods=count, freq=step, name="time", unit="us")
+    times = pd.date_range(start, periods=count, freq=calendar_step(length), name="time", unit="us")
     times = pd.DatetimeIndex(times if times.tz else times.tz_localize("UTC"), freq=None)  # type: ignore[arg-type]
     # One stream a row keeps the candles independent of `count`.
     values = np.empty((len(FIELDS), count))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tapewalk.arrays import Integers
 from tapewalk.common.times import first_instants, last_instants, ticks, wall_ticks
-from tapewalk.data.intervals import DAY, MONTH, WEEK, format_interval, interval_of
+from tapewalk.data.intervals import DAY, MONTH, WEEK, calendar_step, format_interval, interval_of
 from tapewalk.data.timezones import written_times
 from tapewalk.engine.core.codes import SESSION_ENDS
 from tapewalk.engine.sessions.schedules import SessionTables
@@ -100,9 +100,8 @@ def closing_times(times: pd.DatetimeIndex, interval: pd.Timedelta) -> pd.Datetim
         return (times + interval).as_unit("us")
     wall = times.tz_localize(None)
     if are_opening_times(times, interval):
-        length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
         ahead = DAY * int(wall[0].is_month_end)  # a month may open on the last evening of the one before
-        return first_instants(pd.DatetimeIndex(wall + ahead + length - ahead), times.tz).as_unit("us")
+        return first_instants(pd.DatetimeIndex(wall + ahead + calendar_step(interval) - ahead), times.tz).as_unit("us")
     days = wall.normalize()
     left = days.days_in_month - days.day
     if np.mean(left <= _LONG_WEEKEND) > _MOST and days.day_of_week.max() <= _FRIDAY and interval >= MONTH:

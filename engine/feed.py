@@ -22,7 +22,7 @@ from tapewalk.data.candles import column_at
 from tapewalk.data.date_ranges import closed_by
 from tapewalk.data.inputs import checked_candles
 from tapewalk.data.intervals import DAY, interval_of
-from tapewalk.data.quotes import sides, twice_as_far
+from tapewalk.data.quotes import enclosed, sides, twice_as_far
 from tapewalk.engine.alignment import first_rows, rows_were_moved
 from tapewalk.engine.inputs.detail import Detail, details_of
 from tapewalk.engine.sessions.schedules import SessionTables
@@ -122,9 +122,7 @@ class Feed:
         feed = self._with(frame, self.extras._replace(adjustments=adjustments, details={}))
         if self.quotes is not None:
             old, new = (np.array(own.prices).transpose(1, 0, 2)[:VOLUMES] for own in (self, feed))
-            bid, ask = (new + (side - old) for side in self.quotes)
-            for side in (bid, ask):
-                side[HIGHS], side[LOWS] = side.max(axis=0), side.min(axis=0)
+            bid, ask = (enclosed(new + (side - old)) for side in self.quotes)
             feed.extras = feed.extras._replace(quotes=(frozen(bid), frozen(ask)))
         return feed
 

@@ -8,7 +8,7 @@ import pandas as pd
 from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data.column_names import role_of, words
-from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
+from tapewalk.data.intervals import DAY, WEEK, calendar_step, interval_of
 from tapewalk.engine.alignment import first_rows
 from tapewalk.engine.feed import Feed
 
@@ -111,8 +111,7 @@ def _period(stamps: pd.Index, times: pd.DatetimeIndex) -> pd.Timedelta | None:
 
 def days_after(dates: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DatetimeIndex:
     """The day after each of the periods that begin on these dates."""
-    step: Any = length if length % MONTH else pd.DateOffset(months=length // MONTH)
-    return pd.DatetimeIndex(dates.tz_localize(None).normalize() + step)
+    return pd.DatetimeIndex(dates.tz_localize(None).normalize() + calendar_step(length))
 
 
 def _parts(column: Any) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tapewalk.arrays import shares_of
 from tapewalk.common.frames import TEXT, lazy_copy
 from tapewalk.common.times import per_day, ticks
 from tapewalk.data.quality import notice_of
@@ -40,10 +41,6 @@ class UnitValues(NamedTuple):
     dividends: np.ndarray | None  # paid in cash
     splits: np.ndarray | None  # that change positions
     offsets: np.ndarray | None = None  # a back-adjusted future's real price, less its own
-
-
-def _shares(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
-    return np.divide(parts, wholes, out=np.zeros_like(parts, float), where=wholes > 0)  # type: ignore[no-any-return]
 
 
 def _texts(texts: Sequence[str], numbers: np.ndarray) -> Any:
@@ -155,7 +152,7 @@ class Record:
         closes = self._feed.prices[0][CLOSES] if rates is None else self._feed.prices[0][CLOSES] * rates
         # Interest on cash is the whole account's, and no unit's.
         profit = np.diff(self._holdings.profits()[0, 1:], prepend=0.0) if self.cash_interest else self._profits()[0]
-        return _shares(profit, closes[self._first : -1])
+        return shares_of(profit, closes[self._first : -1])
 
     def _profits(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each candle after the first, and the equity before it."""
@@ -167,14 +164,14 @@ class Record:
         """`return_values` on equity, whatever the run's basis."""
         profit, before = self._profits()
         if self.broker.fill != "close" or "deposits" not in self._setup.tables:
-            return _shares(profit, before)
+            return shares_of(profit, before)
         # What fills at a decision cost is paid after that close's deposit, and so by the larger account.
         fills = self._log.fills
         costs = fills["fee"] + fills["units"] * (fills["price"] - fills["quote"]) * self._log.extra("scale")
         is_late = np.isin(fills["reason"], (MARKET, TARGET, WEIGHT)) & (self._paid_in[fills["candle"]] > 0)
         late = np.bincount(fills["candle"], costs * is_late, len(self.times))[1:]
-        early = _shares(profit + late, before)
-        return np.asarray(early - (1 + early) * _shares(late, self.equity_values[1:] + late))
+        early = shares_of(profit + late, before)
+        return np.asarray(early - (1 + early) * shares_of(late, self.equity_values[1:] + late))
 
     @cached_property
     def returns(self) -> "pd.Series[float]":
@@ -195,7 +192,7 @@ class Record:
     def weights(self) -> pd.DataFrame:
         """Each position's value as a share of equity, at each close; negative when short."""
         values, equity = self._holdings.exposures, self.equity_values
-        return self._frame(np.divide(values, equity, out=np.zeros_like(values), where=equity > 0))
+        return self._frame(shares_of(values, equity))
 
     @cached_property
     def profit_by_asset(self) -> pd.DataFrame:

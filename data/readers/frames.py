@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tapewalk.common.times import first_instants, ticks
-from tapewalk.data.intervals import DAY, MONTH, WEEK, interval_of
+from tapewalk.data.intervals import DAY, MONTH, WEEK, calendar_step, interval_of
 from tapewalk.data.periods import instants_like
 from tapewalk.data.readers.cleaning import candles_of
 from tapewalk.data.readers.column_detection import candle_layout
@@ -58,7 +58,7 @@ def opening_times(times: pd.DatetimeIndex, options: ReadOptions, findings: ReadN
     elif length == DAY and not wall.is_normalized and (wall.day_of_week < 5).all() and wall.hour.min() >= 12:
         return first_instants(wall.normalize(), times.tz).rename("time")  # sessions are stamped by their dates
     else:
-        opens = first_instants(wall - (length if length % MONTH else pd.DateOffset(months=length // MONTH)), times.tz)
+        opens = first_instants(wall - calendar_step(length), times.tz)
     # A session's last candle may be short: it opens when the one before it closed.
     earliest = ticks(closes.as_unit("us"))[:-1]
     instants = ticks(opens.as_unit("us"))

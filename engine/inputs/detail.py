@@ -13,8 +13,8 @@ from tapewalk.arrays import Floats, Integers, frozen
 from tapewalk.common.times import first_instants, per_second, ticks
 from tapewalk.data.candles import column
 from tapewalk.data.checks import PRICES, QUOTES
-from tapewalk.data.intervals import DAY, MONTH, format_interval, interval_of
-from tapewalk.data.quotes import sides, twice_as_far
+from tapewalk.data.intervals import DAY, calendar_step, format_interval, interval_of
+from tapewalk.data.quotes import enclosed, sides, twice_as_far
 from tapewalk.data.timezones import written_times
 from tapewalk.engine.broker import check_names
 from tapewalk.engine.inputs.dated import span_of
@@ -143,8 +143,7 @@ def _shifted(prices: Columns, gaps: Floats, starts: Integers, ends: Integers) ->
     moved = np.array(prices) + np.repeat(gaps[0], np.diff(starts[1:], prepend=0, append=len(prices[0])))
     lasts = ends[has_rows] - 1
     moved[3, lasts] = prices[3][lasts] + gaps[3, has_rows]
-    moved[1], moved[2] = moved.max(axis=0), moved.min(axis=0)
-    return list(moved)
+    return list(enclosed(moved))
 
 
 def _rows_within(
@@ -154,8 +153,7 @@ def _rows_within(
     if interval < DAY:
         closes = opens + interval // pd.Timedelta(1, stamps.unit)
     else:
-        length: Any = interval if interval % MONTH else pd.DateOffset(months=interval // MONTH)
-        closes = ticks(first_instants(times.tz_localize(None) + length, times.tz).as_unit(stamps.unit))
+        closes = ticks(first_instants(times.tz_localize(None) + calendar_step(interval), times.tz).as_unit(stamps.unit))
     return _spans(ticks(stamps), opens, frozen(closes, np.int64))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats
+from tapewalk.arrays import Floats, shares_of
 from tapewalk.reports.formatting import figure_named, plain, time_pattern
 from tapewalk.reports.html.downsampling import extreme_rows
 from tapewalk.reports.html.encoding import Store, label
@@ -88,7 +88,7 @@ def leverage(store: Store, run: NamedResult, place: int, points: int) -> Chart:
     """A portfolio's gross positions over its equity, and how many assets it holds."""
     record = run.record
     equity, times = record.equity_values, record.times
-    gross = np.divide(record.exposure.to_numpy(), equity, out=np.zeros(len(equity)), where=equity > 0)
+    gross = shares_of(record.exposure.to_numpy(), equity)
     positions = record.position.to_numpy()
     long, short = ((positions * side > 0).sum(axis=1).astype(np.float64) for side in (1, -1))
     steps = {"width": 1.3, "shape": "hv"}

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tapewalk.arrays import Floats
-from tapewalk.engine.results import UnitValues
+from tapewalk.arrays import Floats, shares_of
 from tapewalk.reports import main_figures
 from tapewalk.reports.metrics.edge import measure_edge
 from tapewalk.reports.metrics.holdings import Dealings, dealings_of, fills_by_asset, reinvested_shares, return_bases
@@ -38,7 +37,7 @@ class Repricer:
 
     def __init__(self, result: Result) -> None:
         self._result, self._assets, self._bases = result, dealings_of(result), return_bases(result)
-        self._growths = [_grown_by_dividends(asset) for asset, _ in fills_by_asset(result)]
+        self._growths = [reinvested_shares(asset.close, None, asset.dividends) for asset, _ in fills_by_asset(result)]
         self._own = _profits(self._assets, self._growths, len(self._bases))
 
     def late(self) -> Outcome:
@@ -67,7 +66,7 @@ class Repricer:
     def _outcome(self, assets: list[Dealings]) -> Outcome:
         track, bases = self._result.stats.track, self._bases[:-1]
         change = (_profits(assets, self._growths, len(self._bases)) - self._own)[1:]
-        change = np.divide(change, bases, out=np.zeros(len(bases)), where=bases > 0)
+        change = shares_of(change, bases)
         returns = track.returns + change[len(change) - len(track.returns) :]
         figures = main_figures(returns, 1.0, track.calendar, track.risk_free, returns)
         return Outcome.of(figures, measure_edge(assets, self._bases, track.calendar.periods_per_year).t)
@@ -80,10 +79,6 @@ def _delayed(asset: Dealings) -> Dealings:
     return asset._replace(rows=rows, quotes=np.where(asset.at_open, asset.opens[rows], asset.closes[rows]))
 
 
-def _grown_by_dividends(asset: UnitValues) -> Floats | None:
-    return reinvested_shares(asset.close, None, asset.dividends)
-
-
 def _profits(assets: list[Dealings], growths: list[Floats | None], length: int) -> Floats:
     """What was made in each candle, after the costs of its fills.
 
@@ -91,10 +86,8 @@ def _profits(assets: list[Dealings], growths: list[Floats | None], length: int) 
     """
     profits = np.zeros(length)
     for asset, growth in zip(assets, growths, strict=True):
-        closes, growth = (
-            pd.Series(asset.closes).ffill().bfill().to_numpy(),
-            np.ones(length) if growth is None else growth,
-        )
+        closes = pd.Series(asset.closes).ffill().bfill().to_numpy()
+        growth = np.ones(length) if growth is None else growth
         traded = np.diff(asset.positions * growth[asset.rows], prepend=0.0)
         profits[1:] += (np.bincount(asset.rows, traded, length).cumsum() / growth)[:-1] * np.diff(closes)
         gains = traded / growth[asset.rows] * (closes[asset.rows] - asset.quotes)
