@@ -25,6 +25,7 @@ from tapewalk.data.readers.raw_table import (
     plain_text,
     symbols_in,
 )
+from tapewalk.data.readers.vendors import is_worth
 from tapewalk.errors import DataError
 
 Where = Callable[[int], str]
@@ -142,14 +143,14 @@ def with_volume(layout: Layout, numbers: Numbers, price: Floats) -> tuple[Layout
     volumes = {position: own for position, own in read.items() if own is not None and not (own == -1).all()}
     traded = [position for position, values in volumes.items() if (values > 0).any()]
     # Names mislead, so a column that is another's worth in money settles it, unless the price is near 1.
-    bases = (at for at in traded for other in traded if at != other and _is_worth(volumes[other], volumes[at], price))
+    bases = (at for at in traded for other in traded if at != other and is_worth(volumes[other], volumes[at], price))
     by_name = (position for position in (*traded, *volumes) if not in_money[position])
     # Binance's coin-margined files count contracts of $100 or $10, and call the units of the asset the quote volume.
     inverse = (
         at
         for at, other, worth in itertools.product(traded, traded, (100, 10))
-        if in_money[at] and not in_money[other] and _is_worth(volumes[other] * worth, volumes[at], price)
-        if not _is_worth(volumes[at], volumes[other], price)
+        if in_money[at] and not in_money[other] and is_worth(volumes[other] * worth, volumes[at], price)
+        if not is_worth(volumes[at], volumes[other], price)
     )
     position = next(itertools.chain(bases, inverse, by_name), None)
     if position is None:
@@ -164,15 +165,7 @@ def _contract_size(money: Floats, contracts: Floats, price: Floats) -> float:
     """The power of ten that makes contracts worth their money; 1 if there is none."""
     rows = (money > 0) & (contracts > 0) & (price > 0)
     size = 10.0 ** round(np.median(np.log10(money[rows] / contracts[rows] / price[rows]))) if rows.any() else 1.0
-    return size if _is_worth(money, contracts * size, price) else 1.0
-
-
-def _is_worth(money: Floats, units: Floats, price: Floats) -> bool:
-    rows = np.flatnonzero((money > 0) & (units > 0) & (price > 0))[:1000]
-    if not rows.size:
-        return False
-    error = np.median(np.abs(np.log(money[rows] / units[rows] / price[rows])))
-    return bool(error < 0.1 and np.median(np.abs(np.log(price[rows]))) > max(2 * error, 0.01))
+    return size if is_worth(money, contracts * size, price) else 1.0
 
 
 def other_columns(layout: Layout, numbers: Numbers, taken: set[str], in_portfolio: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from tapewalk.data.checks import PRICES
 from tapewalk.data.readers.parse_numbers import Numbers
 from tapewalk.data.readers.parse_times import looks_like_clock, looks_like_times
 from tapewalk.data.readers.raw_table import RawTable, ReadOptions, count_values, sample
+from tapewalk.data.readers.vendors import is_worth
 from tapewalk.errors import DataError
 
 # Most vendors; Bitfinex and KuCoin; Coinbase.
@@ -66,6 +67,8 @@ def candle_names(table: RawTable, options: ReadOptions) -> tuple[str, ...]:
         rest = ("vwap", "volume", "count")
     elif any(is_price):
         raise DataError(f"the columns have no names, and five hold prices; {IN_ORDER} (adj_close is a name too)")
+    elif count in (6, 8) and is_worth(values[4] if count == 6 else numbers.required(first + 6), values[5], close):
+        rest = ("contracts", "volume")  # Bybit's inverse swaps, and OKX's
     names[first : first + 4 + len(rest)] = *order, *rest
     if first + count < width and cells[width - 1].isna().all():  # each line ends in a separator
         names[-1] = ""

@@ -188,6 +188,12 @@ def _names_times(cell: str) -> bool:
     return len(cell) > 3 and not _is_value(cell) and role_of(cell) in TIMES
 
 
+def _describes_columns(row: Sequence[str], above: Sequence[str]) -> bool:
+    """Whether a row such as `Currency,USD,EUR` only adds to a full row of names above it."""
+    is_full = len(above) == len(row) > 1 and all(above[1:]) and not count_values(above[:1])
+    return is_full and bool(row[0]) and role_of(row[0]) is None and (len(row) > 2 or _names_times(above[0]))
+
+
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
     """The columns' names and the position of the first row of data, given a sheet's or a file's first rows."""
     rows = [[*map(str.strip, row)] for row in rows]
@@ -211,6 +217,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], int]:
             return ("",) * width, start + 1
         above = (i for i in reversed(range(start)) if any(rows[i]) and not count_values(rows[i][:1]))
         header = next(above, None)
+        while header and _describes_columns(rows[header], rows[header - 1]):
+            header -= 1
         if header is None or sum(map(bool, rows[header])) < max(width - 2, min(2, width - 1)) or len(rows[header]) < 2:
             return ("",) * width, start
     names = list(rows[header])

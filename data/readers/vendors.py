@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tapewalk.arrays import Floats
 from tapewalk.data.checks import PRICES
 from tapewalk.data.column_names import key, role_of
 from tapewalk.data.readers.parse_numbers import Numbers
@@ -49,3 +50,12 @@ def _in_whole_money(table: RawTable, options: ReadOptions) -> RawTable:
     for position, values in zip(positions, prices, strict=True):
         cells[position] = values / _DATABENTO_UNIT
     return replace(table, cells=cells)
+
+
+def is_worth(money: Floats, units: Floats, price: Floats) -> bool:
+    """Whether one column is what another is worth. At a price near 1, that cannot be told."""
+    rows = np.flatnonzero((money > 0) & (units > 0) & (price > 0))[:1000]
+    if not rows.size:
+        return False
+    error = np.median(np.abs(np.log(money[rows] / units[rows] / price[rows])))
+    return bool(error < 0.1 and np.median(np.abs(np.log(price[rows]))) > max(2 * error, 0.01))

@@ -74,3 +74,10 @@ def test_a_month_s_figure_waits_for_its_end_whatever_is_worked_out_from_it(file,
     months = change(read_series(file("month,cpi", "2023-12,12", "2024-01,1", "2024-02,2")))
     days = pd.DataFrame({"close": 100.0}, pd.date_range("2024-01-01", "2024-02-10"))
     assert join_extra(days, months, lag="1d", name="cpi").cpi[["2024-01-31", "2024-02-01"]].tolist() == [12, 1]
+
+
+@pytest.mark.parametrize("first", ["Date", "Name", ""])
+@pytest.mark.parametrize("below", [["Currency,USD,EUR"], ["Exchange,NASDAQ,XETRA", "CURRENCY,U$,E"]])
+def test_rows_that_describe_the_assets_do_not_name_them(file, first, below):
+    closes = read_portfolio(file(f"{first},AAPL,SAP", *below, "2024-01-02,100,50", "2024-01-03,101,51")).close
+    assert closes.to_dict("list") == {"AAPL": [100, 101], "SAP": [50, 51]}

@@ -193,3 +193,13 @@ def test_a_closing_date_is_that_day_s_candle(read):
     assert read("close_time,close\n2024-01-02,1\n2024-01-03,2\n2024-01-04,2\n").index.day.tolist() == [2, 3, 4]
     content = "date,close_time,close\n2024-01-02,2024-01-02 10:00,1\n2024-01-02,2024-01-02 11:00,1\n"
     assert read(content).index.hour.tolist() == [9, 10]
+
+
+@pytest.mark.parametrize(
+    "volumes",
+    [["200", "2", "80000", "1"], ["2", "80000", "80000", "1"], ["80000", "2"], ["2", "80000"]],
+    ids=["OKX swap", "OKX spot", "Bybit inverse", "Bybit linear"],
+)
+def test_of_unnamed_volumes_that_in_units_of_the_asset_is_taken(read, volumes):
+    candles = [[str(1704067200000 + 3600000 * hour), "40000", "40100", "39900", "40010", *volumes] for hour in (1, 0)]
+    assert read(json.dumps(candles), "a.json")["volume"].tolist() == [2, 2]
