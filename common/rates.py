@@ -10,6 +10,7 @@ from tapewalk.common.times import first_instants
 from tapewalk.errors import SettingError
 
 _HOLIDAYS, _A_MONTH = pd.Timedelta(days=7), pd.Timedelta(days=31)
+_FEW_CHANGES = 12  # rates; so short a series lists changes, of which the last stays in force
 
 
 def rates_on_candles(name: str, rates: "pd.Series[Any]", times: pd.DatetimeIndex) -> Floats:
@@ -25,8 +26,9 @@ def rates_on_candles(name: str, rates: "pd.Series[Any]", times: pd.DatetimeIndex
         raise SettingError(
             f"{name} has no rate for the first candle, {times[0]:%Y-%m-%d}: {span}; add earlier ones, or `start` later"
         )
-    if len(stamps) > 1 and times[0] - stamps[-1] > max(3 * (stamps[1:] - stamps[:-1]).max(), _A_MONTH):
-        raise SettingError(f"{name} ends long before the first candle, {times[0]:%Y-%m-%d}: {span}; add later ones")
+    which, time = ("last", times[-1]) if len(stamps) > _FEW_CHANGES else ("first", times[0])
+    if len(stamps) > 1 and time - stamps[-1] > max(3 * (stamps[1:] - stamps[:-1]).max(), _A_MONTH):
+        raise SettingError(f"{name} ends long before the {which} candle, {time:%Y-%m-%d}: {span}; add later ones")
     begins = times.searchsorted((stamps.tz_convert("UTC") if times.tz else stamps).ceil(times.unit).as_unit(times.unit))
     begins[0] = 0
     return np.repeat(rates.to_numpy(), np.diff(begins, append=len(times)))

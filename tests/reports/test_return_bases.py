@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from tapewalk import Strategy, backtest
+from tapewalk import SettingError, Strategy, backtest
 from tapewalk.data import synthetic_candles
 from tapewalk.reports.metrics.annualization import calendar_of
 from tapewalk.strategies import BuyAndHold
@@ -41,3 +41,14 @@ def test_a_limit_order_has_no_edge_on_synthetic_candles():
     limits = candles.open * 0.995
     gains = (candles.close / limits - 1)[candles.low < limits]
     assert abs(gains.mean() / gains.sem()) < 3
+
+
+@pytest.mark.parametrize("name", ["cash_rate", "interest", "risk_free"])
+def test_a_daily_rate_that_stops_long_before_the_candles_is_not_carried_on(name):
+    candles = synthetic_candles(400, interval="1d")
+    with pytest.raises(SettingError, match=f"{name} ends long before the last candle"):
+        backtest(BuyAndHold(), candles, **{name: pd.Series(0.04, candles.index[:100])}).stats["sharpe"]
+    changes, constant = (
+        backtest(BuyAndHold(units=1), candles, **{name: own}) for own in (pd.Series(0.04, candles.index[:2]), 0.04)
+    )
+    assert changes.stats["sharpe"] == approx(constant.stats["sharpe"])
