@@ -1,5 +1,6 @@
 """Whatever a backtest may be given, as checked candles."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Collection, Mapping
@@ -37,6 +38,16 @@ def checked_candles(candles: Any, adjust: bool = True, contracts: bool | Collect
         frame = as_candles(candles, adjust=adjust, signed=signed)
     if signed and contracts is not True and isinstance(frame.columns, pd.MultiIndex):
         _refuse_unsigned(pd.DataFrame(frame["low"]).drop(columns=list(contracts or ()), errors="ignore"))
+    return _with_weekly_rule(frame, candles)
+
+
+def _with_weekly_rule(frame: pd.DataFrame, given: Any) -> pd.DataFrame:
+    """Keep the `freq` of pandas' weeks, which tells that they end on their dates."""
+    parts = given.values() if isinstance(given, Mapping) else [given]
+    rule = getattr(getattr(next(iter(parts)), "index", None), "freq", None)
+    if isinstance(rule, pd.offsets.Week) and getattr(frame.index, "freq", None) is None:
+        with contextlib.suppress(ValueError):  # some weeks were dropped
+            frame = frame.set_axis(pd.DatetimeIndex(frame.index, freq=rule))
     return frame
 
 

@@ -17,7 +17,7 @@ from tapewalk.engine.sessions.schedules import SessionTables
 from tapewalk.errors import LookAheadError
 
 _DAY, _MINUTE = 86_400_000_000, 60_000_000  # microseconds, the unit of all times here
-_FRIDAY, _SUNDAY = 4, 6
+_THURSDAY, _FRIDAY, _SUNDAY = 3, 4, 6
 _LONG_WEEKEND = 3  # days
 _EARLIEST_CLOSE = 15  # an hour of the day; New York opens before it even in UTC
 _EASTERN_MIDNIGHTS = range(11, 23)  # hours of UTC
@@ -59,6 +59,30 @@ def first_rows(index: pd.Index, times: pd.DatetimeIndex, sparse: bool = False) -
     candles are slower than `times` they are refused, as a value may be known at either end; with `sparse`, each
     belongs to the candle that holds its time.
     """
+    rows = cautious_rows(index, times, sparse)
+    refuse_unclear_weeks(as_times(index), times)
+    return rows
+
+
+def refuse_unclear_weeks(stamps: Any, times: pd.DatetimeIndex) -> None:
+    """pandas dates a week by the Sunday that ends it, many a vendor by the one that begins it, and Kraken by its first
+    day, a Thursday. Which week another day's value belongs to then depends on a guess."""
+    if len(times) < 2 or times[1] - times[0] < WEEK / 2 or (times.freqstr or "").startswith("W-"):
+        return
+    for day in (_THURSDAY, _SUNDAY):
+        is_own = times.day_of_week == day
+        if is_own.mean() <= _MOST or interval_of(times) != WEEK or are_opening_times(times, WEEK):
+            continue
+        if (stamps.day_of_week != day).any():
+            raise LookAheadError(
+                f"has times within weekly candles that are dated by {times[is_own][0].day_name()}s, on which a week "
+                "may begin or end. Make the weeks from daily candles with `tapewalk.data.resample`"
+                + ('; or, if they end then, read them with stamped="close"' if day == _SUNDAY else "")
+            )
+
+
+def cautious_rows(index: pd.Index, times: pd.DatetimeIndex, sparse: bool = False) -> Integers:
+    """`first_rows`, in which a week that may begin or end on its date ends then: never too early, but maybe late."""
     stamps = as_times(index)
     if stamps is None or stamps.hasnans:
         raise LookAheadError("has a row without a time, so it is not known when it may be seen")

@@ -9,7 +9,7 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks, wall_ticks
 from tapewalk.data.column_names import role_of, words
 from tapewalk.data.intervals import DAY, WEEK, calendar_step, interval_of
-from tapewalk.engine.alignment import first_rows
+from tapewalk.engine.alignment import cautious_rows
 from tapewalk.engine.feed import Feed
 
 _PERIOD_FIELDS = {"close", "high", "low", "volume"}
@@ -104,7 +104,7 @@ def _period(stamps: pd.Index, times: pd.DatetimeIndex) -> pd.Timedelta | None:
         return own
     if stamps.hasnans or _end_their_periods(stamps, own):
         return None
-    shown, over = first_rows(stamps, times), first_rows(days_after(stamps, own) - DAY, times)
+    shown, over = cautious_rows(stamps, times), cautious_rows(days_after(stamps, own) - DAY, times)
     is_stamped_alike = own == interval_of(times) and stamps.tz_localize(None).isin(times.tz_localize(None)).any()
     return own if (over > shown).any() and not is_stamped_alike else None
 

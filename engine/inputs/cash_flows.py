@@ -10,11 +10,11 @@ from tapewalk.arrays import Floats, Integers
 from tapewalk.common.times import ticks
 from tapewalk.common.validation import is_finite, is_number, suggest
 from tapewalk.data.intervals import DAY, parse_interval
-from tapewalk.engine.alignment import are_opening_times, closing_times
+from tapewalk.engine.alignment import are_opening_times, closing_times, refuse_unclear_weeks
 from tapewalk.engine.broker import Broker, TableColumn, check_names
 from tapewalk.engine.core.codes import NEVER
 from tapewalk.engine.feed import CLOSES, Feed
-from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
+from tapewalk.engine.inputs.dated import by_name, dated_numbers, naming, span_of
 from tapewalk.errors import SettingError
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -83,6 +83,8 @@ def _as_if_opening(rates: "pd.Series[float]", feed: Feed) -> "pd.Series[float]":
 
 def _funding_inside(rates: "pd.Series[float]", feed: Feed, first: int) -> "pd.Series[float]":
     if feed.interval > DAY and not are_opening_times(feed.times, feed.interval):
+        with naming("funding"):
+            refuse_unclear_weeks(rates.index, feed.times)
         rates = _as_if_opening(rates, feed)
     return rates[(rates.index >= feed.times[first]) & (rates.index < feed.times[-1] + feed.interval)]
 

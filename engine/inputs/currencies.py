@@ -8,12 +8,13 @@ import pandas as pd
 
 from tapewalk.arrays import Floats
 from tapewalk.common.validation import is_finite, is_number
-from tapewalk.data.intervals import DAY, interval_of
+from tapewalk.data.intervals import DAY, format_interval, interval_of
 from tapewalk.data.readers.known_times import with_last_days
-from tapewalk.engine.alignment import first_rows
+from tapewalk.engine.alignment import are_opening_times, first_rows
 from tapewalk.engine.broker import Broker
 from tapewalk.engine.feed import CLOSES, Feed
-from tapewalk.engine.inputs.dated import by_name, dated_numbers, span_of
+from tapewalk.engine.inputs.dated import by_name, dated_numbers, naming, span_of
+from tapewalk.engine.period_prices import regular_interval
 from tapewalk.errors import SettingError
 
 _STALE = pd.Timedelta(days=10)
@@ -68,8 +69,15 @@ def _on_closes(currency: str, given: Any, feed: Feed, first: int, columns: list[
         raise SettingError(f"{name} must be above 0, but is {rates.min():g} at {rates.idxmin()}")
     stamps = pd.DatetimeIndex(rates.index)
     own = interval_of(stamps.unique()) if stamps.nunique() > 1 else feed.interval
+    if own > max(feed.interval, DAY) and regular_interval(stamps) is not None and are_opening_times(stamps, own):
+        raise SettingError(
+            f"{name} has a rate every {format_interval(own)}, dated by the period's start, and a period's close or "
+            "mean is not known then. Date each by the period's last day; or, if they are the rates of their dates, "
+            'pass `rates.asfreq("D").ffill()`'
+        )
     if feed.interval >= max(own, DAY):  # such candles may be stamped at their ends
-        begins = first_rows(stamps, feed.times)
+        with naming(name):
+            begins = first_rows(stamps, feed.times)
     else:
         # The first candle to close once each rate is known; or the last to open before its time, if that closes later.
         begins = feed.rows(stamps + (min(own, DAY) - feed.interval))

@@ -1,6 +1,7 @@
 """Numbers by time, as users give them."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from tapewalk.common.times import first_instants
 from tapewalk.common.validation import is_number
 from tapewalk.data.column_names import key
 from tapewalk.data.timezones import written_times
-from tapewalk.errors import DataError, SettingError
+from tapewalk.errors import DataError, LookAheadError, SettingError
 
 if TYPE_CHECKING:
     from tapewalk.data.readers.raw_table import ReadOptions
@@ -70,6 +71,15 @@ def read_by_name(source: Any, options: "ReadOptions", column: str | None = None)
     if len(chosen := chosen if chosen or column else numbers) != 1:
         raise DataError(f"choose one of {', '.join(map(repr, numbers))} as the `column` of rates")
     return fields[chosen[0]]
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Says which setting could not be aligned to the candles."""
+    try:
+        yield
+    except LookAheadError as error:
+        raise SettingError(f"{name} {error}") from None
 
 
 def span_of(times: pd.Index) -> str:

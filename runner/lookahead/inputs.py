@@ -9,7 +9,7 @@ import pandas as pd
 
 from tapewalk.arrays import Integers
 from tapewalk.data.intervals import DAY, MONTH, interval_of
-from tapewalk.engine.alignment import as_times, first_rows
+from tapewalk.engine.alignment import as_times, cautious_rows
 from tapewalk.engine.attributes import SEQUENCES, Path, value_at
 from tapewalk.engine.period_prices import days_after
 from tapewalk.errors import LookAheadError
@@ -45,13 +45,13 @@ class Inputs:
         if stamps is None or follows_the_candles(stamps, feed, feed.length):
             return np.arange(len(labels))
         if period is not None and isinstance(stamps, pd.DatetimeIndex):
-            return first_rows(days_after(stamps, period) - DAY, feed.times)
+            return cautious_rows(days_after(stamps, period) - DAY, feed.times)
         try:
-            return first_rows(stamps, feed.times)
+            return cautious_rows(stamps, feed.times)
         except LookAheadError:  # slower candles, or values that may be: each is known when the next is due
             distinct = pd.DatetimeIndex(stamps.unique().dropna().sort_values())
             length = interval_of(distinct) if len(distinct) > 1 else pd.Timedelta(0)
-            return first_rows(stamps + (length - pd.Timedelta(1, "us")), feed.times, sparse=True)
+            return cautious_rows(stamps + (length - pd.Timedelta(1, "us")), feed.times, sparse=True)
 
     def until(self, strategy: Any, count: float, probe: Probe | None = None) -> dict[Path, Any]:
         """Substitutes for a copy's data, with the rows that are known at the close of the first `count` candles.

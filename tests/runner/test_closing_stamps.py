@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tapewalk import Strategy, backtest, read_candles
+from tapewalk import SettingError, Strategy, TapewalkError, backtest, read_candles
 from tapewalk.strategies import BuyAndHold, FromWeights
 
 DAYS = pd.date_range("2023-01-02", "2024-06-30")
@@ -55,7 +55,7 @@ def test_a_session_shows_no_hour_of_the_next_day(hour, last):
     assert seen(pd.date_range(days[0], periods=700, freq="h"), days + pd.Timedelta(hours=hour)) == expected
 
 
-@pytest.mark.parametrize("rule", ["ME", "W"])
+@pytest.mark.parametrize("rule", ["ME", "W-FRI"])
 def test_so_it_does_when_the_dates_of_new_york_are_written_in_utc(rule):
     times, days = (own.tz_localize("America/New_York") for own in (ENDS[rule], WORKING_DAYS))
     shown = pd.Series(seen(days, times.tz_convert("UTC")), ENDS[rule])
@@ -94,3 +94,55 @@ def test_periods_that_open_at_midnight_further_east_are_not_taken_to_end_then(ru
     times = pd.date_range("2023-02-01", periods=8, freq=rule, tz="Asia/Hong_Kong").tz_convert("UTC")
     hours = pd.date_range(DAYS[0], DAYS[-1], freq="h", tz="UTC")
     assert seen(hours, times)[:-1] == numbered(times[1:] - pd.Timedelta(hours=1)).tolist()
+
+
+def undated_weeks(rule):
+    """As from a file, which does not keep pandas' rule."""
+    return pd.DatetimeIndex(list(pd.date_range("2023-02-01", periods=30, freq=rule)))
+
+
+@pytest.mark.parametrize("rule", ["W-SUN", "W-THU"])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda weeks, days: backtest(Sees(days), weeks),
+        lambda weeks, days: backtest(FromWeights(days), weeks),
+        lambda weeks, days: backtest(BuyAndHold(), weeks, funding=days),
+        lambda weeks, days: backtest(BuyAndHold(), weeks, currency="EUR", fx={"EUR": days}),
+    ],
+    ids=["a series", "weights", "funding", "fx"],
+)
+def test_days_are_not_guessed_into_weeks_that_may_begin_or_end_on_their_dates(rule, run):
+    with pytest.raises(TapewalkError, match=r"(Sun|Thurs)days, on which a week may begin or end"):
+        run(flat(undated_weeks(rule)), pd.Series(0.001, DAYS))
+
+
+@pytest.mark.parametrize("rule", ["W-SUN", "W-THU"])
+def test_such_weeks_take_values_that_are_dated_as_they_are(rule):
+    weeks = undated_weeks(rule)
+    assert seen(weeks[:-1].insert(0, weeks[0] - pd.Timedelta(days=7)), weeks)[:-1] == numbered(weeks[:-1]).tolist()
+
+
+@pytest.mark.parametrize("rule", ["MS", "W-MON"])
+def test_a_period_s_rate_that_is_dated_by_its_start_is_refused(rule):
+    rates = numbered(pd.date_range("2022-12-01", "2024-07-01", freq=rule))
+    settings = {"currency": "EUR", "cash": 1e10, "fill": "close", "start": "2023-05-01"}
+    with pytest.raises(SettingError, match="dated by the period's start"):
+        backtest(BuyAndHold(units=1), flat(DAYS), fx={"EUR": rates}, **settings)
+    result = backtest(BuyAndHold(units=1), flat(DAYS), fx={"EUR": rates.asfreq("D").ffill()}, **settings)
+    assert result.fills.value.tolist() == [2023050100]
+
+
+def test_sundays_that_lost_their_rule_in_a_change_of_zone_are_refused_too():
+    with pytest.raises(TapewalkError, match="Sundays, on which a week may begin or end"):
+        seen(WORKING_DAYS, ENDS["W"].tz_localize("America/New_York").tz_convert("UTC"))
+
+
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, lambda own: {name: each.to_frame("close") for name, each in own.items()}]
+)
+def test_a_portfolio_keeps_the_rule_of_pandas_weeks(form):
+    closes = flat(ENDS["W"]).close
+    weights = pd.DataFrame({"AAA": [0.5]}, pd.to_datetime(["2023-03-08"]))
+    fills = backtest(FromWeights(weights), form({"AAA": closes, "BBB": closes[3:]}), fill="close").fills
+    assert fills.time.dt.strftime("%m-%d").tolist() == ["03-12"]
